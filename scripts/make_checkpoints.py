@@ -67,7 +67,7 @@ def write_checkpoint(family: Family, folder: Path) -> None:
     }
     ordinary = set(range(tokenizer.get_vocab_size()))
     ordinary -= set(tokenizer.get_added_tokens_decoder())
-    for seed in range(2000):
+    for seed in range(family.first_seed, 2000):
         torch.manual_seed(seed)
         randomize(model, family, offsets, prompt)
         reply, logprobs = generate(model, prompt)
@@ -177,8 +177,11 @@ def draw(name: str, shape: torch.Size, family: Family) -> torch.Tensor:
     if name.endswith("bias"):
         return normal * (0.7 if name.endswith("dt_bias") else 0.25)
     if "embed_tokens" in name:
+        # A wide tied model with a large embedding only repeats its input.
+        hidden = family.text["hidden_size"]
+        size = 0.2 if hidden <= 64 else 0.04
         # Gemma multiplies its embeddings by the root of their size.
-        return normal * 0.2 * (family.text["hidden_size"] ** -0.5 if is_gemma else 1)
+        return normal * size * (hidden**-0.5 if is_gemma else 1)
     gain = 1.35 if name.endswith(("q_proj.weight", "k_proj.weight")) else 1.0
     if name.endswith("o_proj.weight") and family.architecture.startswith("Qwen3_5"):
         # Its one attention layer is gated and comes last; make it count.
