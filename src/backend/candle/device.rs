@@ -1,0 +1,73 @@
+//! Opening a candle device, and the fixed shapes that are used on it.
+
+use crate::error::Result;
+use candle_core::Device;
+
+/// These decide the order of sums, so they are part of the fingerprint.
+#[derive(Clone, Copy, Debug)]
+pub struct Tiling {
+    /// Rows in each matrix product.
+    pub rows: usize,
+    /// Positions in each chunk of attention.
+    pub chunk: usize,
+}
+
+impl Tiling {
+    /// A GPU reads weights no faster for fewer rows, and pays for each launch, so its shapes are large.
+    const GPU: Self = Self { rows: 64, chunk: 1024 };
+    const CPU: Self = Self { rows: 8, chunk: 64 };
+}
+
+#[derive(Clone)]
+pub struct Target {
+    pub device: Device,
+    /// The kind of device and, where it can be told, its model.
+    pub name: String,
+    pub tiling: Tiling,
+}
+
+impl Target {
+    pub fn cpu() -> Self {
+        Self { device: Device::Cpu, name: "candle-cpu".into(), tiling: Tiling::CPU }
+    }
+
+    pub fn cuda(ordinal: usize) -> Result<Self> {
+        ensure!(
+            cfg!(feature = "cuda"),
+            Device,
+            "this build has no CUDA; install the CUDA toolkit and build with `--features cuda`"
+        );
+        let device = Device::new_cuda(ordinal).map_err(|cause| {
+            error!(Device, "can't open CUDA device {ordinal} ({cause}); check `nvidia-smi`, or use --device cpu")
+        })?;
+        Ok(Self { name: format!("cuda ({})", cuda_model(&device)), device, tiling: Tiling::GPU })
+    }
+
+    pub fn metal() -> Result<Self> {
+        ensure!(cfg!(feature = "metal"), Device, "this build has no Metal; on a Mac, build with `--features metal`");
+        let device =
+            Device::new_metal(0).map_err(|cause| error!(Device, "can't open Metal ({cause}); use --device cpu"))?;
+        // The GPU is part of the processor, so the processor's name tells one kind from another.
+        let system = sysinfo::System::new_with_specifics(sysinfo::RefreshKind::nothing().with_cpu(Default::default()));
+        let model = system.cpus().first().map_or("", sysinfo::Cpu::brand);
+        Ok(Self { device, name: format!("metal ({model})"), tiling: Tiling::GPU })
+    }
+
+    /// The free memory of a device that has its own.
+    pub fn free_bytes(&self) -> Option<u64> {
+        #[cfg(feature = "cuda")]
+        if let Device::Cuda(cuda) = &self.device {
+            cuda.cuda_stream().context().bind_to_thread().ok()?;
+            return candle_core::cuda::cudarc::driver::result::mem_get_info().ok().map(|(free, _)| free as u64);
+        }
+        None
+    }
+}
+
+fn cuda_model(device: &Device) -> String {
+    match device {
+        #[cfg(feature = "cuda")]
+        Device::Cuda(cuda) => cuda.cuda_stream().context().name().unwrap_or_default(),
+        _ => String::new(),
+    }
+}

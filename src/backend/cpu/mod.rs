@@ -1,0 +1,245 @@
+//! The back end that runs on our own kernels.
+
+mod bandwidth;
+mod slots;
+mod weights;
+
+pub use bandwidth::memory_bandwidth;
+pub use weights::{PackFile, PackedWeights};
+
+use super::{Activation, Attention, Backend, InstructionSet, Layout, MatrixId, Recurrence, RopeId, Section, VectorId};
+use crate::error::Result;
+use crate::kernels::pool::Pool;
+use crate::kernels::{attention, delta, matmul, rowwise};
+use crate::step::{Slot, Span, with_rows};
+use slots::Memory;
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
+
+/// The least floats of row-wise work that are worth a hand-off.
+const GRAIN: usize = 8 * 1024;
+
+pub struct Cpu {
+    set: InstructionSet,
+    pool: Pool,
+    weights: Arc<PackedWeights>,
+    layout: Arc<Layout>,
+    memory: Memory,
+    spare: Spare,
+    /// For each rotary embedding, the cosines and sines of each row of the step.
+    turns: Vec<Vec<f32>>,
+    matmul: matmul::Scratch,
+    attention: attention::Scratch,
+}
+
+/// Buffers of dropped rows. Once a step has run, later ones find theirs here.
+type Spare = Arc<Mutex<Vec<Vec<f32>>>>;
+
+pub struct Rows {
+    buffer: Vec<f32>,
+    count: usize,
+    width: usize,
+    spare: Spare,
+}
+
+impl Rows {
+    fn all(&self) -> &[f32] {
+        self.rows(0..self.count)
+    }
+
+    fn all_mut(&mut self) -> &mut [f32] {
+        self.rows_mut(0..self.count)
+    }
+
+    fn row(&self, index: usize) -> &[f32] {
+        self.rows(index..index + 1)
+    }
+
+    fn rows(&self, rows: Range<usize>) -> &[f32] {
+        &self.buffer[rows.start * self.width..rows.end * self.width]
+    }
+
+    fn rows_mut(&mut self, rows: Range<usize>) -> &mut [f32] {
+        &mut self.buffer[rows.start * self.width..rows.end * self.width]
+    }
+
+    /// Calls `work` on each row, in parallel if there are enough.
+    fn update(mut self, pool: &mut Pool, work: impl Fn(usize, &mut [f32]) + Sync) -> Self {
+        let width = self.width;
+        pool.each(self.all_mut(), width, GRAIN.div_ceil(width), work);
+        self
+    }
+}
+
+impl Drop for Rows {
+    fn drop(&mut self) {
+        if let Ok(mut spare) = self.spare.lock() {
+            spare.push(std::mem::take(&mut self.buffer));
+        }
+    }
+}
+
+impl Cpu {
+    pub fn new(weights: Arc<PackedWeights>, layout: Arc<Layout>, set: InstructionSet, threads: usize) -> Self {
+        Self {
+            set,
+            pool: Pool::new(threads),
+            weights,
+            memory: Memory::new(layout.sizes()),
+            spare: Spare::default(),
+            turns: vec![Vec::new(); layout.ropes.len()],
+            layout,
+            matmul: matmul::Scratch::default(),
+            attention: attention::Scratch::default(),
+        }
+    }
+
+    /// Rows of junk, in the smallest spare buffer that fits, or else the largest, grown.
+    fn rows(&self, count: usize, width: usize) -> Rows {
+        let (len, mut spare) = (count * width, self.spare.lock().expect("nothing panics under this lock"));
+        let best = (0..spare.len()).min_by_key(|&i| (spare[i].len() < len, spare[i].len().abs_diff(len)));
+        let mut buffer = best.map(|i| spare.swap_remove(i)).unwrap_or_default();
+        if buffer.len() < len {
+            buffer = vec![0.0; len];
+        }
+        Rows { buffer, count, width, spare: Arc::clone(&self.spare) }
+    }
+}
+
+struct PagedRun<'a>(&'a Span<'a>, &'a Memory);
+
+impl attention::Run for PagedRun<'_> {
+    fn positions(&self) -> Range<usize> {
+        self.0.positions()
+    }
+
+    #[inline]
+    fn page(&self, index: usize) -> &[u8] {
+        self.1.page(self.0.pages[index])
+    }
+}
+
+impl Backend for Cpu {
+    type Rows = Rows;
+
+    fn begin(&mut self, spans: &[Span]) -> Result<()> {
+        for (frequencies, turns) in self.layout.ropes.iter().zip(&mut self.turns) {
+            turns.clear();
+            spans.iter().flat_map(Span::positions).for_each(|at| rowwise::push_turns(frequencies, at as f32, turns));
+        }
+        Ok(())
+    }
+
+    fn embed(&mut self, spans: &[Span], table: MatrixId) -> Result<Rows> {
+        let table = self.weights.get(table);
+        let out = self.rows(spans.iter().map(|span| span.tokens.len()).sum(), table.shape.inputs);
+        Ok(out.update(&mut self.pool, |index, row| {
+            let token = spans.iter().flat_map(|span| span.tokens).nth(index).expect("each row has a token");
+            table.read_row(*token as usize, row);
+        }))
+    }
+
+    fn project<const N: usize>(&mut self, x: &Rows, matrices: [MatrixId; N]) -> Result<[Rows; N]> {
+        let matrices = matrices.map(|id| self.weights.get(id));
+        let mut outs = matrices.map(|matrix| self.rows(x.count, matrix.shape.outputs));
+        if matrices.iter().all(|matrix| matrix.shape.format == matrices[0].shape.format) {
+            matmul::multiply(
+                self.set,
+                &mut self.pool,
+                &mut self.matmul,
+                x.all(),
+                matrices,
+                outs.each_mut().map(Rows::all_mut),
+            );
+        } else {
+            for (matrix, out) in matrices.into_iter().zip(&mut outs) {
+                matmul::multiply(self.set, &mut self.pool, &mut self.matmul, x.all(), [matrix], [out.all_mut()]);
+            }
+        }
+        Ok(outs)
+    }
+
+    fn norm(&mut self, x: &Rows, weight: VectorId, epsilon: f32) -> Result<Rows> {
+        let (set, weight) = (self.set, &self.layout.vectors[weight.0]);
+        Ok(self
+            .rows(x.count, x.width)
+            .update(&mut self.pool, |i, out| rowwise::rms_norm(set, x.row(i), weight, epsilon, out)))
+    }
+
+    fn add(&mut self, x: Rows, y: &Rows) -> Result<Rows> {
+        Ok(x.update(&mut self.pool, |i, row| row.iter_mut().zip(y.row(i)).for_each(|(x, y)| *x += y)))
+    }
+
+    fn add_bias(&mut self, x: Rows, bias: VectorId) -> Result<Rows> {
+        let bias = &self.layout.vectors[bias.0];
+        Ok(x.update(&mut self.pool, |_, row| row.iter_mut().zip(bias).for_each(|(x, bias)| *x += bias)))
+    }
+
+    fn scale(&mut self, x: Rows, factor: f32) -> Result<Rows> {
+        Ok(x.update(&mut self.pool, |_, row| row.iter_mut().for_each(|x| *x *= factor)))
+    }
+
+    fn gate(&mut self, activation: Activation, gate: Rows, x: &Rows) -> Result<Rows> {
+        let set = self.set;
+        Ok(gate.update(&mut self.pool, |i, row| rowwise::gate(set, activation, row, x.row(i))))
+    }
+
+    fn rotate(&mut self, x: Rows, rope: RopeId, head_dim: usize) -> Result<Rows> {
+        let (turns, len) = (&self.turns[rope.0], 2 * self.layout.ropes[rope.0].len());
+        Ok(x.update(&mut self.pool, |i, row| rowwise::rotate(row, head_dim, &turns[i * len..][..len])))
+    }
+
+    fn columns(&mut self, x: &Rows, columns: Range<usize>) -> Result<Rows> {
+        let out = self.rows(x.count, columns.len());
+        Ok(out.update(&mut self.pool, |i, row| row.copy_from_slice(&x.row(i)[columns.clone()])))
+    }
+
+    fn store(&mut self, spans: &[Span], section: Section, keys: &Rows, values: &Rows) -> Result<()> {
+        for (span, all) in with_rows(spans) {
+            for (page, first, rows) in span.pieces() {
+                let rows = all.start + rows.start..all.start + rows.end;
+                section.write(self.set, self.memory.page_mut(page), first, keys.rows(rows.clone()), values.rows(rows));
+            }
+        }
+        Ok(())
+    }
+
+    fn attend(&mut self, spans: &[Span], attention: Attention, queries: &Rows) -> Result<Rows> {
+        let (mut out, memory) = (self.rows(queries.count, queries.width), &self.memory);
+        let runs = |index| spans.get(index).map(|span| PagedRun(span, memory));
+        attention.apply(self.set, &mut self.pool, &mut self.attention, runs, queries.all(), out.all_mut());
+        Ok(out)
+    }
+
+    fn recur(&mut self, spans: &[Span], layer: &Recurrence, mut qkv: Rows, a: &Rows, b: &Rows) -> Result<Rows> {
+        let shape = self.layout.deltas[layer.index];
+        let [filter, rate, bias] = [layer.filter, layer.rate, layer.bias].map(|id| &self.layout.vectors[id.0]);
+        let mut out = self.rows(qkv.count, shape.value_width());
+        for (span, rows) in with_rows(spans) {
+            let slot: Slot = span.state.expect("a recurrent model's spans have states");
+            let state = &mut self.memory.state_mut(slot)[self.layout.state_range(layer.index)];
+            shape.convolve(self.set, filter, state, qkv.rows_mut(rows.clone()));
+            let gates = |row: usize, head: usize| {
+                delta::gates(a.row(rows.start + row)[head], b.row(rows.start + row)[head], rate[head], bias[head])
+            };
+            shape.recur(self.set, &mut self.pool, state, qkv.rows(rows.clone()), gates, out.rows_mut(rows.clone()));
+        }
+        Ok(out)
+    }
+
+    fn wanted(&mut self, spans: &[Span], x: &Rows) -> Result<Rows> {
+        let mut out = self.rows(spans.iter().map(|span| span.wanted).sum(), x.width);
+        let wanted = with_rows(spans).flat_map(|(span, rows)| rows.end - span.wanted..rows.end);
+        out.all_mut().chunks_exact_mut(x.width).zip(wanted).for_each(|(out, row)| out.copy_from_slice(x.row(row)));
+        Ok(out)
+    }
+
+    fn read(&mut self, mut x: Rows, cap: Option<f32>, out: &mut Vec<f32>) -> Result<()> {
+        if let Some(cap) = cap {
+            let set = self.set;
+            self.pool.each(x.all_mut(), GRAIN, 1, |_, values| rowwise::soft_cap(set, cap, values));
+        }
+        out.extend_from_slice(x.all());
+        Ok(())
+    }
+}

@@ -1,0 +1,78 @@
+//! How much a caller wants the K/V of some tokens kept, and for how long.
+
+use super::label::Hint;
+use crate::error::Result;
+use std::ops::Range;
+use std::time::Duration;
+
+/// A priority in the cache, from 0 (evicted first) to 100. Tokens without one have 35.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Retention {
+    priority: u8,
+    duration: Option<Duration>,
+    deadline_ms: Option<u64>,
+}
+
+impl Retention {
+    /// After `duration`, counted from each request that asks for this, the tokens return to the default.
+    pub fn new(priority: u8, duration: Option<Duration>) -> Result<Self> {
+        ensure!(priority <= 100, Setting, "the priority {priority} is out of range; give 0 to 100");
+        Ok(Self { priority, duration, deadline_ms: None })
+    }
+
+    /// A retention that ends at a fixed time, in milliseconds since the Unix epoch.
+    pub(crate) fn until(priority: u8, deadline_ms: Option<u64>) -> Result<Self> {
+        Ok(Self { deadline_ms, ..Self::new(priority, None)? })
+    }
+
+    fn hint(self, now_ms: u64) -> Hint {
+        let after = |duration: Duration| now_ms.saturating_add(duration.as_millis().try_into().unwrap_or(u64::MAX));
+        Hint { priority: self.priority, expires_ms: self.deadline_ms.or(self.duration.map(after)) }
+    }
+}
+
+/// Retentions for ranges of a prompt's tokens, and for the generated tokens.
+///
+/// A new priority replaces a page's old one. A page that meets several ranges takes the highest.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Priorities {
+    ranges: Vec<(Range<usize>, Retention)>,
+    generated: Option<Retention>,
+}
+
+impl Priorities {
+    /// Adds a range of prompt tokens. One that is empty, reversed or overlaps an earlier one is refused.
+    pub fn range(mut self, tokens: Range<usize>, retention: Retention) -> Result<Self> {
+        ensure!(
+            tokens.start < tokens.end,
+            Setting,
+            "the token range {tokens:?} is empty or reversed; put its start before its end"
+        );
+        if let Some((other, _)) = self.ranges.iter().find(|(other, _)| overlap(other, &tokens)) {
+            return Err(error!(
+                Setting,
+                "the token ranges {other:?} and {tokens:?} overlap; give each token one priority"
+            ));
+        }
+        self.ranges.push((tokens, retention));
+        Ok(self)
+    }
+
+    /// Sets the retention of the generated tokens.
+    #[must_use]
+    pub fn generated(self, retention: Retention) -> Self {
+        Self { generated: Some(retention), ..self }
+    }
+
+    pub(super) fn hint(&self, positions: Range<usize>, prompt_len: usize, now_ms: u64) -> Option<Hint> {
+        let in_prompt = positions.start..positions.end.min(prompt_len);
+        let ranges =
+            self.ranges.iter().filter(|(range, _)| overlap(range, &in_prompt)).map(|&(_, retention)| retention);
+        let generated = self.generated.filter(|_| positions.end > prompt_len);
+        ranges.chain(generated).max_by_key(|retention| retention.priority).map(|retention| retention.hint(now_ms))
+    }
+}
+
+fn overlap(a: &Range<usize>, b: &Range<usize>) -> bool {
+    a.start.max(b.start) < a.end.min(b.end)
+}

@@ -1,0 +1,84 @@
+//! The real tree and policy over a trace of block ids, with no model.
+
+use super::label::{Id, Key};
+use super::{Cache, DEFAULT_OFFLOAD_THRESHOLD, Priorities, Rule, Settings, Storing, Terms};
+use crate::error::Result;
+use crate::step::{Bytes, Kind, PAGE_TOKENS, Sizes, Slot, Slots};
+use std::sync::Arc;
+
+pub struct Request {
+    /// Numbers below 2^31.
+    pub blocks: Vec<Key>,
+    pub ends_in_partial_block: bool,
+}
+
+/// A cache in which one block is one page.
+pub struct Replay {
+    cache: Cache,
+    slots: Numbers,
+    keys: Vec<Key>,
+}
+
+impl Replay {
+    pub fn new(capacity_blocks: u64, rule: Rule) -> Self {
+        let settings = Settings {
+            sizes: Sizes { page_layers: vec![1], state_layers: Vec::new() },
+            budget_bytes: capacity_blocks,
+            limit_bytes: u64::MAX,
+            offload_threshold: DEFAULT_OFFLOAD_THRESHOLD,
+            rule,
+            clock: Arc::new(|| 0),
+        };
+        Self { cache: Cache::new(settings, Vec::new()), slots: Numbers(0), keys: Vec::new() }
+    }
+
+    /// Runs a request, and says how many of its leading blocks were resident.
+    pub fn request(&mut self, request: &Request) -> Result<usize> {
+        let Self { cache, slots, keys } = self;
+        keys.clear();
+        keys.extend(request.blocks.iter().flat_map(|&block| [block; PAGE_TOKENS]));
+        keys.truncate(keys.len().saturating_sub(usize::from(request.ends_in_partial_block)));
+        let terms = Terms {
+            root: Id([0; 32]),
+            owner: 0,
+            storing: Storing::Never,
+            priorities: Priorities::default(),
+            prompt_len: keys.len(),
+        };
+        let (mut trail, found) = cache.open(slots, keys, terms)?;
+        cache.reserve(slots, &mut trail, keys.len())?;
+        let hold = cache.close(slots, trail, keys);
+        cache.release(slots, hold);
+        Ok(found.len.div_ceil(PAGE_TOKENS))
+    }
+
+    /// Leading resident blocks over all blocks asked for.
+    pub fn hit_rate(mut self, requests: &[Request]) -> Result<f64> {
+        let hits = requests.iter().map(|request| self.request(request)).sum::<Result<usize>>()?;
+        Ok(hits as f64 / requests.iter().map(|request| request.blocks.len()).sum::<usize>().max(1) as f64)
+    }
+}
+
+/// Slots with no content.
+struct Numbers(u32);
+
+impl Slots for Numbers {
+    fn allocate(&mut self, _: Kind) -> Result<Slot> {
+        self.0 = self.0.wrapping_add(1);
+        Ok(Slot(self.0))
+    }
+
+    fn free(&mut self, _: Slot) {}
+
+    fn duplicate(&mut self, _: Slot) -> Result<Slot> {
+        self.allocate(Kind::Page)
+    }
+
+    fn export(&mut self, _: Slot, _: usize) -> Result<Bytes> {
+        Ok(Bytes::default())
+    }
+
+    fn import(&mut self, kind: Kind, _: Bytes) -> Result<Slot> {
+        self.allocate(kind)
+    }
+}

@@ -1,0 +1,220 @@
+//! Tables as people save them: with any usual delimiter, a title above the header, and empty rows and columns.
+
+use super::Reading;
+use super::row::{Fields, at_line};
+use super::source::{Records, WHOLE_FILE_LIMIT_BYTES};
+use crate::cli::input::Lines;
+use crate::error::{Error, Result};
+use crate::message::MESSAGE_LIMIT_BYTES;
+use calamine::{Data, Reader, Xlsx};
+use std::cell::Cell;
+use std::io::{self, Read, Seek};
+use std::rc::Rc;
+
+/// How many rows from the top the header may be.
+const HEADER_ROWS: usize = 30;
+const DELIMITERS: [u8; 4] = *b",;\t|";
+/// A last line that we add. If it ends up inside a cell, a quote was left open.
+const END: &str = "\u{fdd0}end";
+
+/// A row's line and its cells.
+type Cells = (usize, Vec<String>);
+
+/// Whether a line by itself looks like a header of several columns.
+pub fn is_header(line: &str, reading: &Reading) -> bool {
+    DELIMITERS.iter().any(|&delimiter| {
+        let names: Vec<&str> = line.split(char::from(delimiter)).map(|name| name.trim().trim_matches('"')).collect();
+        names.len() > 1
+            && names.iter().all(|name| !name.contains([' ', '?', '.']))
+            && reading.prompt_fields(&names).is_ok()
+    })
+}
+
+/// The header's index among the first rows. A title is a row of one cell, so a wider row that fits is preferred.
+fn find_header(rows: &[Cells], reading: &Reading) -> Result<usize> {
+    let fit = |(_, cells): &Cells| {
+        reading
+            .prompt_fields(&cells.iter().map(String::as_str).filter(|name| !name.trim().is_empty()).collect::<Vec<_>>())
+            .map(drop)
+    };
+    let fitting = || rows.iter().enumerate().filter(|(_, row)| fit(row).is_ok());
+    if let Some((index, _)) = fitting().find(|(_, row)| width(row) > 1).or_else(|| fitting().next()) {
+        return Ok(index);
+    }
+    let likeliest = rows
+        .iter()
+        .rev()
+        .max_by_key(|row| width(row))
+        .ok_or_else(|| error!(Request, "it has no rows; put a header and prompts in it"))?;
+    fit(likeliest).map(|()| 0)
+}
+
+fn width((_, cells): &Cells) -> usize {
+    cells.iter().filter(|cell| !cell.trim().is_empty()).count()
+}
+
+fn under_header<'a>(rows: impl Iterator<Item = Result<Cells>> + 'a, reading: &Reading) -> Result<Records<'a>> {
+    let mut rows = rows.filter(|row| !row.as_ref().is_ok_and(|row| width(row) == 0));
+    let mut top = rows.by_ref().take(HEADER_ROWS).collect::<Result<Vec<_>>>()?;
+    let (header_line, header) =
+        top.drain(..=find_header(&top, reading)?).next_back().expect("the header is among them");
+    let names: Vec<String> = header.iter().map(|name| name.trim().to_owned()).collect();
+    if let Some(twice) =
+        names.iter().enumerate().find(|(index, name)| !name.is_empty() && names[..*index].contains(name))
+    {
+        return Err(error!(Request, "line {header_line} has two columns named `{}`; rename one", twice.1));
+    }
+    let fields = move |cells: Vec<String>| {
+        let spilt = cells.iter().skip(names.len()).any(|cell| !cell.trim().is_empty());
+        ensure!(
+            !spilt,
+            Request,
+            "it has {} cells under a header of {}; put quotes around text that holds the delimiter",
+            cells.len(),
+            names.len()
+        );
+        let name = |(index, name): (usize, &String)| {
+            if name.is_empty() { format!("column {}", index + 1) } else { name.clone() }
+        };
+        let padded = cells.into_iter().chain(std::iter::repeat(String::new()));
+        let named = names
+            .iter()
+            .enumerate()
+            .zip(padded)
+            .filter(|((_, name), cell)| !name.is_empty() || !cell.trim().is_empty());
+        Ok(named.map(|(column, cell)| (name(column), cell.into())).collect::<Fields>())
+    };
+    Ok(Box::new(top.into_iter().map(Ok).chain(rows).map(move |row| row.map(|(line, cells)| (line, fields(cells))))))
+}
+
+pub fn delimited<'a>(mut reader: impl Read + Seek + 'a, tabs: bool, reading: &Reading) -> Result<Records<'a>> {
+    let rewind = |reader: &mut dyn Seek| reader.rewind().map_err(|cause| error!(Io, "{cause}"));
+    // The right delimiter gives a header that fits, and the widest one. Ties go to the one that the format names.
+    let mut best = ((false, 0), b',');
+    for delimiter in tabs.then_some(b'\t').into_iter().chain(DELIMITERS) {
+        let top: Vec<Cells> = split(&mut reader, delimiter)?
+            .map_while(Result::ok)
+            .filter(|row| width(row) > 0)
+            .take(HEADER_ROWS)
+            .collect();
+        let score = find_header(&top, reading)
+            .map_or_else(|_| (false, top.first().map_or(0, width)), |index| (true, width(&top[index])));
+        best = if score > best.0 { (score, delimiter) } else { best };
+        rewind(&mut reader)?;
+    }
+    under_header(split(reader, best.1)?, reading)
+}
+
+fn split<'a>(reader: impl Read + 'a, delimiter: u8) -> Result<impl Iterator<Item = Result<Cells>> + 'a> {
+    let row_bytes = Rc::new(Cell::new(0));
+    let lines = Box::new(Lines::new(reader, MESSAGE_LIMIT_BYTES)?.chain([Ok(END.into())]));
+    let feed = Feed { lines, line: io::Cursor::default(), row_bytes: row_bytes.clone() };
+    let mut csv = csv::ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(feed);
+    Ok(std::iter::from_fn(move || {
+        let (mut record, next_line) = (csv::StringRecord::new(), csv.position().line() as usize);
+        row_bytes.set(0);
+        match csv.read_record(&mut record) {
+            Ok(false) => None,
+            Ok(true) if record.as_slice() == END => None,
+            Ok(true) => {
+                let line = (csv.position().line() as usize).saturating_sub(1 + record.as_slice().matches('\n').count());
+                let open = record.as_slice().strip_suffix('\n').is_some_and(|text| text.ends_with(END));
+                Some(if open {
+                    Err(error!(Request, "line {} opens a quote that is never closed; close it, or double it", line + 1))
+                } else {
+                    Ok((line, record.iter().map(Into::into).collect()))
+                })
+            }
+            Err(cause) => Some(Err(at_line(next_line, &error!(Request, "{cause}")))),
+        }
+    }))
+}
+
+/// Decoded lines for the CSV reader, which would otherwise take in a row of any size.
+struct Feed<'a> {
+    lines: Box<dyn Iterator<Item = Result<String>> + 'a>,
+    line: io::Cursor<String>,
+    row_bytes: Rc<Cell<usize>>,
+}
+
+impl Read for Feed<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.line.position() as usize == self.line.get_ref().len() {
+            let Some(line) = self.lines.next() else { return Ok(0) };
+            self.line = io::Cursor::new(line.map_err(io::Error::other)? + "\n");
+            self.row_bytes.set(self.row_bytes.get() + self.line.get_ref().len());
+            if self.row_bytes.get() > MESSAGE_LIMIT_BYTES {
+                return Err(io::Error::other("the row is over the limit of 8 MiB; shorten it, or close its quote"));
+            }
+        }
+        self.line.read(buffer)
+    }
+}
+
+pub fn workbook(reader: impl Read + Seek, reading: &Reading) -> Result<Records<'static>> {
+    let mut book = Xlsx::new(io::BufReader::new(reader)).map_err(damaged)?;
+    let names = book.sheet_names();
+    if let Some(wanted) = &reading.sheet {
+        let name = names.iter().find(|name| name.eq_ignore_ascii_case(wanted));
+        let name =
+            name.ok_or_else(|| error!(Request, "there is no sheet `{wanted}`; choose among: {}", names.join(", ")))?;
+        return under_header(sheet(&mut book, name)?.into_iter().map(Ok), reading);
+    }
+    let (mut found, mut first_failure) = (Vec::new(), None);
+    for name in &names {
+        match under_header(sheet(&mut book, name)?.into_iter().map(Ok), reading) {
+            Ok(records) => found.push((name, records)),
+            Err(cause) => first_failure = first_failure.or(Some(cause)),
+        }
+    }
+    ensure!(
+        found.len() < 2,
+        Request,
+        "the sheets `{}` and `{}` both have prompts; choose with --sheet",
+        found[0].0,
+        found[1].0
+    );
+    found
+        .pop()
+        .map(|(_, records)| records)
+        .ok_or_else(|| first_failure.unwrap_or_else(|| error!(Request, "it has no sheets; add one")))
+}
+
+/// Reads cell by cell, since one stray cell far away would make a dense sheet enormous.
+fn sheet(book: &mut Xlsx<impl Read + Seek>, name: &str) -> Result<Vec<Cells>> {
+    let (mut cells, mut rows, mut bytes) =
+        (book.worksheet_cells_reader(name).map_err(damaged)?, Vec::<Cells>::new(), 0);
+    while let Some(cell) = cells.next_cell().map_err(damaged)? {
+        let (line, column) = (cell.get_position().0 as usize + 1, cell.get_position().1 as usize);
+        let text = match Data::from(cell.get_value().clone()) {
+            Data::Empty => continue,
+            Data::DateTime(time) if time.is_datetime() => match time.to_ymd_hms_milli() {
+                (year, month, day, 0, 0, 0, _) => format!("{year:04}-{month:02}-{day:02}"),
+                (year, month, day, hour, minute, second, _) => {
+                    format!("{year:04}-{month:02}-{day:02} {hour:02}:{minute:02}:{second:02}")
+                }
+            },
+            other => other.to_string().replace("\r\n", "\n"),
+        };
+        if rows.last().is_none_or(|(last, _)| *last != line) {
+            rows.push((line, Vec::new()));
+        }
+        let row = &mut rows.last_mut().expect("a row was just added").1;
+        bytes += text.len() + (column + 1).saturating_sub(row.len()) * size_of::<String>();
+        ensure!(
+            bytes <= WHOLE_FILE_LIMIT_BYTES,
+            Request,
+            "the sheet `{name}` is over the limit of 256 MiB; save it as CSV"
+        );
+        row.resize(row.len().max(column + 1), String::new());
+        row[column] = text;
+    }
+    // A sheet has no delimiter to spill over, so a cell beside the table is just one more column.
+    let widest = rows.iter().map(|(_, cells)| cells.len()).max().unwrap_or(0);
+    rows.iter_mut().take(HEADER_ROWS).for_each(|(_, cells)| cells.resize(widest, String::new()));
+    Ok(rows)
+}
+
+fn damaged(cause: calamine::XlsxError) -> Error {
+    error!(Request, "it isn't a readable xlsx workbook ({cause}); save it again, or as CSV")
+}

@@ -1,0 +1,75 @@
+//! The settings that /set shows and changes.
+
+use crate::Settings;
+use crate::cli::flags::{parse_overflow, parse_switch};
+use crate::error::{Result, nearest};
+use std::str::FromStr;
+
+pub const KEYS: [&str; 11] = [
+    "temperature",
+    "top-k",
+    "top-p",
+    "min-p",
+    "repeat-penalty",
+    "seed",
+    "max-tokens",
+    "stop",
+    "think",
+    "overflow",
+    "date",
+];
+
+pub fn show(settings: &Settings) -> String {
+    let sampling = settings.sampling;
+    let or_none = |value: Option<String>| value.unwrap_or_else(|| "none".into());
+    let values = [
+        sampling.temperature.to_string(),
+        sampling.top_k.to_string(),
+        sampling.top_p.to_string(),
+        sampling.min_p.to_string(),
+        sampling.repeat_penalty.to_string(),
+        or_none(settings.seed.map(|seed| seed.to_string())),
+        or_none(settings.max_tokens.map(|limit| limit.to_string())),
+        or_none((!settings.stop.is_empty()).then(|| format!("{:?}", settings.stop))),
+        or_none(settings.think.map(|on| if on { "on" } else { "off" }.into())),
+        format!("{:?}", settings.overflow).to_lowercase(),
+        or_none(settings.date.clone()),
+    ];
+    KEYS.iter().zip(values).map(|(key, value)| format!("{key:16}{value}")).collect::<Vec<_>>().join("\n")
+}
+
+/// The value `none` clears a setting that can be absent.
+pub fn change(mut settings: Settings, key: &str, value: &str) -> Result<Settings> {
+    fn parse<T: FromStr>(value: &str) -> Result<T> {
+        value.parse().map_err(|_| {
+            if value.is_empty() {
+                error!(Setting, "give a value")
+            } else {
+                error!(Setting, "`{value}` isn't a number that fits")
+            }
+        })
+    }
+    let given = Some(value).filter(|&value| value != "none");
+    match key.replace('_', "-").as_str() {
+        "temperature" => settings.sampling.temperature = parse(value)?,
+        "top-k" => settings.sampling.top_k = parse(value)?,
+        "top-p" => settings.sampling.top_p = parse(value)?,
+        "min-p" => settings.sampling.min_p = parse(value)?,
+        "repeat-penalty" => settings.sampling.repeat_penalty = parse(value)?,
+        "seed" => settings.seed = given.map(parse).transpose()?,
+        "max-tokens" => settings.max_tokens = given.map(parse).transpose()?,
+        "stop" => {
+            settings.stop =
+                given.map(|text| serde_json::from_str(text).unwrap_or_else(|_| vec![text.into()])).unwrap_or_default()
+        }
+        "think" => settings.think = given.map(parse_switch).transpose()?,
+        "overflow" => settings.overflow = parse_overflow(value)?,
+        "date" => settings.date = Some(value.into()),
+        _ => {
+            let hint =
+                nearest(key, KEYS).map_or_else(|| "/set lists them".into(), |near| format!("did you mean `{near}`?"));
+            return Err(error!(Request, "there is no setting `{key}`; {hint}"));
+        }
+    }
+    Ok(settings)
+}

@@ -1,0 +1,66 @@
+//! The command line: arguments, printing and exit codes. Results go to standard output, all else to standard error.
+
+mod args;
+pub(crate) mod batch;
+mod bench;
+mod cache;
+mod chat;
+mod flags;
+mod input;
+mod interrupt;
+mod models;
+mod openai;
+mod run;
+mod score;
+mod serve;
+mod sessions;
+mod terminal;
+mod verify;
+
+use crate::error::{ErrorKind, Result};
+use args::{Arguments, Command};
+use clap::{CommandFactory, Parser};
+use std::process::ExitCode;
+
+/// Whether all of a command's checks and rows succeeded.
+type Passed = bool;
+
+/// Runs the command that the process was started with.
+pub fn main() -> ExitCode {
+    interrupt::survive_file_size_limit();
+    match dispatch(Arguments::parse()) {
+        Ok(passed) => ExitCode::from(u8::from(!passed)),
+        Err(cause) if cause.kind() == ErrorKind::Closed => ExitCode::SUCCESS,
+        Err(cause) if cause.kind() == ErrorKind::Interrupted => ExitCode::from(130),
+        Err(cause) => {
+            terminal::error(&cause);
+            ExitCode::from(if cause.kind() == ErrorKind::Setting { 2 } else { 1 })
+        }
+    }
+}
+
+fn dispatch(Arguments { command, chat, flags }: Arguments) -> Result<Passed> {
+    ensure!(
+        command.is_none() || chat == chat::Args::default(),
+        Setting,
+        "put -s, --continue and --ephemeral after their command"
+    );
+    match command.unwrap_or(Command::Chat(chat)) {
+        Command::Chat(args) => return chat::run(&args, &flags),
+        Command::Batch(args) => return batch::run(&args, &flags),
+        Command::Verify(args) => return verify::run(&args, &flags),
+        Command::Cache { command } => return cache::run(command, &flags),
+        Command::Run(args) => run::run(&args, &flags)?,
+        Command::Score(args) => score::run(&args, &flags)?,
+        Command::Bench(args) => bench::run(&args, &flags)?,
+        Command::Serve(args) => serve::run(args, &flags)?,
+        Command::Sessions { command } => sessions::run(command, &flags)?,
+        Command::Models { command } => models::run(command, &flags)?,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "retake", &mut script);
+            terminal::write(&String::from_utf8_lossy(&script))?;
+        }
+    }
+    Ok(true)
+}

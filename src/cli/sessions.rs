@@ -1,0 +1,158 @@
+//! `retake sessions`: saved chats. None of this needs a model.
+
+use super::chat::views;
+use super::flags::{self, Flags};
+use super::{input, terminal};
+use crate::error::Result;
+use crate::runtime::{Session, Setup, Store};
+use crate::{Message, Settings};
+use serde_json::{Value, json};
+use std::path::PathBuf;
+
+const IMPORT_LIMIT_BYTES: usize = 256 << 20;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// List saved chats, the latest first
+    List,
+    /// Show a chat's current branch
+    Show { name: String },
+    /// Print a chat as OpenAI-style messages, or as Markdown
+    Export {
+        name: String,
+        #[arg(long, default_value = "json", value_parser = ["json", "markdown", "md"])]
+        format: String,
+        /// A branch or mark other than the current branch
+        #[arg(long, value_name = "NAME")]
+        branch: Option<String>,
+    },
+    /// Make a chat from OpenAI-style messages
+    Import {
+        /// A JSON file, or - for standard input
+        file: PathBuf,
+        /// [default: the file's name]
+        name: Option<String>,
+        /// The same as NAME
+        #[arg(short = 's', long = "name", value_name = "NAME", conflicts_with = "name")]
+        named: Option<String>,
+        /// Replace a chat of that name
+        #[arg(long)]
+        force: bool,
+    },
+    /// Remove chats for good, with their K/V files
+    Rm {
+        #[arg(required = true)]
+        names: Vec<String>,
+    },
+}
+
+pub fn run(command: Option<Command>, flags: &Flags) -> Result<()> {
+    let home = flags::home()?;
+    match command.unwrap_or(Command::List) {
+        Command::List => list(&home.store_to_read()?, flags.json),
+        Command::Show { name } => {
+            let session = Session::open(&home.store_to_read()?, &name)?;
+            let transcript = session.history().transcript();
+            terminal::report(flags.json, views::history_record(&transcript), views::history(&transcript, 0))
+        }
+        Command::Export { name, format, branch } => {
+            let session = Session::open(&home.store_to_read()?, &name)?;
+            let messages = session
+                .history()
+                .version(branch.as_deref().unwrap_or(session.history().branch()))?
+                .transcript
+                .messages(0);
+            if format == "json" {
+                return terminal::json(&json!({ "messages": messages }));
+            }
+            let text = messages.iter().fold(format!("# {name}\n"), |text, message| {
+                format!("{text}\n## {:?}\n\n{}\n", message.role, message.content)
+            });
+            terminal::write(&if terminal::width().is_some() { terminal::harmless(&text) } else { text })
+        }
+        Command::Import { file, name, named, force } => {
+            let messages = read_messages(&file)?;
+            let stem = file.file_stem().and_then(|stem| stem.to_str()).filter(|&stem| stem != "-").map(String::from);
+            let (store, name, options) = (home.store()?, name.or(named).or(stem), flags.options(None)?);
+            let replaced = name.as_ref().map(|name| store.find(name)).transpose()?.flatten();
+            let setup = Setup {
+                model: if flags.names_model() { options.model } else { String::new() },
+                quant: options.quant.to_string(),
+                context: None,
+            };
+            let session = Session::create(
+                &store,
+                name.as_deref(),
+                &setup,
+                json!({ "date": Settings::default().dated().date }),
+                &messages,
+                force,
+            )?;
+            replaced.map(|old| home.remove_kv_of(old.owner)).transpose()?;
+            let name = &session.summary().name;
+            let text = format!("imported {} as {name}", terminal::counted(messages.len(), "message"));
+            terminal::report(flags.json, json!({ "type": "ok", "name": name }), text)
+        }
+        Command::Rm { names } => {
+            let store = home.store_to_read()?;
+            for session in names.iter().map(|name| store.get(name)).collect::<Result<Vec<_>>>()? {
+                home.remove_kv_of(session.owner)?;
+                store.remove(&session)?;
+                terminal::report(
+                    flags.json,
+                    json!({ "type": "ok", "name": session.name }),
+                    format_args!("removed {}", session.name),
+                )?;
+            }
+            Ok(())
+        }
+    }
+}
+
+fn list(store: &Store, as_json: bool) -> Result<()> {
+    let mut rows = Vec::new();
+    for summary in store.sessions()? {
+        // One damaged chat mustn't hide the others.
+        let session = Session::open(store, &summary.name).inspect_err(|cause| terminal::warn(cause)).ok();
+        let transcript = session.as_ref().map(|session| session.history().transcript()).unwrap_or_default();
+        let updated = jiff::Timestamp::from_millisecond(summary.updated_ms).unwrap_or_default();
+        if as_json {
+            terminal::json(
+                &json!({ "type": "session", "name": summary.name, "turns": transcript.turns.len(), "model": summary.setup.model, "updated": updated.to_string() }),
+            )?;
+        }
+        let opening =
+            terminal::excerpt(transcript.turns.first().and_then(|turn| turn.question).unwrap_or_default(), 36);
+        let updated = jiff::tz::TimeZone::system().to_datetime(updated).strftime("%Y-%m-%d %H:%M").to_string();
+        rows.push([
+            summary.name,
+            transcript.turns.len().to_string(),
+            updated,
+            terminal::harmless(short_model_name(&summary.setup.model)),
+            opening,
+        ]);
+    }
+    if rows.is_empty() {
+        terminal::note("there are no saved chats yet");
+    }
+    if as_json || rows.is_empty() {
+        Ok(())
+    } else {
+        terminal::line(terminal::table(["name", ">turns", "updated", "model", "begins"], rows))
+    }
+}
+
+/// A path is shown by its last part.
+pub fn short_model_name(name: &str) -> &str {
+    if name.starts_with('/') { name.trim_end_matches('/').rsplit('/').next().unwrap_or(name) } else { name }
+}
+
+fn read_messages(file: &std::path::Path) -> Result<Vec<Message>> {
+    let shape = r#"give {"messages": [{"role": ..., "content": ...}]}"#;
+    let text = input::read_up_to(file, IMPORT_LIMIT_BYTES)?;
+    let mut whole: Value = serde_json::from_str(&text)
+        .map_err(|cause| error!(Request, "{} isn't JSON ({cause}); {shape}", file.display()))?;
+    let list = whole.get_mut("messages").map(Value::take).unwrap_or(whole);
+    ensure!(list.is_array(), Request, "{} has no list of messages; {shape}", file.display());
+    super::openai::messages(&list)
+}

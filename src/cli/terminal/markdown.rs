@@ -1,0 +1,146 @@
+//! Wraps streaming text at words, with light Markdown styling: headings, bold, inline code and code blocks.
+
+use super::{CYAN, harmless};
+use anstyle::Style;
+use std::fmt::Write;
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+#[derive(Default)]
+pub struct Markdown {
+    /// The style of plain text.
+    pub base: Style,
+    width: usize,
+    column: usize,
+    /// Where the line's wrapped continuation starts.
+    indent: usize,
+    spaces: String,
+    word: String,
+    started: bool,
+    heading: bool,
+    bold: bool,
+    code: bool,
+    /// Code blocks are never wrapped, so that they can be copied.
+    fenced: bool,
+    out: String,
+}
+
+impl Markdown {
+    pub fn new(width: usize) -> Self {
+        Self { width, ..Self::default() }
+    }
+
+    /// What can be printed now. A word is held until it ends.
+    pub fn push(&mut self, text: &str) -> String {
+        for c in harmless(text).chars() {
+            if c.is_ascii_whitespace() {
+                self.end_word();
+            }
+            match c {
+                '\n' => self.end_line(),
+                ' ' | '\t' => self.spaces.push(c),
+                _ => self.word.push(c),
+            }
+            // Scripts without spaces may break anywhere.
+            if c.width() == Some(2) || self.word.len() >= self.width {
+                self.end_word();
+            }
+        }
+        std::mem::take(&mut self.out)
+    }
+
+    pub fn finish(&mut self) -> String {
+        self.end_word();
+        if self.started {
+            self.end_line();
+        }
+        self.fenced = false;
+        std::mem::take(&mut self.out)
+    }
+
+    fn end_line(&mut self) {
+        *self = Self {
+            base: self.base,
+            width: self.width,
+            fenced: self.fenced,
+            out: std::mem::take(&mut self.out) + "\n",
+            ..Self::default()
+        };
+    }
+
+    fn end_word(&mut self) {
+        if self.word.is_empty() {
+            return;
+        }
+        let (word, spaces) = (std::mem::take(&mut self.word), std::mem::take(&mut self.spaces));
+        let first = !std::mem::replace(&mut self.started, true);
+        let fence = first && word.starts_with("```");
+        if fence || self.fenced {
+            self.fenced ^= fence;
+            let style = self.base.fg_color(CYAN.get_fg_color());
+            let _ = write!(self.out, "{spaces}{style}{word}{style:#}");
+            return;
+        }
+        if first {
+            let numbered = word.strip_suffix('.').is_some_and(|number| number.parse::<u16>().is_ok());
+            let marker = if numbered || ["-", "*", "+"].contains(&word.as_str()) { word.len() + 1 } else { 0 };
+            (self.indent, self.heading) = ((spaces.len() + marker).min(self.width / 2), word.chars().all(|c| c == '#'));
+        }
+
+        let (styled, width) = self.style(&word);
+        if !first && self.column + spaces.len() + width > self.width {
+            let _ = write!(self.out, "\n{:1$}", "", self.indent);
+            self.column = self.indent;
+        } else {
+            self.out += &spaces;
+            self.column += spaces.len();
+        }
+        self.out += &styled;
+        self.column += width;
+    }
+
+    /// The word with its styles, and its width on the screen.
+    fn style(&mut self, word: &str) -> (String, usize) {
+        let (mut styled, mut width, mut rest) = (String::new(), 0, word);
+        while let Some(c) = rest.chars().next() {
+            // Only at the start of a word can it open, which spares `2**8`.
+            if !self.code && rest.starts_with("**") && (self.bold || (width == 0 && rest.len() > 2)) {
+                (self.bold, rest) = (!self.bold, &rest[2..]);
+                continue;
+            }
+            let len = if c == '`' {
+                1
+            } else {
+                rest[c.len_utf8()..].find(['`', '*']).map_or(rest.len(), |len| len + c.len_utf8())
+            };
+            self.code ^= c == '`';
+            let style = if self.code || c == '`' { self.base.fg_color(CYAN.get_fg_color()) } else { self.base };
+            let style = if self.bold || self.heading { style.bold() } else { style };
+            let _ = write!(styled, "{style}{}{style:#}", &rest[..len]);
+            (width, rest) = (width + rest[..len].width(), &rest[len..]);
+        }
+        (styled, width)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Markdown;
+
+    fn render(text: &str) -> String {
+        let mut markdown = Markdown::new(20);
+        text.chars().map(|c| markdown.push(&c.to_string())).collect::<String>() + &markdown.finish()
+    }
+
+    #[test]
+    fn prose_wraps_at_words_and_code_blocks_do_not() {
+        let rendered = render("- one **two three** four five 2**8\n```\nlet  x = a_long_name + another_one;\n```");
+        let plain = anstream::adapter::strip_str(&rendered).to_string();
+        assert_eq!(plain, "- one two three four\n  five 2**8\n```\nlet  x = a_long_name + another_one;\n```\n");
+        assert!(rendered.contains("\x1b[1mtwo"));
+    }
+
+    #[test]
+    fn control_characters_are_shown_and_not_obeyed() {
+        assert_eq!(render("a\x1b[2Jb\x07"), "a␛[2Jb␇\n");
+    }
+}

@@ -1,0 +1,149 @@
+//! One job on its way: its tokens so far, how many have K/V, and what it does with a step's logits.
+
+use super::draft::{Drafter, StepCost};
+use super::job::{Finish, Flow, Goal, Job};
+use super::sampler::Sampler;
+use crate::cache::{Key, Match};
+use crate::step::Token;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// How often a recurrent model's state is kept inside a long prompt.
+const SNAPSHOT_INTERVAL: usize = 512;
+/// The most rows with logits in one step of scoring, which bounds their memory.
+const SCORED_ROWS: usize = 64;
+
+pub struct Active {
+    pub job: Job,
+    /// What the cache sees for each token.
+    pub keys: Vec<Key>,
+    /// How many tokens have K/V.
+    pub computed: usize,
+    /// What the first lookup found. A job that is put back to wait is looked up again.
+    pub reused: Option<Match>,
+    pub drafted: usize,
+    /// Whether there was no memory for it the last time that it was alone.
+    pub refused: bool,
+    pub finish: Option<Finish>,
+    /// This step's tokens: those that lack K/V, then any drafts.
+    pub rows: Vec<Token>,
+    drafts: usize,
+    drafter: Drafter,
+}
+
+impl Active {
+    pub fn new(job: Job) -> Self {
+        let keys = job.tokens.keys();
+        Self {
+            job,
+            keys,
+            computed: 0,
+            reused: None,
+            drafted: 0,
+            refused: false,
+            finish: None,
+            rows: Vec::new(),
+            drafts: 0,
+            drafter: Drafter::default(),
+        }
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        self.job.cancel.load(Relaxed)
+    }
+
+    pub fn prompt_len(&self) -> usize {
+        self.job.terms.prompt_len
+    }
+
+    pub fn generated(&self) -> usize {
+        self.keys.len() - self.prompt_len()
+    }
+
+    pub fn pending(&self) -> usize {
+        self.keys.len() - self.computed
+    }
+
+    /// The keys that may come from the cache. The last token is run again wherever its logits are needed.
+    pub fn reusable(&self) -> &[Key] {
+        match self.job.goal {
+            Goal::Prefill => &self.keys,
+            Goal::Score => &self.keys[..self.computed],
+            Goal::Generate(_) => &self.keys[..self.keys.len() - 1],
+        }
+    }
+
+    /// The next position after `computed` at which a recurrent model's state is kept.
+    pub fn next_snapshot(&self) -> Option<usize> {
+        let regular = [
+            (self.computed + 1).next_multiple_of(SNAPSHOT_INTERVAL),
+            self.reusable().len().min(self.prompt_len().saturating_sub(1)),
+        ];
+        let before_reply = |at: &usize| (self.computed + 1..self.prompt_len()).contains(at);
+        self.job.edges.iter().copied().chain(regular).filter(before_reply).min()
+    }
+
+    /// Chooses this step's rows: up to `most` tokens that lack K/V, and drafts if those reach the end.
+    pub fn plan(&mut self, most: usize, drafts: Option<StepCost>) {
+        let most = if matches!(self.job.goal, Goal::Score) { most.min(SCORED_ROWS) } else { most };
+        let ids = &self.job.tokens.ids;
+        self.rows.clear();
+        self.rows.extend(&ids[self.computed..ids.len().min(self.computed + most)]);
+        let known = self.rows.len();
+        if let (Goal::Generate(goal), Some(cost)) = (&self.job.goal, drafts)
+            && let Some(sources) = &goal.draft_sources
+            && known == self.pending()
+            && self.generated() > 0
+        {
+            let room = goal.max_tokens - self.generated() - 1;
+            self.drafter.propose(ids, sources, room, cost, &mut self.rows);
+        }
+        self.drafts = self.rows.len() - known;
+    }
+
+    /// How many of this step's last rows need logits.
+    pub fn wanted(&self) -> usize {
+        match self.job.goal {
+            Goal::Prefill => 0,
+            Goal::Score => self.rows.len(),
+            Goal::Generate(_) if self.rows.len() < self.pending() => 0,
+            Goal::Generate(_) => 1 + self.drafts,
+        }
+    }
+
+    /// Uses the logits of the wanted rows. Returns how many of the rows were the sequence's real tokens.
+    pub fn absorb(&mut self, logits: &[f32], sampler: &mut Sampler) -> usize {
+        let (known, wanted) = (self.rows.len() - self.drafts, self.wanted());
+        let each = logits.chunks_exact((logits.len() / wanted.max(1)).max(1));
+        if self.computed < self.prompt_len() {
+            self.job.sink.progress(self.prompt_len().min(self.computed + known), self.job.terms.prompt_len);
+        }
+        let Goal::Generate(goal) = &self.job.goal else {
+            for (logits, &next) in each.zip(self.job.tokens.ids.iter().skip(self.computed + 1)) {
+                self.job.sink.token(next, logits);
+            }
+            self.finish = (known == self.pending()).then_some(Finish::Stop);
+            return known;
+        };
+
+        let mut accepted = 0;
+        for logits in each {
+            let (ids, generated) = (&self.job.tokens.ids, self.generated());
+            let token = sampler.sample(logits, &goal.sampling, goal.seed, goal.first_index + generated, ids);
+            goal.draft_sources.iter().for_each(|sources| self.drafter.observe(ids, sources, token));
+            self.job.tokens.ids.push(token);
+            self.keys.push(token);
+            if self.job.sink.token(token, logits) == Flow::Stop || goal.end_tokens.contains(&token) {
+                self.finish = Some(Finish::Stop);
+            } else if generated + 1 == goal.max_tokens {
+                self.finish = Some(Finish::Length);
+            }
+            // The next logits came after the draft, so they count only if the draft was this very token.
+            if self.finish.is_some() || self.rows.get(known + accepted) != Some(&token) {
+                break;
+            }
+            accepted += 1;
+        }
+        self.drafted += accepted;
+        known + accepted
+    }
+}

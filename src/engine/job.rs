@@ -1,0 +1,115 @@
+//! What the engine is asked to do, and what it reports.
+
+use super::{Lease, Sampling};
+use crate::cache::{Key, Match, Terms, private_key};
+use crate::error::Result;
+use crate::step::Token;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+/// Tokens, and the places from which their K/V is this sequence's alone.
+#[derive(Clone, Debug, Default)]
+pub struct Tokens {
+    pub ids: Vec<Token>,
+    /// Positions in order, each with the private key that the cache sees in place of its token.
+    marks: Vec<(usize, Key)>,
+}
+
+impl Tokens {
+    pub fn new(ids: Vec<Token>) -> Self {
+        Self { ids, marks: Vec::new() }
+    }
+
+    /// Makes the K/V from `position` on private: nothing cached is found for it, and nobody else will find it.
+    pub fn mark(&mut self, position: usize) {
+        self.marks.retain(|&(at, _)| at < position);
+        self.marks.extend((position < self.ids.len()).then(|| (position, private_key())));
+    }
+
+    pub fn is_marked(&self) -> bool {
+        !self.marks.is_empty()
+    }
+
+    /// How many tokens come before the first mark.
+    pub fn exact_len(&self) -> usize {
+        self.marks.first().map_or(self.ids.len(), |&(at, _)| at)
+    }
+
+    /// Other tokens, with those of our marks that lie in the common beginning.
+    pub fn continued_as(&self, ids: Vec<Token>) -> Self {
+        let common = crate::cache::common_len(&self.ids, &ids);
+        Self { ids, marks: self.marks.iter().copied().filter(|&(at, _)| at < common).collect() }
+    }
+
+    pub fn truncate(&mut self, len: usize) {
+        self.ids.truncate(len);
+        self.marks.retain(|&(at, _)| at < len);
+    }
+
+    pub fn keys(&self) -> Vec<Key> {
+        let mut keys = self.ids.clone();
+        self.marks.iter().for_each(|&(at, key)| keys[at] = key);
+        keys
+    }
+}
+
+pub struct Job {
+    pub tokens: Tokens,
+    pub terms: Terms,
+    pub goal: Goal,
+    /// Positions that later prompts are likely to part from, where a recurrent model's state is worth keeping.
+    pub edges: Vec<usize>,
+    /// Runs only while nothing else wants to, and ends when something does.
+    pub background: bool,
+    pub cancel: Arc<AtomicBool>,
+    pub sink: Box<dyn Sink>,
+}
+
+pub enum Goal {
+    /// Only compute the K/V.
+    Prefill,
+    /// Give the sink each token from the second on, with the logits that came before it.
+    Score,
+    Generate(Generate),
+}
+
+pub struct Generate {
+    pub sampling: Sampling,
+    pub seed: u64,
+    /// The index in the reply of the first new token, which isn't 0 when a reply is continued.
+    pub first_index: usize,
+    /// At least 1.
+    pub max_tokens: usize,
+    pub end_tokens: Arc<[Token]>,
+    /// If drafts are on: tokens to propose from besides the sequence's own.
+    pub draft_sources: Option<Vec<Token>>,
+}
+
+/// Called on the engine's thread, so it must not block.
+pub trait Sink: Send {
+    /// How much of the prompt has its K/V.
+    fn progress(&mut self, _done: usize, _total: usize) {}
+    fn token(&mut self, token: Token, logits: &[f32]) -> Flow;
+    fn finish(self: Box<Self>, outcome: Result<Outcome>);
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Flow {
+    Continue,
+    Stop,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Finish {
+    Stop,
+    Length,
+    Interrupted,
+}
+
+pub struct Outcome {
+    pub finish: Finish,
+    pub reused: Match,
+    /// Generated tokens that a draft had proposed.
+    pub drafted: usize,
+    pub lease: Option<Lease>,
+}

@@ -1,0 +1,160 @@
+//! Choosing a token from logits.
+//!
+//! The noise for a token is a hash of the seed and its index in the reply, so it doesn't matter what was sampled
+//! before, beside it or ahead of it. Ties go to the lower token id. No platform mathematics is used.
+
+use crate::error::Result;
+use crate::step::Token;
+use serde::{Deserialize, Serialize};
+use std::cmp::Ordering;
+
+/// How many of the latest tokens the repeat penalty looks at.
+const PENALTY_WINDOW: usize = 64;
+/// Tokens this many nats below the best are left out. Even a million of them would weigh under a thousandth.
+const NEGLIGIBLE: f32 = 21.0;
+
+/// How tokens are chosen. The steps apply in the order of the fields.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Sampling {
+    /// Lowers the logits of the last 64 tokens by this factor; 1 is off.
+    pub repeat_penalty: f32,
+    /// 0 always takes the most likely token.
+    pub temperature: f32,
+    /// Keeps this many of the most likely tokens; 0 keeps all.
+    pub top_k: usize,
+    /// Keeps the most likely tokens that make up this share of the probability.
+    pub top_p: f32,
+    /// Drops tokens that are less likely than this share of the best.
+    pub min_p: f32,
+}
+
+impl Default for Sampling {
+    fn default() -> Self {
+        Self { repeat_penalty: 1.0, temperature: 0.7, top_k: 40, top_p: 0.95, min_p: 0.0 }
+    }
+}
+
+impl Sampling {
+    pub(crate) fn validate(&self) -> Result<()> {
+        let Self { repeat_penalty, temperature, top_p, min_p, .. } = *self;
+        ensure!(
+            (0.0..=100.0).contains(&temperature),
+            Setting,
+            "the temperature {temperature} is out of range; give 0 to 100"
+        );
+        ensure!(top_p > 0.0 && top_p <= 1.0, Setting, "top-p {top_p} is out of range; give more than 0 and at most 1");
+        ensure!((0.0..=1.0).contains(&min_p), Setting, "min-p {min_p} is out of range; give 0 to 1");
+        ensure!(
+            (0.01..=100.0).contains(&repeat_penalty),
+            Setting,
+            "the repeat penalty {repeat_penalty} is out of range; give 0.01 to 100"
+        );
+        Ok(())
+    }
+}
+
+type Candidate = (f32, Token);
+
+#[derive(Default)]
+pub struct Sampler {
+    penalized: Vec<f32>,
+    candidates: Vec<Candidate>,
+}
+
+impl Sampler {
+    pub fn sample(&mut self, logits: &[f32], settings: &Sampling, seed: u64, index: usize, history: &[Token]) -> Token {
+        let mut logits = logits;
+        if settings.repeat_penalty != 1.0 {
+            logits.clone_into(&mut self.penalized);
+            for &token in history.iter().rev().take(PENALTY_WINDOW) {
+                let (logit, penalty) = (logits[token as usize], settings.repeat_penalty);
+                self.penalized[token as usize] = if logit > 0.0 { logit / penalty } else { logit * penalty };
+            }
+            logits = &self.penalized;
+        }
+        let candidates = &mut self.candidates;
+        let count = if settings.temperature == 0.0 { 1 } else { settings.top_k };
+        best(logits, count.max(1), candidates);
+        let Some(&(peak, first)) = candidates.first() else { return 0 };
+        if count == 1 {
+            return first;
+        }
+        if count == 0 {
+            candidates.clear();
+            let floor = peak - NEGLIGIBLE * settings.temperature;
+            candidates.extend(logits.iter().copied().zip(0..).filter(|&(logit, _)| logit >= floor));
+        }
+
+        candidates.iter_mut().for_each(|(value, _)| *value = libm::expf((*value - peak) / settings.temperature));
+        if settings.top_p < 1.0 {
+            let mut wanted = f64::from(settings.top_p) * total(candidates);
+            // Tokens under this weight can't add up to the part that is cut, so they needn't be sorted.
+            let slight = (f64::from(1.0 - settings.top_p) * total(candidates) / candidates.len() as f64) as f32;
+            candidates.retain(|&(weight, _)| weight >= slight);
+            candidates.sort_unstable_by(better_first);
+            let kept = candidates.iter().position(|&(weight, _)| {
+                wanted -= f64::from(weight);
+                wanted <= 0.0
+            });
+            candidates.truncate(kept.map_or(usize::MAX, |last| last + 1));
+        }
+        candidates.retain(|&(weight, _)| weight >= settings.min_p);
+
+        let mut point = noise(seed, index) * total(candidates);
+        let chosen = candidates.iter().find(|&&(weight, _)| {
+            point -= f64::from(weight);
+            point < 0.0
+        });
+        chosen.map_or(first, |&(_, token)| token)
+    }
+}
+
+fn total(candidates: &[Candidate]) -> f64 {
+    candidates.iter().map(|&(weight, _)| f64::from(weight)).sum()
+}
+
+fn better_first(a: &Candidate, b: &Candidate) -> Ordering {
+    b.0.total_cmp(&a.0).then(a.1.cmp(&b.1))
+}
+
+/// Uniform in `[0, 1)`.
+fn noise(seed: u64, index: usize) -> f64 {
+    let hash = blake3::hash([seed.to_le_bytes(), (index as u64).to_le_bytes()].as_flattened());
+    let bits = u64::from_le_bytes(*hash.as_bytes().first_chunk().expect("a hash has eight bytes"));
+    (bits >> 11) as f64 / (1u64 << 53) as f64
+}
+
+/// Fills `out` with the `count` largest logits, best first.
+fn best(logits: &[f32], count: usize, out: &mut Vec<Candidate>) {
+    const BLOCK: usize = 32;
+    out.clear();
+    let mut floor = f32::NEG_INFINITY;
+    for (index, block) in logits.chunks(BLOCK).enumerate() {
+        // Nearly every block fails this test, which is vectorized.
+        if block.iter().fold(false, |any, &logit| any | (logit > floor)) {
+            out.extend(block.iter().copied().zip((index * BLOCK) as Token..).filter(|&(logit, _)| logit > floor));
+            if out.len() / 2 >= count {
+                floor = out.select_nth_unstable_by(count - 1, better_first).1.0;
+                out.truncate(count);
+            }
+        }
+    }
+    out.sort_unstable_by(better_first);
+    out.truncate(count);
+}
+
+/// What to subtract from a logit to get its log-probability.
+pub fn log_total(logits: &[f32]) -> f32 {
+    let peak = logits.iter().copied().fold(f32::NEG_INFINITY, f32::max);
+    let sum: f64 =
+        logits.iter().filter(|&&logit| logit > peak - 30.0).map(|logit| f64::from(libm::expf(logit - peak))).sum();
+    peak + libm::log(sum) as f32
+}
+
+/// The `count` most likely tokens with their log-probabilities, best first.
+pub fn top_logprobs(logits: &[f32], count: usize, log_total: f32) -> Vec<(Token, f32)> {
+    let mut top = Vec::new();
+    best(logits, count.max(1), &mut top);
+    top.into_iter().take(count).map(|(logit, token)| (token, logit - log_total)).collect()
+}

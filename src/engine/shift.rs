@@ -1,0 +1,50 @@
+//! The shifted erase: builds a sequence's K/V from an older one's, computing nothing.
+
+use super::core::Core;
+use super::{Lease, Tokens};
+use crate::cache::{Terms, Trail};
+use crate::error::Result;
+use crate::step::PAGE_TOKENS;
+use std::ops::Range;
+
+impl Core {
+    pub(super) fn shift(&mut self, old: &Tokens, erased: Range<usize>, terms: Terms) -> Result<(Tokens, Lease)> {
+        assert!(!self.cache.is_recurrent(), "a state can't be shifted");
+        self.end_background();
+        let old_keys = old.keys();
+        let (source, found) = self.cache.open(self.runner.slots(), &old_keys, terms.clone())?;
+        let mut new = old.clone();
+        new.truncate(erased.start);
+        new.ids.extend(&old.ids[erased.end..]);
+        // Only K/V that exists can move. The rest is computed when it is needed.
+        let len = if found.len > erased.end { found.len - erased.len() } else { found.len.min(erased.start) };
+        if len > erased.start {
+            new.mark(erased.start);
+        }
+        let built = self.build(&source, found.len, &new, len, erased, terms);
+        let hold = self.cache.close(self.runner.slots(), source, &old_keys[..found.len]);
+        self.release_hold(hold);
+        Ok((new, built?))
+    }
+
+    fn build(
+        &mut self,
+        source: &Trail,
+        source_len: usize,
+        new: &Tokens,
+        len: usize,
+        erased: Range<usize>,
+        terms: Terms,
+    ) -> Result<Lease> {
+        let keys = new.keys();
+        let (mut trail, kept) = self.cache.open(self.runner.slots(), &keys[..len.min(erased.start)], terms)?;
+        let mut moved = (erased.start / PAGE_TOKENS..len.div_ceil(PAGE_TOKENS)).filter(|_| len > erased.start);
+        let built = moved.try_for_each(|index| {
+            let bytes = self.runner.shifted_page(source.pages(), source_len, erased.clone(), index)?;
+            self.cache.replace_page(self.runner.slots(), &mut trail, index, &bytes)
+        });
+        let valid = if built.is_ok() { len } else { kept.len / PAGE_TOKENS * PAGE_TOKENS };
+        let lease = self.leases.issue(self.cache.close(self.runner.slots(), trail, &keys[..valid]));
+        built.map(|()| lease)
+    }
+}

@@ -1,0 +1,101 @@
+//! Files that only the user can read and that appear whole, and file hashes that are remembered between starts.
+
+use memmap2::Mmap;
+use std::fs::{self, DirBuilder, File, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use tempfile::NamedTempFile;
+
+/// How the names of files that are still being written begin.
+pub const UNFINISHED: &str = ".unfinished";
+
+pub fn create_private_dir(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+/// Opens a file to read and write, creating it and its folder if need be.
+pub fn open_private(path: &Path) -> io::Result<File> {
+    path.parent().map(create_private_dir).transpose()?;
+    OpenOptions::new().read(true).write(true).create(true).truncate(false).mode(0o600).open(path)
+}
+
+/// A private file beside `path`, to be renamed to it when it is whole.
+pub fn unfinished(path: &Path) -> io::Result<NamedTempFile> {
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    create_private_dir(folder)?;
+    tempfile::Builder::new().prefix(UNFINISHED).tempfile_in(folder)
+}
+
+pub fn write_whole(path: &Path, parts: &[&[u8]]) -> io::Result<()> {
+    let mut file = unfinished(path)?;
+    parts.iter().try_for_each(|part| file.write_all(part))?;
+    file.persist(path)?;
+    Ok(())
+}
+
+/// The entries of a folder, or none if it can't be read.
+pub fn entries(folder: &Path) -> impl Iterator<Item = fs::DirEntry> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten()
+}
+
+pub fn map(file: &File) -> io::Result<Mmap> {
+    // SAFETY: the map is only read. Our own files are replaced by renaming, never in place; a checkpoint that someone
+    // rewrites while it is being loaded is beyond what any mapping can guard against.
+    unsafe { Mmap::map(file) }
+}
+
+/// Remembers each file's hash by its size, times and inode, so that a start doesn't read the weights again.
+#[derive(Clone)]
+pub struct Hashes {
+    pub folder: Option<PathBuf>,
+}
+
+impl Hashes {
+    /// The hash of `content`, which is all or a fixed part of `file`.
+    pub fn of(&self, path: &Path, file: &File, content: &[u8]) -> io::Result<blake3::Hash> {
+        let stamp = stamp(file)?;
+        let note = self.note_path(path).and_then(|note| fs::read(note).ok()).unwrap_or_default();
+        if let Some((hash, seal)) = note.split_first_chunk()
+            && blake3::keyed_hash(hash, &stamp) == *seal
+        {
+            return Ok((*hash).into());
+        }
+        // A file that is changed twice within one tick of the file system's clock keeps its stamp.
+        let settled = file.metadata()?.modified()?.elapsed().is_ok_and(|age| age > Duration::from_secs(2));
+        let hash = blake3::hash(content);
+        if settled {
+            self.write_note(path, &stamp, hash);
+        }
+        Ok(hash)
+    }
+
+    /// Notes the hash of a file that we have just written.
+    pub fn remember(&self, path: &Path, file: &File, hash: blake3::Hash) -> io::Result<()> {
+        stamp(file).map(|stamp| self.write_note(path, &stamp, hash))
+    }
+
+    fn write_note(&self, path: &Path, stamp: &[u8], hash: blake3::Hash) {
+        if let Some(note) = self.note_path(path) {
+            // Without the note, the next start is only slower.
+            let _ = write_whole(&note, &[hash.as_bytes(), blake3::keyed_hash(hash.as_bytes(), stamp).as_bytes()]);
+        }
+    }
+
+    fn note_path(&self, path: &Path) -> Option<PathBuf> {
+        Some(self.folder.as_ref()?.join(path_name(path)))
+    }
+}
+
+/// A short file name that stands for a path.
+pub fn path_name(path: &Path) -> String {
+    let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
+    blake3::hash(path.as_os_str().as_encoded_bytes()).to_hex()[..24].into()
+}
+
+fn stamp(file: &File) -> io::Result<Vec<u8>> {
+    let meta = file.metadata()?;
+    let times = [meta.mtime(), meta.mtime_nsec(), meta.ctime(), meta.ctime_nsec()];
+    Ok(format!("{} {} {} {times:?}", meta.len(), meta.dev(), meta.ino()).into_bytes())
+}

@@ -1,0 +1,12 @@
+//! Entry points for the fuzz targets, which exist only in a fuzzing build.
+
+pub use crate::cli::batch::parse_every_way as prompt_file;
+
+/// Reads bytes as a K/V file. What comes out can never be larger than what went in.
+pub fn kv_file(mut bytes: &[u8]) {
+    let len = bytes.len();
+    if let Ok(header) = crate::cache::disk::file::Header::read(&mut bytes, len as u64) {
+        header.label.id();
+        assert!(header.read_layers(&mut bytes).is_ok_and(|layers| layers.len() < len));
+    }
+}

@@ -1,0 +1,180 @@
+//! The lane operations for x86-64 with AVX2, FMA and F16C.
+
+use super::lanes::{LANES, Lanes};
+use std::arch::x86_64::*;
+use std::mem::transmute;
+
+/// Made only by [`Avx2::detect`], so a value proves that the processor has the features.
+#[derive(Clone, Copy, Debug)]
+pub struct Avx2(());
+
+impl Avx2 {
+    pub fn detect() -> Option<Self> {
+        (is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") && is_x86_feature_detected!("f16c"))
+            .then_some(Self(()))
+    }
+
+    /// Runs `kernel`, which is inlined into a function compiled with the features.
+    #[inline(always)]
+    pub fn enable<R>(self, kernel: impl FnOnce() -> R) -> R {
+        #[target_feature(enable = "avx2,fma,f16c")]
+        fn enabled<R>(kernel: impl FnOnce() -> R) -> R {
+            kernel()
+        }
+        // SAFETY: `self` proves the features.
+        unsafe { enabled(kernel) }
+    }
+}
+
+impl Lanes for Avx2 {
+    type Floats = __m256;
+    type Bytes = __m256i;
+
+    #[inline(always)]
+    fn splat(self, value: f32) -> __m256 {
+        // SAFETY: `self` proves the features.
+        unsafe { _mm256_set1_ps(value) }
+    }
+    #[inline(always)]
+    fn load(self, values: &[f32; LANES]) -> __m256 {
+        // SAFETY: `self` proves the features, and the read is the size of the array.
+        unsafe { _mm256_loadu_ps(values.as_ptr()) }
+    }
+    #[inline(always)]
+    fn to_array(self, x: __m256) -> [f32; LANES] {
+        // SAFETY: `self` proves the features, and both types are plain data of one size.
+        unsafe { transmute(x) }
+    }
+    #[inline(always)]
+    fn load_f16(self, bytes: &[u8; 16]) -> __m256 {
+        // SAFETY: `self` proves the features, and the read is the size of the array.
+        unsafe { _mm256_cvtph_ps(_mm_loadu_si128(bytes.as_ptr().cast())) }
+    }
+    #[inline(always)]
+    fn load_bf16(self, bytes: &[u8; 16]) -> __m256 {
+        // SAFETY: `self` proves the features, and the read is the size of the array.
+        unsafe {
+            let wide = _mm256_cvtepu16_epi32(_mm_loadu_si128(bytes.as_ptr().cast()));
+            _mm256_castsi256_ps(_mm256_slli_epi32::<16>(wide))
+        }
+    }
+    #[inline(always)]
+    fn load_i8(self, bytes: &[u8; LANES]) -> __m256 {
+        // SAFETY: `self` proves the features, and the read is the size of the array.
+        unsafe { _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_loadl_epi64(bytes.as_ptr().cast()))) }
+    }
+    #[inline(always)]
+    fn to_f16(self, x: __m256) -> [u16; LANES] {
+        // SAFETY: `self` proves the features, and both types are plain data of one size.
+        unsafe { transmute(_mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(x)) }
+    }
+    #[inline(always)]
+    fn to_i8(self, x: [__m256; 4]) -> [i8; 32] {
+        // SAFETY: `self` proves the features, and both types are plain data of one size.
+        unsafe {
+            let low = _mm256_packs_epi32(_mm256_cvtps_epi32(x[0]), _mm256_cvtps_epi32(x[1]));
+            let high = _mm256_packs_epi32(_mm256_cvtps_epi32(x[2]), _mm256_cvtps_epi32(x[3]));
+            let order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
+            transmute(_mm256_permutevar8x32_epi32(_mm256_packs_epi16(low, high), order))
+        }
+    }
+
+    #[inline(always)]
+    fn add(self, a: __m256, b: __m256) -> __m256 {
+        // SAFETY: `self` proves the features.
+        unsafe { _mm256_add_ps(a, b) }
+    }
+    #[inline(always)]
+    fn mul(self, a: __m256, b: __m256) -> __m256 {
+        // SAFETY: `self` proves the features.
+        unsafe { _mm256_mul_ps(a, b) }
+    }
+    #[inline(always)]
+    fn div(self, a: __m256, b: __m256) -> __m256 {
+        // SAFETY: `self` proves the features.
+        unsafe { _mm256_div_ps(a, b) }
+    }
+    #[inline(always)]
+    fn fma(self, a: __m256, b: __m256, c: __m256) -> __m256 {
+        // SAFETY: `self` proves the features.
+        unsafe { _mm256_fmadd_ps(a, b, c) }
+    }
+    #[inline(always)]
+    fn max(self, a: __m256, b: __m256) -> __m256 {
+        // SAFETY: `self` proves the features.
+        unsafe { _mm256_max_ps(a, b) }
+    }
+    #[inline(always)]
+    fn min(self, a: __m256, b: __m256) -> __m256 {
+        // SAFETY: `self` proves the features.
+        unsafe { _mm256_min_ps(a, b) }
+    }
+    #[inline(always)]
+    fn abs(self, x: __m256) -> __m256 {
+        // SAFETY: `self` proves the features.
+        unsafe { _mm256_andnot_ps(_mm256_set1_ps(-0.0), x) }
+    }
+    #[inline(always)]
+    fn swap_pairs(self, x: __m256) -> __m256 {
+        // SAFETY: `self` proves the features.
+        unsafe { _mm256_permute_ps::<0b10_11_00_01>(x) }
+    }
+    #[inline(always)]
+    fn low_bits_as_exponent(self, x: __m256) -> __m256 {
+        // SAFETY: `self` proves the features.
+        unsafe { _mm256_castsi256_ps(_mm256_slli_epi32::<23>(_mm256_castps_si256(x))) }
+    }
+    #[inline(always)]
+    fn zero_if_less(self, a: __m256, b: __m256, value: __m256) -> __m256 {
+        // SAFETY: `self` proves the features.
+        unsafe { _mm256_andnot_ps(_mm256_cmp_ps::<_CMP_LT_OQ>(a, b), value) }
+    }
+
+    #[inline(always)]
+    fn load_bytes(self, bytes: &[u8; 32]) -> __m256i {
+        // SAFETY: `self` proves the features, and the read is the size of the array.
+        unsafe { _mm256_loadu_si256(bytes.as_ptr().cast()) }
+    }
+    #[inline(always)]
+    fn field(self, x: __m256i, shift: i32, mask: u8) -> __m256i {
+        // SAFETY: `self` proves the features.
+        unsafe {
+            let count = _mm_cvtsi32_si128(shift.abs());
+            let moved = if shift < 0 { _mm256_sll_epi16(x, count) } else { _mm256_srl_epi16(x, count) };
+            _mm256_and_si256(moved, _mm256_set1_epi8(mask as i8))
+        }
+    }
+    #[inline(always)]
+    fn or(self, a: __m256i, b: __m256i) -> __m256i {
+        // SAFETY: `self` proves the features.
+        unsafe { _mm256_or_si256(a, b) }
+    }
+    #[inline(always)]
+    fn dot<const BITS: usize>(self, codes: &[__m256i], inputs: &[[i8; 4]], bias: i32) -> __m256 {
+        // SAFETY: `self` proves the features.
+        unsafe {
+            let ones = _mm256_set1_epi16(1);
+            let (mut wide, mut narrow) = (_mm256_set1_epi32(bias), _mm256_setzero_si256());
+            for i in 0..codes.len() {
+                // A pair's product is at most 128 times the largest code. That fits 16 bits once for eight-bit codes,
+                // four times for six-bit codes, and eight times for shorter ones.
+                let pairs = _mm256_maddubs_epi16(codes[i], _mm256_set1_epi32(bytemuck::cast(inputs[i])));
+                if BITS == 8 {
+                    wide = _mm256_add_epi32(wide, _mm256_madd_epi16(pairs, ones));
+                } else {
+                    narrow = _mm256_add_epi16(narrow, pairs);
+                }
+            }
+            if BITS != 8 {
+                wide = _mm256_add_epi32(wide, _mm256_madd_epi16(narrow, ones));
+            }
+            _mm256_cvtepi32_ps(wide)
+        }
+    }
+
+    #[inline(always)]
+    fn prefetch(self, address: *const u8) {
+        // SAFETY: `self` proves the features, and a prefetch never faults.
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(address.cast()) }
+    }
+}

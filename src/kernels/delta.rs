@@ -1,0 +1,156 @@
+//! The gated delta rule with its short convolution, one token after another for prompt and reply alike.
+//!
+//! A layer's state is the convolution's last inputs as `[age][channel]`, oldest first, and then each value head's
+//! memory as `[key dimension][value dimension]`. Lanes run across channels and value dimensions.
+
+use super::InstructionSet;
+use super::lanes::{LANES, Lanes, at, load_padded, store_partial};
+use super::pool::{Disjoint, Pool};
+use super::rowwise::{Activation, activate, sum_of_squares};
+
+/// Added to a query's or key's squared length before it is normalized.
+pub const LENGTH_EPSILON: f32 = 1e-6;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Delta {
+    pub key_heads: usize,
+    pub value_heads: usize,
+    pub key_dim: usize,
+    /// A multiple of eight.
+    pub value_dim: usize,
+    pub taps: usize,
+    /// Whether value heads cycle through the key heads, as in GGUF, rather than sharing each in turn.
+    pub cycled: bool,
+}
+
+impl Delta {
+    /// The width of a row of queries, keys and values.
+    pub fn channels(self) -> usize {
+        2 * self.key_heads * self.key_dim + self.value_width()
+    }
+
+    pub fn value_width(self) -> usize {
+        self.value_heads * self.value_dim
+    }
+
+    pub fn history_len(self) -> usize {
+        (self.taps - 1) * self.channels()
+    }
+
+    pub fn state_len(self) -> usize {
+        self.history_len() + self.key_dim * self.value_width()
+    }
+
+    pub fn key_head(self, value_head: usize) -> usize {
+        if self.cycled { value_head % self.key_heads } else { value_head / (self.value_heads / self.key_heads) }
+    }
+
+    /// Convolves `rows` in place with `filter`, `[tap][channel]`, applies SiLU, and normalizes the queries and keys.
+    pub fn convolve(self, set: InstructionSet, filter: &[f32], state: &mut [f32], rows: &mut [f32]) {
+        let channels = self.channels();
+        let history = &mut state[..self.history_len()];
+        with_lanes!(set, |l| for row in rows.chunks_exact_mut(channels) {
+            for (index, x) in row.chunks_mut(LANES).enumerate() {
+                let (mut newer, mut total) = (load_padded(l, x), l.splat(0.0));
+                for tap in (0..self.taps).rev() {
+                    total = l.fma(newer, load_padded(l, &filter[tap * channels + index * LANES..]), total);
+                    if tap > 0 {
+                        let slot = &mut history[(tap - 1) * channels + index * LANES..][..x.len()];
+                        let older = load_padded(l, slot);
+                        store_partial(l, newer, slot);
+                        newer = older;
+                    }
+                }
+                store_partial(l, activate(l, Activation::Silu, total), x);
+            }
+            for head in row.chunks_exact_mut(self.key_dim).take(2 * self.key_heads) {
+                let inverse = 1.0 / (sum_of_squares(l, head) + LENGTH_EPSILON).sqrt();
+                head.iter_mut().for_each(|x| *x *= inverse);
+            }
+        });
+    }
+
+    /// Feeds convolved `rows` through the memories. `gates` gives a row's decay and write strength for a value head.
+    pub fn recur(
+        self,
+        set: InstructionSet,
+        pool: &mut Pool,
+        state: &mut [f32],
+        rows: &[f32],
+        gates: impl Fn(usize, usize) -> (f32, f32) + Sync,
+        out: &mut [f32],
+    ) {
+        let out = Disjoint::new(out);
+        let key_width = self.key_heads * self.key_dim;
+        pool.each(&mut state[self.history_len()..], self.key_dim * self.value_dim, 1, |head, memory| {
+            for (index, row) in rows.chunks_exact(self.channels()).enumerate() {
+                let start = index * self.value_width() + head * self.value_dim;
+                // SAFETY: a head's columns are written by the thread that has the head.
+                let out = unsafe { out.slice(start..start + self.value_dim) };
+                let key_at = self.key_head(head) * self.key_dim;
+                let (decay, strength) = gates(index, head);
+                let token = Token {
+                    query: &row[key_at..][..self.key_dim],
+                    key: &row[key_width + key_at..][..self.key_dim],
+                    value: &row[2 * key_width + head * self.value_dim..][..self.value_dim],
+                    decay,
+                    strength,
+                };
+                with_lanes!(set, |l| token.feed(l, memory, out));
+            }
+        });
+    }
+}
+
+/// The decay and the write strength for a head's raw gates. `rate` is negative.
+pub fn gates(a: f32, b: f32, rate: f32, bias: f32) -> (f32, f32) {
+    let step = a + bias;
+    let softplus = if step > 20.0 { step } else { libm::log1pf(libm::expf(step)) };
+    (libm::expf(rate * softplus), 1.0 / (1.0 + libm::expf(-b)))
+}
+
+struct Token<'a> {
+    query: &'a [f32],
+    key: &'a [f32],
+    value: &'a [f32],
+    decay: f32,
+    strength: f32,
+}
+
+impl Token<'_> {
+    #[inline(always)]
+    fn feed<L: Lanes>(&self, l: L, memory: &mut [f32], out: &mut [f32]) {
+        let wide = out.len() / (4 * LANES) * (4 * LANES);
+        for start in (0..wide).step_by(4 * LANES) {
+            self.feed_columns::<L, 4>(l, start, memory, out);
+        }
+        for start in (wide..out.len()).step_by(LANES) {
+            self.feed_columns::<L, 1>(l, start, memory, out);
+        }
+    }
+
+    #[inline(always)]
+    fn feed_columns<L: Lanes, const V: usize>(&self, l: L, start: usize, memory: &mut [f32], out: &mut [f32]) {
+        let (mut change, mut read) = ([l.splat(0.0); V], [l.splat(0.0); V]);
+        for (row, &key) in memory.chunks_exact(out.len()).zip(self.key) {
+            for (recalled, cell) in change.iter_mut().zip(row[start..start + V * LANES].as_chunks().0) {
+                *recalled = l.fma(l.load(cell), l.splat(key), *recalled);
+            }
+        }
+        for (v, change) in change.iter_mut().enumerate() {
+            let missing = l.fma(*change, l.splat(-self.decay), l.load(at(self.value, start + v * LANES)));
+            *change = l.mul(missing, l.splat(self.strength));
+        }
+        for ((row, &key), &query) in memory.chunks_exact_mut(out.len()).zip(self.key).zip(self.query) {
+            for (v, cell) in row[start..start + V * LANES].as_chunks_mut().0.iter_mut().enumerate() {
+                let updated = l.fma(l.splat(key), change[v], l.mul(l.load(cell), l.splat(self.decay)));
+                read[v] = l.fma(updated, l.splat(query), read[v]);
+                *cell = l.to_array(updated);
+            }
+        }
+        let scale = l.splat(1.0 / (self.key.len() as f32).sqrt());
+        for (v, read) in read.into_iter().enumerate() {
+            store_partial(l, l.mul(read, scale), &mut out[start + v * LANES..]);
+        }
+    }
+}

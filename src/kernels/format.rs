@@ -1,0 +1,122 @@
+//! Weight formats as files store them, row by row: their sizes, how to read a block, and how to quantize a row.
+
+use half::{bf16, f16};
+
+/// Weights that share one integer dot product.
+pub const BLOCK: usize = 32;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(non_camel_case_types, reason = "these are the formats' published names")]
+pub enum Format {
+    F32,
+    F16,
+    BF16,
+    Q8_0,
+    Q4_0,
+    Q5_0,
+    Q4_K,
+    Q5_K,
+    Q6_K,
+}
+
+impl Format {
+    pub const fn is_float(self) -> bool {
+        matches!(self, Self::F32 | Self::F16 | Self::BF16)
+    }
+
+    /// How many weights a file stores as a unit, and in how many bytes.
+    pub const fn unit(self) -> (usize, usize) {
+        match self {
+            Self::F32 => (1, 4),
+            Self::F16 | Self::BF16 => (1, 2),
+            Self::Q8_0 => (32, 34),
+            Self::Q4_0 => (32, 18),
+            Self::Q5_0 => (32, 22),
+            Self::Q4_K => (256, 144),
+            Self::Q5_K => (256, 176),
+            Self::Q6_K => (256, 210),
+        }
+    }
+
+    pub const fn row_bytes(self, weights: usize) -> usize {
+        weights.div_ceil(self.unit().0) * self.unit().1
+    }
+
+    /// Reads a row of a float format into the start of `out`.
+    pub fn widen(self, row: &[u8], out: &mut [f32]) {
+        let halves = row.as_chunks().0.iter();
+        match self {
+            Self::F32 => out.iter_mut().zip(row.as_chunks().0).for_each(|(out, &x)| *out = f32::from_le_bytes(x)),
+            Self::F16 => out.iter_mut().zip(halves).for_each(|(out, &x)| *out = f16::from_le_bytes(x).to_f32_const()),
+            Self::BF16 => out.iter_mut().zip(halves).for_each(|(out, &x)| *out = bf16::from_le_bytes(x).to_f32()),
+            _ => unreachable!("{self:?} is not a float format"),
+        }
+    }
+
+    /// Writes `values`, a whole number of blocks, as a row of Q8_0 or Q4_0.
+    pub fn quantize(self, values: &[f32], row: &mut [u8]) {
+        for (values, unit) in values.as_chunks::<BLOCK>().0.iter().zip(row.chunks_exact_mut(self.unit().1)) {
+            // Sign-free floats order as their bits do, and an integer maximum is vectorized.
+            let peak = f32::from_bits(values.iter().fold(0, |peak, value| peak.max(value.abs().to_bits())));
+            let scale = match self {
+                Self::Q8_0 => peak / 127.0,
+                // The largest weight gets the code -8, which has no opposite.
+                Self::Q4_0 => values.iter().find(|value| value.abs() == peak).map_or(0.0, |value| value / -8.0),
+                _ => unreachable!("nothing is quantized to {self:?}"),
+            };
+            let inverse = if scale.is_normal() { 1.0 / scale } else { 0.0 };
+            // Adding 1.5 * 2^23 rounds, and leaves the integer in the low bits.
+            let codes = values.map(|value| (value * inverse + 12_582_912.0).to_bits() as u8);
+            unit[..2].copy_from_slice(&f16::from_f32(scale).to_le_bytes());
+            if self == Self::Q8_0 {
+                unit[2..].copy_from_slice(&codes);
+            } else {
+                let nibble = |i: usize| codes[i].wrapping_add(8).min(15);
+                (0..16).for_each(|i| unit[2 + i] = nibble(i) | nibble(i + 16) << 4);
+            }
+        }
+    }
+
+    /// The F16 scales that a whole unit shares.
+    pub(super) fn unit_scales(self, unit: &[u8]) -> &[u8] {
+        match self {
+            Self::Q4_K | Self::Q5_K => &unit[..4],
+            Self::Q6_K => &unit[208..],
+            _ => &unit[..2],
+        }
+    }
+
+    /// The two small integers of a K format's block: a scale and a minimum, or for Q6_K a scale for each half.
+    pub(super) fn block_scales(self, unit: &[u8], block: usize) -> [u8; 2] {
+        let packed = &unit[4..16];
+        match self {
+            Self::Q6_K => [unit[192 + 2 * block], unit[193 + 2 * block]],
+            _ if block < 4 => [packed[block] & 63, packed[block + 4] & 63],
+            _ => [
+                (packed[block + 4] & 15) | (packed[block - 4] >> 6) << 4,
+                (packed[block + 4] >> 4) | (packed[block] >> 6) << 4,
+            ],
+        }
+    }
+
+    /// A block's weights as unsigned codes.
+    pub(super) fn codes(self, unit: &[u8], block: usize) -> [u8; BLOCK] {
+        use std::array::from_fn;
+        let nibble = |byte: u8, high: usize| byte >> (4 * high) & 15;
+        match self {
+            Self::Q8_0 => from_fn(|i| unit[2 + i] ^ 0x80),
+            Self::Q4_0 => from_fn(|i| nibble(unit[2 + i % 16], i / 16)),
+            Self::Q5_0 => from_fn(|i| nibble(unit[6 + i % 16], i / 16) | (unit[2 + i / 8] >> (i % 8) & 1) << 4),
+            Self::Q4_K => from_fn(|i| nibble(unit[16 + block / 2 * 32 + i], block % 2)),
+            Self::Q5_K => {
+                from_fn(|i| nibble(unit[48 + block / 2 * 32 + i], block % 2) | (unit[16 + i] >> block & 1) << 4)
+            }
+            Self::Q6_K => from_fn(|i| {
+                let (half, quarter) = (block / 4, block % 4);
+                let high = unit[128 + half * 32 + i] >> (2 * quarter) & 3;
+                nibble(unit[half * 64 + quarter % 2 * 32 + i], quarter / 2) | high << 4
+            }),
+            _ => unreachable!("{self:?} has no codes"),
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! What an instruction set must supply, and the functions that are built from it.
+//!
+//! Every operation is exact or rounds as IEEE 754 says, so all implementations give the same bits.
+
+pub const LANES: usize = 8;
+
+pub trait Lanes: Copy + Send + Sync {
+    /// Eight `f32` values.
+    type Floats: Copy;
+    /// Four bytes for each of the eight lanes.
+    type Bytes: Copy;
+
+    fn splat(self, value: f32) -> Self::Floats;
+    fn load(self, values: &[f32; LANES]) -> Self::Floats;
+    fn to_array(self, x: Self::Floats) -> [f32; LANES];
+    fn load_f16(self, bytes: &[u8; 16]) -> Self::Floats;
+    fn load_bf16(self, bytes: &[u8; 16]) -> Self::Floats;
+    fn load_i8(self, bytes: &[u8; LANES]) -> Self::Floats;
+    fn to_f16(self, x: Self::Floats) -> [u16; LANES];
+    /// Rounds values within ±127 to the nearest integer, ties to even.
+    fn to_i8(self, x: [Self::Floats; 4]) -> [i8; 32];
+
+    fn add(self, a: Self::Floats, b: Self::Floats) -> Self::Floats;
+    fn mul(self, a: Self::Floats, b: Self::Floats) -> Self::Floats;
+    fn div(self, a: Self::Floats, b: Self::Floats) -> Self::Floats;
+    /// `a * b + c`, rounded once.
+    fn fma(self, a: Self::Floats, b: Self::Floats, c: Self::Floats) -> Self::Floats;
+    /// `if a > b { a } else { b }`
+    fn max(self, a: Self::Floats, b: Self::Floats) -> Self::Floats;
+    /// `if a < b { a } else { b }`
+    fn min(self, a: Self::Floats, b: Self::Floats) -> Self::Floats;
+    fn abs(self, x: Self::Floats) -> Self::Floats;
+    /// Exchanges lanes 0 and 1, 2 and 3, and so on.
+    fn swap_pairs(self, x: Self::Floats) -> Self::Floats;
+    /// Moves each lane's low nine bits into its sign and exponent.
+    fn low_bits_as_exponent(self, x: Self::Floats) -> Self::Floats;
+    /// `if a < b { 0.0 } else { value }`
+    fn zero_if_less(self, a: Self::Floats, b: Self::Floats, value: Self::Floats) -> Self::Floats;
+
+    fn load_bytes(self, bytes: &[u8; 32]) -> Self::Bytes;
+    /// Shifts each byte right (left if negative), then keeps the bits of `mask`, which must not have left the byte.
+    fn field(self, x: Self::Bytes, shift: i32, mask: u8) -> Self::Bytes;
+    fn or(self, a: Self::Bytes, b: Self::Bytes) -> Self::Bytes;
+    /// Per lane, the exact sum of `(code - zero) * input`, for unsigned codes of `BITS` bits.
+    ///
+    /// `bias` is `-zero * sum(inputs)`, and `zero` is 128 for eight bits. No input, and no sum of an aligned pair of
+    /// inputs, is beyond ±128. Six-bit codes come at most four vectors at a time.
+    fn dot<const BITS: usize>(self, codes: &[Self::Bytes], inputs: &[[i8; 4]], bias: i32) -> Self::Floats;
+
+    /// Hints that this address, which need not be valid, will soon be read.
+    fn prefetch(self, _address: *const u8) {}
+}
+
+/// `e^x`, within two units in the last place. Below -60 it is exactly 0, so that no product with it underflows.
+#[inline(always)]
+pub fn exp<L: Lanes>(l: L, x: L::Floats) -> L::Floats {
+    // Adding this rounds to an integer and leaves it, with the exponent's bias, in the low bits.
+    const ROUNDER: f32 = 12_582_912.0 + 127.0;
+    const LN_2_HIGH: f32 = 355.0 / 512.0;
+    const LN_2_LOW: f32 = (std::f64::consts::LN_2 - LN_2_HIGH as f64) as f32;
+    let floor = l.splat(-60.0);
+    let clamped = l.min(l.splat(60.0), l.max(floor, x));
+    let rounded = l.fma(clamped, l.splat(std::f32::consts::LOG2_E), l.splat(ROUNDER));
+    let power = l.add(rounded, l.splat(-ROUNDER));
+    let rest = l.fma(power, l.splat(-LN_2_LOW), l.fma(power, l.splat(-LN_2_HIGH), clamped));
+    let mut series = l.splat(1.0 / 720.0);
+    for coefficient in [1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5, 1.0, 1.0] {
+        series = l.fma(series, rest, l.splat(coefficient));
+    }
+    l.zero_if_less(x, floor, l.mul(series, l.low_bits_as_exponent(rounded)))
+}
+
+#[inline(always)]
+pub fn exp_of<L: Lanes>(l: L, x: f32) -> f32 {
+    l.to_array(exp(l, l.splat(x)))[0]
+}
+
+#[inline(always)]
+pub fn sigmoid<L: Lanes>(l: L, x: L::Floats) -> L::Floats {
+    let one = l.splat(1.0);
+    l.div(one, l.add(one, exp(l, l.mul(x, l.splat(-1.0)))))
+}
+
+/// The one order in which lanes are added together.
+#[inline(always)]
+pub fn sum<L: Lanes>(l: L, x: L::Floats) -> f32 {
+    let v = l.to_array(x);
+    ((v[0] + v[4]) + (v[2] + v[6])) + ((v[1] + v[5]) + (v[3] + v[7]))
+}
+
+#[inline(always)]
+pub fn largest<L: Lanes>(l: L, x: L::Floats) -> f32 {
+    let v = l.to_array(l.max(x, l.swap_pairs(x)));
+    let larger = |a: f32, b: f32| if a > b { a } else { b };
+    larger(larger(v[0], v[4]), larger(v[2], v[6]))
+}
+
+/// Loads up to eight values, with zeros after them.
+#[inline(always)]
+pub fn load_padded<L: Lanes>(l: L, values: &[f32]) -> L::Floats {
+    if let Some(whole) = values.first_chunk() {
+        return l.load(whole);
+    }
+    let mut padded = [0.0; LANES];
+    padded[..values.len()].copy_from_slice(values);
+    l.load(&padded)
+}
+
+/// Stores as many lanes as `out` has room for.
+#[inline(always)]
+pub fn store_partial<L: Lanes>(l: L, x: L::Floats, out: &mut [f32]) {
+    let values = l.to_array(x);
+    match out.first_chunk_mut() {
+        Some(whole) => *whole = values,
+        None => out.copy_from_slice(&values[..out.len()]),
+    }
+}
+
+/// The `N` items from `start` on.
+#[inline(always)]
+pub fn at<T, const N: usize>(items: &[T], start: usize) -> &[T; N] {
+    items[start..start + N].try_into().expect("the range has N items")
+}

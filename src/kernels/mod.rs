@@ -1,0 +1,78 @@
+//! Arithmetic on slices. This module knows nothing of the rest of the crate.
+//!
+//! The order in which one output is summed never depends on the row count, the threads or the instruction set.
+//! Each kernel is written once over [`lanes::Lanes`], eight lanes wide everywhere, and threads split outputs only.
+
+/// Evaluates `$body` with `$lanes` bound to the chosen instruction set, compiled with that set's features.
+/// Whatever the body calls with `$lanes` must be `#[inline(always)]`, or it loses the features and runs slowly.
+macro_rules! with_lanes {
+    ($set:expr, |$lanes:ident| $body:expr) => {
+        match $set {
+            $crate::kernels::InstructionSet::Scalar($lanes) => $body,
+            #[cfg(target_arch = "x86_64")]
+            $crate::kernels::InstructionSet::Avx2($lanes) => $lanes.enable(
+                #[inline(always)]
+                || $body,
+            ),
+            #[cfg(target_arch = "aarch64")]
+            $crate::kernels::InstructionSet::Neon($lanes) => $lanes.enable(
+                #[inline(always)]
+                || $body,
+            ),
+        }
+    };
+}
+
+pub mod attention;
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+pub mod delta;
+pub mod format;
+mod lanes;
+pub mod matmul;
+#[cfg(target_arch = "aarch64")]
+mod neon;
+pub mod pack;
+pub mod page;
+pub mod pool;
+pub mod rowwise;
+mod scalar;
+#[cfg(test)]
+mod tests;
+
+/// Raise this whenever any kernel's result changes by a bit. It is part of every fingerprint.
+pub const ARITHMETIC_VERSION: u32 = 1;
+
+/// An instruction set that this processor has. Holding one proves that its kernels are safe to call.
+#[derive(Clone, Copy, Debug)]
+pub enum InstructionSet {
+    Scalar(scalar::Scalar),
+    #[cfg(target_arch = "x86_64")]
+    Avx2(avx2::Avx2),
+    #[cfg(target_arch = "aarch64")]
+    Neon(neon::Neon),
+}
+
+impl InstructionSet {
+    /// Every set that runs here, fastest first.
+    pub fn available() -> Vec<Self> {
+        let detected = [
+            #[cfg(target_arch = "x86_64")]
+            avx2::Avx2::detect().map(Self::Avx2),
+            #[cfg(target_arch = "aarch64")]
+            neon::Neon::detect().map(Self::Neon),
+            Some(Self::Scalar(scalar::Scalar)),
+        ];
+        detected.into_iter().flatten().collect()
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Scalar(_) => "scalar",
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx2(_) => "avx2",
+            #[cfg(target_arch = "aarch64")]
+            Self::Neon(_) => "neon",
+        }
+    }
+}

@@ -1,0 +1,214 @@
+//! The lane operations for 64-bit Arm with the dot-product extension. Eight lanes are two registers.
+
+use super::lanes::{LANES, Lanes};
+use std::arch::aarch64::*;
+use std::arch::asm;
+use std::mem::transmute;
+
+type Floats = [float32x4_t; 2];
+type Bytes = [uint8x16_t; 2];
+
+/// Made only by [`Neon::detect`], so a value proves that the processor has the features.
+#[derive(Clone, Copy, Debug)]
+pub struct Neon(());
+
+impl Neon {
+    pub fn detect() -> Option<Self> {
+        std::arch::is_aarch64_feature_detected!("dotprod").then_some(Self(()))
+    }
+
+    /// Runs `kernel`, which is inlined into a function compiled with the features.
+    #[inline(always)]
+    pub fn enable<R>(self, kernel: impl FnOnce() -> R) -> R {
+        #[target_feature(enable = "neon,dotprod")]
+        fn enabled<R>(kernel: impl FnOnce() -> R) -> R {
+            kernel()
+        }
+        // SAFETY: `self` proves the features.
+        unsafe { enabled(kernel) }
+    }
+}
+
+impl Lanes for Neon {
+    type Floats = Floats;
+    type Bytes = Bytes;
+
+    #[inline(always)]
+    fn splat(self, value: f32) -> Floats {
+        // SAFETY: `self` proves the features.
+        unsafe { [vdupq_n_f32(value); 2] }
+    }
+    #[inline(always)]
+    fn load(self, values: &[f32; LANES]) -> Floats {
+        // SAFETY: `self` proves the features, and both types are plain data of one size.
+        unsafe { transmute(*values) }
+    }
+    #[inline(always)]
+    fn to_array(self, x: Floats) -> [f32; LANES] {
+        // SAFETY: `self` proves the features, and both types are plain data of one size.
+        unsafe { transmute(x) }
+    }
+    #[inline(always)]
+    fn load_f16(self, bytes: &[u8; 16]) -> Floats {
+        // SAFETY: `self` proves the features, and the read is the size of the array.
+        unsafe {
+            let (low, high);
+            asm!("fcvtl {low:v}.4s, {x:v}.4h", "fcvtl2 {high:v}.4s, {x:v}.8h", low = out(vreg) low, high = lateout(vreg) high, x = in(vreg) vld1q_u8(bytes.as_ptr()), options(pure, nomem, nostack));
+            [low, high]
+        }
+    }
+    #[inline(always)]
+    fn load_bf16(self, bytes: &[u8; 16]) -> Floats {
+        // SAFETY: `self` proves the features, and the read is the size of the array.
+        unsafe {
+            let x = vreinterpretq_u16_u8(vld1q_u8(bytes.as_ptr()));
+            [
+                vreinterpretq_f32_u32(vshll_n_u16::<16>(vget_low_u16(x))),
+                vreinterpretq_f32_u32(vshll_high_n_u16::<16>(x)),
+            ]
+        }
+    }
+    #[inline(always)]
+    fn load_i8(self, bytes: &[u8; LANES]) -> Floats {
+        // SAFETY: `self` proves the features, and the read is the size of the array.
+        unsafe {
+            let x = vmovl_s8(vld1_s8(bytes.as_ptr().cast()));
+            [vcvtq_f32_s32(vmovl_s16(vget_low_s16(x))), vcvtq_f32_s32(vmovl_high_s16(x))]
+        }
+    }
+    #[inline(always)]
+    fn to_f16(self, x: Floats) -> [u16; LANES] {
+        // SAFETY: `self` proves the features, and both types are plain data of one size.
+        unsafe {
+            let halves: uint16x8_t;
+            asm!("fcvtn {y:v}.4h, {low:v}.4s", "fcvtn2 {y:v}.8h, {high:v}.4s", y = out(vreg) halves, low = in(vreg) x[0], high = in(vreg) x[1], options(pure, nomem, nostack));
+            transmute(halves)
+        }
+    }
+    #[inline(always)]
+    fn to_i8(self, x: [Floats; 4]) -> [i8; 32] {
+        // SAFETY: `self` proves the features, and both types are plain data of one size.
+        unsafe {
+            let mut bytes = [vdup_n_s8(0); 4];
+            for (bytes, [low, high]) in bytes.iter_mut().zip(x) {
+                *bytes = vqmovn_s16(vqmovn_high_s32(vqmovn_s32(vcvtnq_s32_f32(low)), vcvtnq_s32_f32(high)));
+            }
+            transmute(bytes)
+        }
+    }
+
+    #[inline(always)]
+    fn add(self, a: Floats, b: Floats) -> Floats {
+        // SAFETY: `self` proves the features.
+        unsafe { [vaddq_f32(a[0], b[0]), vaddq_f32(a[1], b[1])] }
+    }
+    #[inline(always)]
+    fn mul(self, a: Floats, b: Floats) -> Floats {
+        // SAFETY: `self` proves the features.
+        unsafe { [vmulq_f32(a[0], b[0]), vmulq_f32(a[1], b[1])] }
+    }
+    #[inline(always)]
+    fn div(self, a: Floats, b: Floats) -> Floats {
+        // SAFETY: `self` proves the features.
+        unsafe { [vdivq_f32(a[0], b[0]), vdivq_f32(a[1], b[1])] }
+    }
+    #[inline(always)]
+    fn fma(self, a: Floats, b: Floats, c: Floats) -> Floats {
+        // SAFETY: `self` proves the features.
+        unsafe { [vfmaq_f32(c[0], a[0], b[0]), vfmaq_f32(c[1], a[1], b[1])] }
+    }
+    #[inline(always)]
+    fn max(self, a: Floats, b: Floats) -> Floats {
+        // SAFETY: `self` proves the features.
+        unsafe { [vbslq_f32(vcgtq_f32(a[0], b[0]), a[0], b[0]), vbslq_f32(vcgtq_f32(a[1], b[1]), a[1], b[1])] }
+    }
+    #[inline(always)]
+    fn min(self, a: Floats, b: Floats) -> Floats {
+        // SAFETY: `self` proves the features.
+        unsafe { [vbslq_f32(vcltq_f32(a[0], b[0]), a[0], b[0]), vbslq_f32(vcltq_f32(a[1], b[1]), a[1], b[1])] }
+    }
+    #[inline(always)]
+    fn abs(self, x: Floats) -> Floats {
+        // SAFETY: `self` proves the features.
+        unsafe { [vabsq_f32(x[0]), vabsq_f32(x[1])] }
+    }
+    #[inline(always)]
+    fn swap_pairs(self, x: Floats) -> Floats {
+        // SAFETY: `self` proves the features.
+        unsafe { [vrev64q_f32(x[0]), vrev64q_f32(x[1])] }
+    }
+    #[inline(always)]
+    fn low_bits_as_exponent(self, x: Floats) -> Floats {
+        // SAFETY: `self` proves the features.
+        unsafe {
+            [
+                vreinterpretq_f32_u32(vshlq_n_u32::<23>(vreinterpretq_u32_f32(x[0]))),
+                vreinterpretq_f32_u32(vshlq_n_u32::<23>(vreinterpretq_u32_f32(x[1]))),
+            ]
+        }
+    }
+    #[inline(always)]
+    fn zero_if_less(self, a: Floats, b: Floats, value: Floats) -> Floats {
+        // SAFETY: `self` proves the features.
+        unsafe {
+            [
+                vbslq_f32(vcltq_f32(a[0], b[0]), vdupq_n_f32(0.0), value[0]),
+                vbslq_f32(vcltq_f32(a[1], b[1]), vdupq_n_f32(0.0), value[1]),
+            ]
+        }
+    }
+
+    #[inline(always)]
+    fn load_bytes(self, bytes: &[u8; 32]) -> Bytes {
+        // SAFETY: `self` proves the features, and both types are plain data of one size.
+        unsafe { transmute(*bytes) }
+    }
+    #[inline(always)]
+    fn field(self, x: Bytes, shift: i32, mask: u8) -> Bytes {
+        // SAFETY: `self` proves the features.
+        unsafe {
+            let (left, mask) = (vdupq_n_s8(-shift as i8), vdupq_n_u8(mask));
+            [vandq_u8(vshlq_u8(x[0], left), mask), vandq_u8(vshlq_u8(x[1], left), mask)]
+        }
+    }
+    #[inline(always)]
+    fn or(self, a: Bytes, b: Bytes) -> Bytes {
+        // SAFETY: `self` proves the features.
+        unsafe { [vorrq_u8(a[0], b[0]), vorrq_u8(a[1], b[1])] }
+    }
+    #[inline(always)]
+    fn dot<const BITS: usize>(self, codes: &[Bytes], inputs: &[[i8; 4]], bias: i32) -> Floats {
+        // SAFETY: `self` proves the features, and the read is the size of the array.
+        unsafe {
+            // `sdot` is signed. Flipping the top bit subtracts the zero point of eight-bit codes, and shorter ones fit.
+            let (flip, bias) = if BITS == 8 { (vdupq_n_u8(0x80), 0) } else { (vdupq_n_u8(0), bias) };
+            let mut sums = [vdupq_n_s32(bias); 2];
+            for (codes, inputs) in codes.as_chunks::<4>().0.iter().zip(inputs.as_chunks::<4>().0) {
+                let inputs = vld1q_s8(inputs.as_ptr().cast());
+                for (half, sum) in sums.iter_mut().enumerate() {
+                    *sum = sdot::<0>(*sum, veorq_u8(codes[0][half], flip), inputs);
+                    *sum = sdot::<1>(*sum, veorq_u8(codes[1][half], flip), inputs);
+                    *sum = sdot::<2>(*sum, veorq_u8(codes[2][half], flip), inputs);
+                    *sum = sdot::<3>(*sum, veorq_u8(codes[3][half], flip), inputs);
+                }
+            }
+            [vcvtq_f32_s32(sums[0]), vcvtq_f32_s32(sums[1])]
+        }
+    }
+}
+
+/// Adds to each lane the dot product of its four signed bytes with group `GROUP` of `inputs`.
+/// The intrinsic for this instruction isn't stable.
+#[inline]
+#[target_feature(enable = "neon,dotprod")]
+fn sdot<const GROUP: usize>(mut sum: int32x4_t, codes: uint8x16_t, inputs: int8x16_t) -> int32x4_t {
+    // SAFETY: the function's features include the instruction, which touches only registers.
+    unsafe {
+        asm!(
+            "sdot {sum:v}.4s, {codes:v}.16b, {inputs:v}.4b[{group}]",
+            sum = inout(vreg) sum, codes = in(vreg) codes, inputs = in(vreg) inputs, group = const GROUP,
+            options(pure, nomem, nostack),
+        );
+    }
+    sum
+}

@@ -1,0 +1,200 @@
+//! The panel layout that matrix products read: eight outputs side by side, one to a lane.
+//!
+//! Packing only moves bits, so a file's weights keep their values. A float panel is `[input][lane]`. A quantized
+//! panel is a run of units, each a header of F16 scales `[scale][lane]` followed by its blocks. A block is, for the
+//! K formats, two small integers `[2][lane]`, and then its codes as `bits` planes of `[lane][4 inputs]`.
+
+use super::format::{BLOCK, Format};
+use super::lanes::{LANES, Lanes, at};
+use super::scalar::Scalar;
+
+/// Raise this whenever the layout, or the rounding of `Format::quantize`, changes.
+pub const PACK_VERSION: u32 = 1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Shape {
+    pub format: Format,
+    pub outputs: usize,
+    pub inputs: usize,
+}
+
+#[derive(Clone, Copy)]
+pub struct Packed<'a> {
+    pub shape: Shape,
+    pub bytes: &'a [u8],
+}
+
+/// The layout of a quantized format's unit.
+#[derive(Clone, Copy)]
+pub(super) struct Unit {
+    pub bits: usize,
+    /// The code that means 0. Formats with a minimum have none.
+    pub zero: i32,
+    pub blocks: usize,
+    pub header_bytes: usize,
+    /// Where a block's planes start.
+    pub planes_at: usize,
+}
+
+impl Unit {
+    pub const fn of(format: Format) -> Self {
+        let (bits, zero, blocks, header_bytes) = match format {
+            Format::Q8_0 => (8, 128, 1, 16),
+            Format::Q4_0 => (4, 8, 1, 16),
+            Format::Q5_0 => (5, 16, 1, 16),
+            Format::Q4_K => (4, 0, 8, 32),
+            Format::Q5_K => (5, 0, 8, 32),
+            Format::Q6_K => (6, 32, 8, 16),
+            _ => panic!("float formats have no units"),
+        };
+        Self { bits, zero, blocks, header_bytes, planes_at: if blocks > 1 { 2 * LANES } else { 0 } }
+    }
+
+    pub const fn block_bytes(self) -> usize {
+        self.planes_at + 32 * self.bits
+    }
+
+    pub const fn bytes(self) -> usize {
+        self.header_bytes + self.blocks * self.block_bytes()
+    }
+}
+
+impl Shape {
+    pub const PANEL_OUTPUTS: usize = LANES;
+
+    pub fn panels(self) -> usize {
+        self.outputs.div_ceil(LANES)
+    }
+
+    /// Inputs are padded with zeros to whole blocks.
+    pub fn padded_inputs(self) -> usize {
+        self.inputs.next_multiple_of(BLOCK)
+    }
+
+    pub fn panel_bytes(self) -> usize {
+        if self.format.is_float() {
+            return LANES * self.format.row_bytes(self.padded_inputs());
+        }
+        let unit = Unit::of(self.format);
+        self.padded_inputs() / BLOCK / unit.blocks * unit.bytes()
+    }
+
+    pub fn bytes(self) -> usize {
+        self.panels() * self.panel_bytes()
+    }
+
+    /// Fills `panel` from up to eight `rows` in the format `stored`, quantizing them if this shape's format differs.
+    pub fn pack<'a>(self, stored: Format, rows: impl Iterator<Item = &'a [u8]>, panel: &mut [u8]) {
+        panel.fill(0);
+        let mut values = vec![0.0; self.padded_inputs()];
+        let mut quantized = vec![0; self.format.row_bytes(self.inputs)];
+        for (lane, row) in rows.enumerate() {
+            if self.format.is_float() {
+                let size = self.format.unit().1;
+                for (weight, slot) in row.chunks_exact(size).zip(panel.chunks_exact_mut(LANES * size)) {
+                    slot[lane * size..][..size].copy_from_slice(weight);
+                }
+            } else if stored == self.format {
+                place_row(self.format, row, lane, panel);
+            } else {
+                stored.widen(row, &mut values);
+                self.format.quantize(&values, &mut quantized);
+                place_row(self.format, &quantized, lane, panel);
+            }
+        }
+    }
+}
+
+fn place_row(format: Format, row: &[u8], lane: usize, panel: &mut [u8]) {
+    let unit = Unit::of(format);
+    for (from, to) in row.chunks_exact(format.unit().1).zip(panel.chunks_exact_mut(unit.bytes())) {
+        let (header, blocks) = to.split_at_mut(unit.header_bytes);
+        for (index, scale) in format.unit_scales(from).chunks_exact(2).enumerate() {
+            header[2 * (index * LANES + lane)..][..2].copy_from_slice(scale);
+        }
+        for (index, block) in blocks.chunks_exact_mut(unit.block_bytes()).enumerate() {
+            if unit.blocks > 1 {
+                [block[lane], block[LANES + lane]] = format.block_scales(from, index);
+            }
+            let planes = to_planes(unit.bits, bytemuck::cast(format.codes(from, index)));
+            for (plane, word) in block[unit.planes_at..].chunks_exact_mut(32).zip(planes) {
+                plane[4 * lane..][..4].copy_from_slice(&word.to_ne_bytes());
+            }
+        }
+    }
+}
+
+/// Four planes hold the low nibbles of two words each, and any further planes hold the higher bits.
+fn to_planes(bits: usize, words: [u32; 8]) -> [u32; 8] {
+    if bits == 8 {
+        return words;
+    }
+    let mut planes = [0; 8];
+    for (i, word) in words.into_iter().enumerate() {
+        let bit = i * (bits - 4);
+        planes[i / 2] |= (word & 0x0f0f_0f0f) << (4 * (i % 2));
+        planes[4 + bit / 8] |= (word >> 4 & 0x0f0f_0f0f) << (bit % 8);
+    }
+    planes
+}
+
+/// The inverse of [`to_planes`], for all lanes at once.
+#[inline(always)]
+pub(super) fn from_planes<L: Lanes>(l: L, bits: usize, planes: &[u8]) -> [L::Bytes; 8] {
+    let mut words = [l.load_bytes(at(planes, 0)); 8];
+    for (i, word) in words.iter_mut().enumerate() {
+        if bits == 8 {
+            *word = l.load_bytes(at(planes, 32 * i));
+            continue;
+        }
+        *word = l.field(l.load_bytes(at(planes, 32 * (i / 2))), 4 * (i % 2) as i32, 15);
+        if bits > 4 {
+            let bit = i * (bits - 4);
+            let high = l.load_bytes(at(planes, 32 * (4 + bit / 8)));
+            *word = l.or(*word, l.field(high, (bit % 8) as i32 - 4, (1 << bits) - 16));
+        }
+    }
+    words
+}
+
+/// A block's two factors: its scale and its minimum, or for Q6_K a scale for each half. Both products are exact.
+#[inline(always)]
+pub(super) fn block_factors<L: Lanes>(l: L, unit: Unit, header: &[u8], block: &[u8]) -> [L::Floats; 2] {
+    let first = l.load_f16(at(header, 0));
+    if unit.blocks == 1 {
+        return [first; 2];
+    }
+    let second = l.load_f16(at(header, unit.header_bytes - 16));
+    [l.mul(first, l.load_i8(at(block, 0))), l.mul(second, l.load_i8(at(block, LANES)))]
+}
+
+impl<'a> Packed<'a> {
+    #[inline(always)]
+    pub(super) fn panel(self, index: usize) -> &'a [u8] {
+        let size = self.shape.panel_bytes();
+        &self.bytes[index * size..][..size]
+    }
+
+    /// The weights of one output, which is how an embedding is looked up.
+    pub fn read_row(self, output: usize, out: &mut [f32]) {
+        let (format, panel, lane) = (self.shape.format, self.panel(output / LANES), output % LANES);
+        if format.is_float() {
+            let size = format.unit().1;
+            for (slot, out) in panel.chunks_exact(LANES * size).zip(out.chunks_mut(1)) {
+                format.widen(&slot[lane * size..][..size], out);
+            }
+            return;
+        }
+        let unit = Unit::of(format);
+        for (index, out) in out.chunks_mut(BLOCK).enumerate() {
+            let header = &panel[index / unit.blocks * unit.bytes()..];
+            let block = &header[unit.header_bytes + index % unit.blocks * unit.block_bytes()..];
+            let factors = block_factors(Scalar, unit, header, block).map(|factor| factor[lane]);
+            let words = from_planes(Scalar, unit.bits, &block[unit.planes_at..]);
+            for (i, out) in out.iter_mut().enumerate() {
+                let code = (i32::from(words[i / 4][4 * lane + i % 4]) - unit.zero) as f32;
+                *out = if unit.zero == 0 { factors[0] * code - factors[1] } else { factors[i / 16] * code };
+            }
+        }
+    }
+}

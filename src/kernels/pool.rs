@@ -1,0 +1,166 @@
+//! Worker threads that stay alive between operations.
+//!
+//! Work is claimed, not assigned, and a call returns when the work is done rather than when every worker has been
+//! seen. A worker that the system has put aside therefore holds up nothing but a range that it already claimed.
+//! Workers spin briefly between operations and then sleep.
+
+use std::marker::PhantomData;
+use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize, Ordering::*};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+/// Longer than the gap between two steps of a reply.
+const AWAKE: Duration = Duration::from_millis(2);
+const SPINS_BEFORE_YIELD: u32 = 400;
+
+pub struct Pool {
+    shared: Arc<Shared>,
+    workers: Vec<JoinHandle<()>>,
+}
+
+struct Shared {
+    /// The operation's claim size in the high half, and its count of unclaimed items in the low half.
+    open: AtomicU64,
+    unfinished: AtomicUsize,
+    operation: AtomicPtr<Operation<'static>>,
+    threads: u64,
+    panicked: AtomicBool,
+    closing: AtomicBool,
+}
+
+struct Operation<'a> {
+    count: usize,
+    work: &'a (dyn Fn(Range<usize>) + Sync),
+}
+
+impl Pool {
+    /// `threads` counts the caller. Where the system refuses a thread, the others do its share.
+    pub fn new(threads: usize) -> Self {
+        let shared = Arc::new(Shared {
+            open: AtomicU64::new(0),
+            unfinished: AtomicUsize::new(0),
+            operation: AtomicPtr::default(),
+            threads: threads.max(1) as u64,
+            panicked: AtomicBool::new(false),
+            closing: AtomicBool::new(false),
+        });
+        let spawn = |_| {
+            let shared = Arc::clone(&shared);
+            thread::Builder::new().name("retake-worker".into()).spawn(move || shared.serve()).ok()
+        };
+        let workers = (1..threads).filter_map(spawn).collect();
+        Self { shared, workers }
+    }
+
+    /// Calls `work` on disjoint ranges that cover `0..count`, each of `grain` items or more unless it is the last.
+    pub fn run(&mut self, count: usize, grain: usize, work: impl Fn(Range<usize>) + Sync) {
+        if count <= grain || self.workers.is_empty() {
+            return work(0..count);
+        }
+        let shared = &*self.shared;
+        let operation = Operation { count, work: &work };
+        let items = u32::try_from(count).expect("an operation has fewer than 2^32 items");
+        shared.operation.store(std::ptr::from_ref(&operation).cast_mut().cast(), Relaxed);
+        shared.unfinished.store(count, Relaxed);
+        shared.open.store((grain.max(1) as u64) << 32 | u64::from(items), Release);
+        self.workers.iter().for_each(|worker| worker.thread().unpark());
+        while shared.claim() {}
+        let mut spins = 0;
+        while shared.unfinished.load(Acquire) != 0 {
+            pause(&mut spins);
+        }
+        assert!(!shared.panicked.swap(false, Relaxed), "a kernel panicked");
+    }
+
+    /// Splits `items` into pieces of `size`, and calls `work` with each piece and its index.
+    pub fn each<T: Send>(&mut self, items: &mut [T], size: usize, grain: usize, work: impl Fn(usize, &mut [T]) + Sync) {
+        let len = items.len();
+        let items = Disjoint::new(items);
+        self.run(len.div_ceil(size), grain, |pieces| {
+            for index in pieces {
+                // SAFETY: each index is given out once, and pieces don't overlap.
+                work(index, unsafe { items.slice(index * size..len.min((index + 1) * size)) });
+            }
+        });
+    }
+}
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        self.shared.closing.store(true, Release);
+        for worker in self.workers.drain(..) {
+            worker.thread().unpark();
+            let _ = worker.join();
+        }
+    }
+}
+
+impl Shared {
+    fn serve(&self) {
+        let (mut spins, mut idle_since) = (0, None);
+        while !self.closing.load(Acquire) {
+            if self.claim() {
+                (spins, idle_since) = (0, None);
+            } else if spins >= SPINS_BEFORE_YIELD && idle_since.get_or_insert_with(Instant::now).elapsed() > AWAKE {
+                thread::park();
+            } else {
+                pause(&mut spins);
+            }
+        }
+    }
+
+    /// Does one range, if there is one. Ranges start long, which suits memory, and end short, which evens the finish.
+    fn claim(&self) -> bool {
+        let left = |open: u64| open & u64::from(u32::MAX);
+        let size = |open: u64| (left(open) / (2 * self.threads)).max(open >> 32).min(left(open));
+        let Ok(open) = self.open.fetch_update(Acquire, Relaxed, |open| (left(open) > 0).then(|| open - size(open)))
+        else {
+            return false;
+        };
+        // SAFETY: `run` keeps its operation alive and in place until every claimed item is finished, and ours aren't.
+        let operation = unsafe { &*self.operation.load(Relaxed) };
+        let (start, size) = (operation.count - left(open) as usize, size(open) as usize);
+        if catch_unwind(AssertUnwindSafe(|| (operation.work)(start..start + size))).is_err() {
+            self.panicked.store(true, Relaxed);
+        }
+        self.unfinished.fetch_sub(size, Release);
+        true
+    }
+}
+
+fn pause(spins: &mut u32) {
+    if *spins < SPINS_BEFORE_YIELD {
+        *spins += 1;
+        std::hint::spin_loop();
+    } else {
+        thread::yield_now();
+    }
+}
+
+/// A slice that several threads write at once, each in its own places.
+pub(super) struct Disjoint<'a, T> {
+    start: *mut T,
+    len: usize,
+    borrow: PhantomData<&'a mut [T]>,
+}
+
+// SAFETY: the only access is `slice`, whose callers keep threads apart.
+unsafe impl<T: Send> Sync for Disjoint<'_, T> {}
+
+impl<'a, T> Disjoint<'a, T> {
+    pub fn new(items: &'a mut [T]) -> Self {
+        Self { start: items.as_mut_ptr(), len: items.len(), borrow: PhantomData }
+    }
+
+    /// # Safety
+    /// No other live slice from this value may overlap `range`.
+    #[inline(always)]
+    pub unsafe fn slice(&self, range: Range<usize>) -> &'a mut [T] {
+        assert!(range.start <= range.end && range.end <= self.len);
+        // SAFETY: the range is in bounds, and the caller has it alone.
+        unsafe { std::slice::from_raw_parts_mut(self.start.add(range.start), range.len()) }
+    }
+}

@@ -1,0 +1,77 @@
+//! Kernels that work on one row at a time: norms, rotary positions and gates.
+
+use super::InstructionSet;
+use super::lanes::{LANES, Lanes, load_padded, sigmoid, store_partial, sum};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Activation {
+    Silu,
+    /// The tanh approximation.
+    Gelu,
+    Sigmoid,
+}
+
+/// Divides each piece of `x` that is as long as `weight` by its root mean square, and multiplies it by `weight`.
+pub fn rms_norm(set: InstructionSet, x: &[f32], weight: &[f32], epsilon: f32, out: &mut [f32]) {
+    with_lanes!(set, |l| for (x, out) in x.chunks_exact(weight.len()).zip(out.chunks_exact_mut(weight.len())) {
+        let inverse = 1.0 / (sum_of_squares(l, x) / x.len() as f32 + epsilon).sqrt();
+        for ((out, x), weight) in out.iter_mut().zip(x).zip(weight) {
+            *out = x * inverse * weight;
+        }
+    });
+}
+
+#[inline(always)]
+pub(super) fn sum_of_squares<L: Lanes>(l: L, x: &[f32]) -> f32 {
+    let mut total = l.splat(0.0);
+    for x in x.chunks(LANES) {
+        let x = load_padded(l, x);
+        total = l.fma(x, x, total);
+    }
+    sum(l, total)
+}
+
+/// Replaces `gate` with `activation(gate) * x`.
+pub fn gate(set: InstructionSet, activation: Activation, gate: &mut [f32], x: &[f32]) {
+    with_lanes!(set, |l| for (gate, x) in gate.chunks_mut(LANES).zip(x.chunks(LANES)) {
+        store_partial(l, l.mul(activate(l, activation, load_padded(l, gate)), load_padded(l, x)), gate);
+    });
+}
+
+#[inline(always)]
+pub(super) fn activate<L: Lanes>(l: L, activation: Activation, x: L::Floats) -> L::Floats {
+    match activation {
+        Activation::Sigmoid => sigmoid(l, x),
+        Activation::Silu => l.mul(x, sigmoid(l, x)),
+        Activation::Gelu => {
+            // (1 + tanh(y)) / 2 is sigmoid(2y), and this is 2 * sqrt(2 / pi).
+            const SLOPE: f32 = std::f32::consts::FRAC_2_SQRT_PI * std::f32::consts::SQRT_2;
+            l.mul(x, sigmoid(l, l.mul(x, l.fma(l.mul(x, x), l.splat(0.044_715 * SLOPE), l.splat(SLOPE)))))
+        }
+    }
+}
+
+/// Replaces `x` with `cap * tanh(x / cap)`.
+pub fn soft_cap(set: InstructionSet, cap: f32, x: &mut [f32]) {
+    with_lanes!(set, |l| for x in x.chunks_mut(LANES) {
+        let half_tanh = l.add(sigmoid(l, l.mul(load_padded(l, x), l.splat(2.0 / cap))), l.splat(-0.5));
+        store_partial(l, l.mul(half_tanh, l.splat(2.0 * cap)), x);
+    });
+}
+
+/// Appends the cosines and then the sines of `position` times each frequency.
+pub fn push_turns(frequencies: &[f32], position: f32, turns: &mut Vec<f32>) {
+    turns.extend(frequencies.iter().map(|frequency| libm::cosf(position * frequency)));
+    turns.extend(frequencies.iter().map(|frequency| libm::sinf(position * frequency)));
+}
+
+/// Turns the first `turns.len()` dimensions of each head, pairing one half of them with the other.
+pub fn rotate(row: &mut [f32], head_dim: usize, turns: &[f32]) {
+    let (cosines, sines) = turns.split_at(turns.len() / 2);
+    for head in row.chunks_exact_mut(head_dim) {
+        let (firsts, seconds) = head.split_at_mut(cosines.len());
+        for ((a, b), (cos, sin)) in firsts.iter_mut().zip(seconds).zip(cosines.iter().zip(sines)) {
+            (*a, *b) = (*a * cos - *b * sin, *b * cos + *a * sin);
+        }
+    }
+}

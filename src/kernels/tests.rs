@@ -1,0 +1,197 @@
+//! Each kernel against plain F64 arithmetic, and each instruction set, thread count and row count against the others.
+
+use super::attention::{self, Attention, Run};
+use super::format::Format::{self, *};
+use super::pack::{Packed, Shape};
+use super::page::{PAGE_TOKENS, Section};
+use super::pool::Pool;
+use super::rowwise::{self, Activation};
+use super::{InstructionSet, matmul};
+use std::ops::Range;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+fn noise(seed: u64, count: usize) -> Vec<f32> {
+    let mut random = fastrand::Rng::with_seed(seed);
+    (0..count).map(|_| random.f32() * 2.0 - 1.0).collect()
+}
+
+fn bits(values: &[f32]) -> Vec<u32> {
+    values.iter().map(|value| value.to_bits()).collect()
+}
+
+/// Rows as a file would store them. Quantized ones are random bytes under small scales, to reach every code.
+fn stored_rows(shape: Shape) -> Vec<u8> {
+    let values = noise(1, shape.outputs * shape.inputs);
+    match shape.format {
+        F32 => return values.iter().flat_map(|value| value.to_le_bytes()).collect(),
+        F16 => return values.iter().flat_map(|&value| half::f16::from_f32(value).to_le_bytes()).collect(),
+        BF16 => return values.iter().flat_map(|&value| half::bf16::from_f32(value).to_le_bytes()).collect(),
+        _ => {}
+    }
+    let mut bytes = vec![0; shape.outputs * shape.format.row_bytes(shape.inputs)];
+    fastrand::Rng::with_seed(2).fill(&mut bytes);
+    for unit in bytes.chunks_exact_mut(shape.format.unit().1) {
+        let high_bytes: &[usize] = match shape.format {
+            Q4_K | Q5_K => &[1, 3],
+            Q6_K => &[209],
+            _ => &[1],
+        };
+        high_bytes.iter().for_each(|&index| unit[index] = 0x20);
+    }
+    bytes
+}
+
+fn pack(shape: Shape, stored: Format, rows: &[u8]) -> Vec<u8> {
+    let (mut packed, row_bytes) = (vec![0; shape.bytes()], stored.row_bytes(shape.inputs));
+    for (panel, rows) in packed.chunks_mut(shape.panel_bytes()).zip(rows.chunks(8 * row_bytes)) {
+        shape.pack(stored, rows.chunks(row_bytes), panel);
+    }
+    packed
+}
+
+fn product(set: InstructionSet, threads: usize, matrix: Packed, rows: &[f32]) -> Vec<f32> {
+    let mut out = vec![f32::NAN; rows.len() / matrix.shape.inputs * matrix.shape.outputs];
+    matmul::multiply(set, &mut Pool::new(threads), &mut Default::default(), rows, [matrix], [&mut out]);
+    out
+}
+
+#[test]
+fn every_format_multiplies_correctly_and_to_the_same_bits_on_any_route() {
+    for format in [F32, F16, BF16, Q8_0, Q4_0, Q5_0, Q4_K, Q5_K, Q6_K] {
+        let shape = Shape { format, outputs: 43, inputs: if format.is_float() { 75 } else { 512 } };
+        let bytes = pack(shape, format, &stored_rows(shape));
+        let matrix = Packed { shape, bytes: &bytes };
+        let rows = noise(3, 37 * shape.inputs);
+        let sets = InstructionSet::available();
+        let together = product(sets[0], 1, matrix, &rows);
+        let mut weights = vec![0.0; shape.inputs];
+        for (index, &got) in together.iter().enumerate() {
+            matrix.read_row(index % shape.outputs, &mut weights);
+            let row = &rows[index / shape.outputs * shape.inputs..];
+            let expected: f64 = weights.iter().zip(row).map(|(&w, &x)| f64::from(w) * f64::from(x)).sum();
+            let size = weights.iter().map(|w| w * w).sum::<f32>().sqrt();
+            let allowed = if format.is_float() { 1e-5 } else { 0.03 * f64::from(size) };
+            assert!((f64::from(got) - expected).abs() < allowed, "{format:?} output {index}: {got} for {expected}");
+        }
+        for set in sets {
+            assert_eq!(bits(&product(set, 3, matrix, &rows)), bits(&together), "{format:?} on {set:?}");
+            let alone: Vec<f32> = rows.chunks(shape.inputs).flat_map(|row| product(set, 1, matrix, row)).collect();
+            assert_eq!(bits(&alone), bits(&together), "{format:?} row by row on {set:?}");
+        }
+    }
+}
+
+#[test]
+fn the_largest_codes_do_not_overflow_a_dot() {
+    for (format, byte) in [(Q8_0, 0x7f), (Q4_0, 0xff), (Q5_0, 0xff), (Q4_K, 0xff), (Q5_K, 0xff), (Q6_K, 0xff)] {
+        let shape = Shape { format, outputs: 1, inputs: 256 };
+        let mut stored = stored_rows(shape);
+        stored.iter_mut().filter(|value| **value != 0x20).for_each(|value| *value = byte);
+        let bytes = pack(shape, format, &stored);
+        for value in [1.0, -1.0] {
+            let run = |set| product(set, 1, Packed { shape, bytes: &bytes }, &[value; 256])[0].to_bits();
+            let results: Vec<u32> = InstructionSet::available().into_iter().map(run).collect();
+            assert!(results.iter().all(|&result| result == results[0]), "{format:?}");
+        }
+    }
+}
+
+#[test]
+fn quantizing_keeps_each_weight_within_a_step() {
+    let values = noise(4, 40);
+    for (format, step) in [(Q8_0, 0.6 / 127.0), (Q4_0, 1.0 / 8.0)] {
+        let shape = Shape { format, outputs: 1, inputs: 40 };
+        let (bytes, mut back) = (pack(shape, F32, bytemuck::cast_slice(&values)), [0.0; 40]);
+        Packed { shape, bytes: &bytes }.read_row(0, &mut back);
+        assert!(values.iter().zip(back).all(|(value, back)| (value - back).abs() <= step), "{format:?}");
+    }
+}
+
+struct Pages<'a>(&'a [Vec<u8>], Range<usize>);
+
+impl Run for Pages<'_> {
+    fn positions(&self) -> Range<usize> {
+        self.1.clone()
+    }
+    fn page(&self, index: usize) -> &[u8] {
+        &self.0[index]
+    }
+}
+
+#[test]
+fn attention_is_correct_and_the_same_for_any_split() {
+    const TOKENS: usize = 530;
+    for (head_dim, query_heads, window) in [(64, 2, usize::MAX), (20, 6, usize::MAX), (40, 4, 8), (8, 2, 300)] {
+        let section = Section { offset: 0, heads: 2, head_dim };
+        let attention = Attention { section, query_heads, scale: 2.0, window };
+        let (sets, width, query_width) = (InstructionSet::available(), 2 * head_dim, query_heads * head_dim);
+        let (mut keys, mut values) = (noise(5, TOKENS * width), noise(6, TOKENS * width));
+        // All ones is a NaN, which must not leak from the last page's tail.
+        let mut pages = vec![vec![0xff; section.bytes()]; TOKENS.div_ceil(PAGE_TOKENS)];
+        for (position, (key, value)) in keys.chunks_mut(width).zip(values.chunks_mut(width)).enumerate() {
+            section.write(sets[0], &mut pages[position / PAGE_TOKENS], position % PAGE_TOKENS, key, value);
+            section.read(sets[0], &pages[position / PAGE_TOKENS], position % PAGE_TOKENS, key, value);
+        }
+        let queries = noise(7, TOKENS * query_width);
+        let attend = |set, threads, rows: usize| {
+            let (mut pool, mut scratch) = (Pool::new(threads), attention::Scratch::default());
+            let mut out = vec![f32::NAN; queries.len()];
+            for (i, (queries, out)) in
+                queries.chunks(rows * query_width).zip(out.chunks_mut(rows * query_width)).enumerate()
+            {
+                let runs = |run| (run == 0).then(|| Pages(&pages, i * rows..TOKENS.min((i + 1) * rows)));
+                attention.apply(set, &mut pool, &mut scratch, runs, queries, out);
+            }
+            out
+        };
+        let whole = attend(sets[0], 1, TOKENS);
+        for (index, (query, out)) in queries.chunks(head_dim).zip(whole.chunks(head_dim)).enumerate().step_by(7) {
+            let (position, head) = (index / query_heads, index % query_heads / (query_heads / 2));
+            let seen = ((position + 1).saturating_sub(window)..=position).map(|at| at * width + head * head_dim);
+            let weight =
+                |at: usize| (2.0 * query.iter().zip(&keys[at..]).map(|(q, k)| f64::from(q * k)).sum::<f64>()).exp();
+            let expected = seen.clone().map(|at| weight(at) * f64::from(values[at + 3])).sum::<f64>()
+                / seen.map(weight).sum::<f64>();
+            assert!((f64::from(out[3]) - expected).abs() < 1e-4, "query {index}: {} for {expected}", out[3]);
+        }
+        for (set, threads, rows) in [(sets[0], 2, 1), (sets[0], 3, 5), (sets[sets.len() - 1], 2, 101)] {
+            assert!(bits(&attend(set, threads, rows)) == bits(&whole), "{set:?}, {threads} threads, {rows} rows");
+        }
+    }
+}
+
+#[test]
+fn activations_and_norms_match_their_definitions_on_every_set() {
+    let x: Vec<f32> = noise(8, 1003).iter().map(|value| value.powi(3) * 100.0).collect();
+    let mean_square = x.iter().map(|&x| f64::from(x * x)).sum::<f64>() / 1003.0;
+    let ones = vec![1.0; x.len()];
+    let check = |kernel: &dyn Fn(InstructionSet, &mut [f32]), definition: &dyn Fn(f64) -> f64| {
+        let mut results = InstructionSet::available().into_iter().map(|set| {
+            let mut out = x.clone();
+            kernel(set, &mut out);
+            out
+        });
+        let first = results.next().unwrap();
+        for (&x, &got) in x.iter().zip(&first) {
+            let expected = definition(f64::from(x));
+            assert!((f64::from(got) - expected).abs() < 1e-5 * expected.abs().max(1.0), "{x}: {got} for {expected}");
+        }
+        assert!(results.all(|other| bits(&other) == bits(&first)));
+    };
+    check(&|set, out| rowwise::gate(set, Activation::Silu, out, &ones), &|x| x / (1.0 + (-x).exp()));
+    check(&|set, out| rowwise::gate(set, Activation::Sigmoid, out, &ones), &|x| 1.0 / (1.0 + (-x).exp()));
+    let gelu = |x: f64| 0.5 * x * (1.0 + ((2.0 / std::f64::consts::PI).sqrt() * (x + 0.044715 * x.powi(3))).tanh());
+    check(&|set, out| rowwise::gate(set, Activation::Gelu, out, &ones), &gelu);
+    check(&|set, out| rowwise::soft_cap(set, 30.0, out), &|x| 30.0 * (x / 30.0).tanh());
+    check(&|set, out| rowwise::rms_norm(set, &x, &ones, 0.5, out), &|x| x / (mean_square + 0.5).sqrt());
+}
+
+#[test]
+fn the_pool_does_each_item_once() {
+    let mut pool = Pool::new(5);
+    for count in (0..2000).map(|round| round % 97) {
+        let done: Vec<AtomicU32> = (0..count).map(|_| AtomicU32::new(0)).collect();
+        pool.run(count, 1 + count % 3, |items| done[items].iter().for_each(|item| _ = item.fetch_add(1, Relaxed)));
+        assert!(done.iter().all(|item| item.load(Relaxed) == 1));
+    }
+}

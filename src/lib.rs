@@ -1,0 +1,56 @@
+//! A local LLM runtime whose history can be undone, edited, erased and branched.
+//!
+//! **A reply depends on the model, the messages, the settings and the seed, and on nothing else.** Cached or cold,
+//! rolled back, read from disk, batched or drafted, on any number of threads: the logits are the same bits.
+//!
+//! A [`Runtime`] is a loaded model with its cache. A [`Chat`] is a conversation on it, and a [`Sequence`] is bare
+//! tokens.
+//!
+//! ```no_run
+//! use retake::{Chat, Options, Runtime};
+//! use std::ops::ControlFlow::Continue;
+//!
+//! let runtime = Runtime::open(Options::new("smollm2-135m"))?;
+//! let mut chat = Chat::new(&runtime)?;
+//! chat.send("My code word is plum.", |_| Continue(()))?;
+//! chat.send("Name a planet.", |_| Continue(()))?;
+//! chat.erase(1..=1)?;
+//! println!("{}", chat.send("What is my code word?", |_| Continue(()))?.text);
+//! # Ok::<(), retake::Error>(())
+//! ```
+
+#![warn(missing_docs)]
+
+#[macro_use]
+mod error;
+
+mod backend;
+mod cache;
+mod cli;
+mod engine;
+mod files;
+mod kernels;
+mod message;
+mod model;
+mod notice;
+mod runtime;
+mod session;
+mod step;
+mod text;
+
+pub use cache::{Priorities, Retention};
+pub use engine::Sampling;
+pub use error::{Error, ErrorKind, Result};
+pub use message::{Message, Role};
+pub use notice::Notice;
+pub use runtime::{
+    Chat, Device, Dtype, Event, FinishReason, Home, Options, Overflow, Quant, Reply, Runtime, Sequence, Settings,
+};
+
+/// The `retake` command. It is public only so that the binary can call it.
+#[doc(hidden)]
+pub use cli::main as command_line;
+
+#[cfg(fuzzing)]
+#[doc(hidden)]
+pub mod fuzzing;

@@ -1,0 +1,5 @@
+//! The `retake` command.
+
+fn main() -> std::process::ExitCode {
+    retake::command_line()
+}

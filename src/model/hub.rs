@@ -1,0 +1,179 @@
+//! Downloads from the Hugging Face hub, into its standard cache. A model that is whole there needs no request.
+
+use super::catalog::Source;
+use super::config::Config;
+use super::folder::{self, INDEX, WEIGHTS};
+use super::gguf;
+use super::spec::Spec;
+use crate::error::{Error, Result};
+use crate::files;
+use crate::notice::Observer;
+use hf_hub::progress::{DownloadEvent, Progress, ProgressEvent, ProgressHandler};
+use hf_hub::repository::RepoTreeEntry;
+use hf_hub::{HFClient, HFError, HFRepositorySync, RepoTypeModel};
+use std::path::{Path, PathBuf};
+
+const REQUIRED: [&str; 3] = ["config.json", "tokenizer.json", "tokenizer_config.json"];
+const OPTIONAL: [&str; 3] = ["generation_config.json", "chat_template.jinja", "chat_template.json"];
+
+pub struct Hub {
+    pub offline: bool,
+    pub observer: Observer,
+}
+
+impl Hub {
+    /// The folder or GGUF file of a model, downloaded if need be.
+    pub fn fetch(&self, source: &Source) -> Result<PathBuf> {
+        let (repository, tag) = match source {
+            Source::Local(path) => return Ok(path.clone()),
+            Source::Hub { repository, tag } => (repository, tag),
+        };
+        if let Some(path) = downloaded(repository, tag.as_deref()) {
+            return Ok(path);
+        }
+        ensure!(!self.offline, Model, "{repository} isn't downloaded, and offline mode is on; unset HF_HUB_OFFLINE");
+        let client =
+            HFClient::builder().retry_max_attempts(2).build_sync().map_err(|cause| explain(repository, cause))?;
+        let (owner, name) = hf_hub::split_id(repository);
+        let download = Download { repository, remote: client.model(owner, name), observer: &self.observer };
+        tag.as_ref().map_or_else(|| download.folder(), |tag| download.gguf(tag))
+    }
+}
+
+/// Where the hub's cache keeps everything of a repository.
+pub fn cache_folder(repository: &str) -> PathBuf {
+    hf_hub::resolve_cache_dir().join(format!("models--{}", repository.replace('/', "--")))
+}
+
+/// The model's place in the cache, if it is whole there.
+pub fn downloaded(repository: &str, tag: Option<&str>) -> Option<PathBuf> {
+    let root = cache_folder(repository);
+    if let Some(tag) = tag {
+        let files = files::entries(&root.join("snapshots")).flat_map(|snapshot| files::entries(&snapshot.path()));
+        let names: Vec<String> = files.filter_map(|file| file.path().into_os_string().into_string().ok()).collect();
+        return pick_gguf(&names, tag).map(PathBuf::from).filter(|path| path.exists());
+    }
+    let snapshot = root.join("snapshots").join(std::fs::read_to_string(root.join("refs/main")).ok()?.trim());
+    let whole = REQUIRED.iter().all(|name| snapshot.join(name).exists())
+        && folder::shards(&snapshot).ok()?.iter().all(|name| is_whole(&snapshot.join(name)));
+    whole.then_some(snapshot)
+}
+
+fn is_whole(path: &Path) -> bool {
+    match path.extension().and_then(|extension| extension.to_str()) {
+        Some("safetensors") => folder::is_whole(path),
+        Some("gguf") => gguf::open(path).is_ok(),
+        _ => true,
+    }
+}
+
+/// The file whose name ends in the tag, leaving out vision projectors.
+fn pick_gguf<'a>(names: &'a [String], tag: &str) -> Option<&'a String> {
+    let ending = format!("{}.gguf", tag.to_lowercase());
+    let fits = |name: &&String| {
+        let name = name.rsplit('/').next().unwrap_or(name).to_lowercase();
+        !name.contains("mmproj")
+            && name.strip_suffix(&ending).is_some_and(|stem| stem.is_empty() || stem.ends_with(['-', '.', '_']))
+    };
+    names.iter().filter(fits).min_by_key(|name| name.len())
+}
+
+struct Download<'a> {
+    repository: &'a str,
+    remote: HFRepositorySync<RepoTypeModel>,
+    observer: &'a Observer,
+}
+
+impl Download<'_> {
+    /// The weights come last, so that a model which can't run costs little, and whole weights mean a whole model.
+    fn folder(&self) -> Result<PathBuf> {
+        let config = self.required(REQUIRED[0])?;
+        Spec::parse(&Config::text_part(folder::read_json(&config)?))?;
+        REQUIRED[1..].iter().try_for_each(|name| self.required(name).map(drop))?;
+        OPTIONAL.iter().try_for_each(|name| self.optional(name).map(drop))?;
+        let snapshot = config.parent().expect("a downloaded file is in a folder");
+        if self.optional(WEIGHTS)?.is_none() {
+            self.required(INDEX)?;
+            folder::shards(snapshot)?.iter().try_for_each(|name| self.required(name).map(drop))?;
+        }
+        Ok(snapshot.into())
+    }
+
+    fn gguf(&self, tag: &str) -> Result<PathBuf> {
+        let entries = self.remote.list_tree().send().map_err(|cause| explain(self.repository, cause))?;
+        let file = |entry| if let RepoTreeEntry::File { path, .. } = entry { Some(path) } else { None };
+        let names: Vec<String> = entries.into_iter().filter_map(file).filter(|name| name.ends_with(".gguf")).collect();
+        let Some(name) = pick_gguf(&names, tag) else {
+            let others = if names.is_empty() { "none".into() } else { names.join(", ") };
+            return Err(error!(Model, "{} has no single {tag} file; its GGUF files: {others}", self.repository));
+        };
+        self.required(name)
+    }
+
+    fn required(&self, name: &str) -> Result<PathBuf> {
+        self.optional(name)?.ok_or_else(|| {
+            let repository = self.repository;
+            error!(
+                Model,
+                "{repository} isn't on the hub or has no {name}; check the name (for GGUF, add a tag such as :Q4_K_M)"
+            )
+        })
+    }
+
+    fn optional(&self, name: &str) -> Result<Option<PathBuf>> {
+        let get = |again| {
+            let progress =
+                Progress::new(Reporter { task: format!("downloading {name}"), observer: self.observer.clone() });
+            self.remote.download_file().filename(name).force_download(again).progress(progress).send()
+        };
+        match get(false).and_then(|path| if is_whole(&path) { Ok(path) } else { get(true) }) {
+            Ok(path) => Ok(Some(path)),
+            Err(HFError::EntryNotFound { .. }) => Ok(None),
+            // Some mirrors refuse a file that the repository doesn't have.
+            Err(HFError::Forbidden { .. }) if OPTIONAL.contains(&name) => Ok(None),
+            Err(cause) => Err(explain(self.repository, cause)),
+        }
+    }
+}
+
+fn explain(repository: &str, cause: HFError) -> Error {
+    match cause {
+        HFError::AuthRequired { .. } | HFError::Forbidden { .. } => error!(
+            Model,
+            "{repository} is gated, private or missing; check the name, accept its terms on the hub, and set HF_TOKEN"
+        ),
+        HFError::RepoNotFound { .. } => error!(Model, "the hub has no {repository}; check the name"),
+        HFError::Request { source, .. } if source.is_connect() => {
+            error!(
+                Model,
+                "can't reach the hub to download {repository}; check the network or HF_ENDPOINT, or give a folder"
+            )
+        }
+        HFError::Request { .. } => error!(Model, "the download of {repository} was cut short; run the command again"),
+        HFError::CacheLockTimeout { .. } => error!(Model, "another process is downloading {repository}; wait for it"),
+        other => {
+            error!(Model, "can't download {repository} ({other}); check the disk and the network, and run it again")
+        }
+    }
+}
+
+struct Reporter {
+    task: String,
+    observer: Observer,
+}
+
+impl ProgressHandler for Reporter {
+    fn on_progress(&self, event: &ProgressEvent) {
+        match event {
+            ProgressEvent::Download(DownloadEvent::Progress { files }) => {
+                files
+                    .iter()
+                    .for_each(|file| self.observer.progress(&self.task, file.bytes_completed, file.total_bytes));
+            }
+            ProgressEvent::Download(DownloadEvent::AggregateProgress { bytes_completed, total_bytes, .. }) => {
+                self.observer.progress(&self.task, *bytes_completed, *total_bytes);
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,19 @@
+//! Models: finding them, reading their checkpoints, and the one decoder that runs every family.
+//! Nothing here knows about caching or scheduling, or which device the decoder runs on.
+
+pub mod catalog;
+mod checkpoint;
+mod config;
+mod decoder;
+mod families;
+mod folder;
+mod gguf;
+pub mod hub;
+pub mod reference;
+mod rope;
+mod spec;
+mod weights;
+
+pub use checkpoint::{Checkpoint, TextParts};
+pub use decoder::Decoder;
+pub use weights::{Loaded, Weights};

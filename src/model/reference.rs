@@ -1,0 +1,81 @@
+//! Stock candle-transformers on the same checkpoint: an implementation that we didn't write, to compare with.
+
+use super::checkpoint::Checkpoint;
+use super::families::Family;
+use super::folder;
+use crate::error::Result;
+use crate::step::Token;
+use candle_core::{DType, Device, Tensor};
+use candle_nn::VarBuilder;
+use candle_transformers::models::{llama, qwen2, qwen3};
+use serde::de::DeserializeOwned;
+
+pub struct Reference {
+    model: Stock,
+    device: Device,
+    len: usize,
+}
+
+enum Stock {
+    /// With its cache, and an empty one to start again from.
+    Llama(llama::Llama, [llama::Cache; 2]),
+    Qwen2(qwen2::ModelForCausalLM),
+    Qwen3(qwen3::ModelForCausalLM),
+}
+
+impl Reference {
+    /// Runs in F32 on the CPU, and in BF16 on a GPU.
+    pub fn load(checkpoint: &Checkpoint, device: Device) -> Result<Self> {
+        let family = Family::of(&checkpoint.config)?.name;
+        // Its Llama has no biases, and would leave them out silently.
+        let biased = checkpoint.config.flag("attention_bias")? || checkpoint.config.flag("mlp_bias")?;
+        ensure!(
+            checkpoint.gguf.is_none() && ["llama", "qwen2", "qwen3"].contains(&family) && !biased,
+            Model,
+            "the reference reads only safetensors checkpoints of plain Llama, Qwen2 and Qwen3; leave out --reference"
+        );
+        let mut tensors = std::collections::HashMap::new();
+        for name in folder::shards(&checkpoint.path)? {
+            tensors.extend(candle_core::safetensors::load(checkpoint.path.join(name), &Device::Cpu)?);
+        }
+        let dtype = if device.is_cpu() { DType::F32 } else { DType::BF16 };
+        let weights = VarBuilder::from_tensors(tensors, dtype, &device);
+        let model = match family {
+            "qwen2" => Stock::Qwen2(qwen2::ModelForCausalLM::new(&config(checkpoint)?, weights)?),
+            "qwen3" => Stock::Qwen3(qwen3::ModelForCausalLM::new(&config(checkpoint)?, weights)?),
+            _ => {
+                let config = config::<llama::LlamaConfig>(checkpoint)?.into_config(false);
+                let cache = llama::Cache::new(true, dtype, &config, &device)?;
+                Stock::Llama(llama::Llama::load(weights, &config)?, [cache.clone(), cache])
+            }
+        };
+        Ok(Self { model, device, len: 0 })
+    }
+
+    pub fn reset(&mut self) {
+        self.len = 0;
+        match &mut self.model {
+            Stock::Llama(_, [cache, empty]) => cache.clone_from(empty),
+            Stock::Qwen2(model) => model.clear_kv_cache(),
+            Stock::Qwen3(model) => model.clear_kv_cache(),
+        }
+    }
+
+    /// Appends tokens, and gives the logits after the last.
+    pub fn feed(&mut self, tokens: &[Token]) -> Result<Vec<f32>> {
+        let input = Tensor::new(tokens, &self.device)?.unsqueeze(0)?;
+        let logits = match &mut self.model {
+            Stock::Llama(model, [cache, _]) => model.forward(&input, self.len, cache)?,
+            Stock::Qwen2(model) => model.forward(&input, self.len)?,
+            Stock::Qwen3(model) => model.forward(&input, self.len)?,
+        };
+        self.len += tokens.len();
+        Ok(logits.flatten_all()?.to_dtype(DType::F32)?.to_vec1()?)
+    }
+}
+
+fn config<T: DeserializeOwned>(checkpoint: &Checkpoint) -> Result<T> {
+    serde_json::from_str(&checkpoint.config.to_json()).map_err(|cause| {
+        error!(Model, "candle-transformers can't read this configuration ({cause}); leave out --reference")
+    })
+}

@@ -1,0 +1,38 @@
+//! Things worth telling a user that are neither results nor errors.
+
+use std::sync::Arc;
+
+/// Progress or a warning, from any thread.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Notice {
+    /// A file is being downloaded, or weights are being converted.
+    #[non_exhaustive]
+    Progress {
+        /// What is being done, such as `downloading model.safetensors`.
+        task: String,
+        /// How much is done.
+        done_bytes: u64,
+        /// How much there is.
+        total_bytes: u64,
+    },
+    /// Something went wrong that costs time but changes no result.
+    Warning(String),
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Observer(Option<Arc<dyn Fn(Notice) + Send + Sync>>);
+
+impl Observer {
+    pub fn new(observe: impl Fn(Notice) + Send + Sync + 'static) -> Self {
+        Self(Some(Arc::new(observe)))
+    }
+
+    pub fn progress(&self, task: &str, done_bytes: u64, total_bytes: u64) {
+        self.0.iter().for_each(|observe| observe(Notice::Progress { task: task.into(), done_bytes, total_bytes }));
+    }
+
+    pub fn warn(&self, message: impl std::fmt::Display) {
+        self.0.iter().for_each(|observe| observe(Notice::Warning(message.to_string())));
+    }
+}

@@ -1,0 +1,243 @@
+//! The public API, which puts the parts together. It knows no terminal, no HTTP and no environment variables.
+
+mod assembly;
+mod chat;
+mod home;
+mod loading;
+mod measure;
+mod options;
+mod prompt;
+mod reply;
+mod request;
+mod sequence;
+mod settings;
+
+pub use chat::Chat;
+pub use home::Home;
+pub use options::{Device, Dtype, Options, Quant};
+pub use reply::{Event, FinishReason, Reply};
+pub use sequence::Sequence;
+pub use settings::{Overflow, Settings};
+
+pub(crate) use crate::cache::{Rule, Storing, replay};
+pub(crate) use crate::engine::Timings;
+pub(crate) use crate::engine::sampler::log_total;
+pub(crate) use crate::model::reference::Reference;
+pub(crate) use crate::model::{catalog, hub};
+pub(crate) use crate::session::{Action, Exchange, Prefix, Session, Setup, Store, Transcript, Version};
+pub(crate) use chat::Miss;
+pub(crate) use home::Inspection;
+pub(crate) use measure::Workload;
+pub(crate) use prompt::Prompt;
+pub(crate) use request::{Chosen, Finished, Request, Ticket, Update, Work};
+pub(crate) use settings::fresh_seed;
+
+use crate::cache::disk::Disk;
+use crate::cache::{self, Cache, Ram, Stats, Tier};
+use crate::engine::{Engine, Limits};
+use crate::error::Result;
+use crate::message::Message;
+use crate::step::Token;
+use loading::Model;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+/// A loaded model with its cache. Clones share both, and may be used from any thread at once.
+///
+/// Dropping the last clone finishes writing K/V to disk.
+#[derive(Clone)]
+pub struct Runtime(Arc<Shared>);
+
+struct Shared {
+    model: Arc<Model>,
+    options: Options,
+    context: usize,
+    engine: Engine,
+}
+
+/// The engine at one moment.
+#[derive(Clone, Debug)]
+pub(crate) struct Status {
+    pub stats: Stats,
+    pub timings: Timings,
+    /// Each tier's name and bytes, from the top.
+    pub tiers: Vec<(&'static str, u64)>,
+    pub running: usize,
+    pub waiting: usize,
+    /// Sequences whose K/V is held.
+    pub held: usize,
+}
+
+impl Runtime {
+    /// Loads a model, downloading it first if need be.
+    pub fn open(options: Options) -> Result<Self> {
+        options.validate()?;
+        Self::start(Arc::new(Model::load(&options)?), options)
+    }
+
+    /// Another runtime on the same weights, with an engine and a cache of its own.
+    pub(crate) fn sibling(&self, change: impl FnOnce(&mut Options)) -> Result<Self> {
+        let mut options = self.0.options.clone();
+        change(&mut options);
+        options.validate()?;
+        Self::start(self.0.model.clone(), options)
+    }
+
+    fn start(model: Arc<Model>, options: Options) -> Result<Self> {
+        let context = options.context_within(model.context())?;
+        let (sizes, clock) = (model.sizes(), cache::system_clock());
+        let memory = model.memory_for_pages(&options);
+        let mut lower: Vec<Box<dyn Tier>> = Vec::new();
+        if let Some(budget_bytes) = memory.ram_below_bytes {
+            lower.push(Box::new(Ram::new(budget_bytes, clock.clone())));
+        }
+        if let Some(folder) = options.kv_folder() {
+            lower.push(Box::new(Disk::open(
+                folder,
+                options.disk_cache_bytes,
+                sizes.clone(),
+                clock.clone(),
+                options.observer.clone(),
+            )));
+        }
+        let settings = cache::Settings {
+            sizes,
+            budget_bytes: memory.budget_bytes,
+            limit_bytes: memory.limit_bytes,
+            offload_threshold: options.offload_threshold,
+            rule: Rule::Learned,
+            clock,
+        };
+        let runner = model.runner(&options)?;
+        #[cfg(test)]
+        let runner = options.fault.into_iter().fold(runner, |runner, plant| plant(runner));
+        let engine = Engine::start(
+            runner,
+            Cache::new(settings, lower),
+            Limits { step_rows: options.step_tokens, sequences: options.parallel },
+        )?;
+        Ok(Self(Arc::new(Shared { model, options, context, engine })))
+    }
+
+    /// The most tokens that a prompt and its reply may have together.
+    pub fn context(&self) -> usize {
+        self.0.context
+    }
+
+    /// What the model runs on, such as `cpu (avx2, 8 threads)`.
+    pub fn device(&self) -> String {
+        self.0.model.device_name(&self.0.options)
+    }
+
+    /// The default settings, with any sampling that the model recommends.
+    pub fn settings(&self) -> Settings {
+        Settings { sampling: self.0.model.sampling, ..Settings::default() }
+    }
+
+    /// One reply to `messages`. `on_event` sees it as it is made, and stops it by returning `Break`.
+    pub fn reply(
+        &self,
+        messages: &[Message],
+        settings: &Settings,
+        on_event: impl FnMut(Event) -> ControlFlow<()>,
+    ) -> Result<Reply> {
+        let request = Request { storing: Storing::Always, ..Request::new(self.prompt(messages, settings)?, settings) };
+        Ok(self.finish(request, on_event)?.reply)
+    }
+
+    /// The tokens of plain text. Control markers in it stay text.
+    pub fn tokenize(&self, text: &str) -> Result<Vec<u32>> {
+        self.0.model.tokenizer.encode(&self.0.model.tokenizer.escape(text))
+    }
+
+    /// The tokens that ask for a reply to `messages`, by the model's chat template.
+    pub fn tokenize_chat(&self, messages: &[Message], settings: &Settings) -> Result<Vec<u32>> {
+        Ok(self.prompt(messages, settings)?.tokens.ids)
+    }
+
+    /// The text of tokens, without control markers.
+    pub fn detokenize(&self, tokens: &[u32]) -> String {
+        let bytes: Vec<u8> = tokens.iter().flat_map(|&token| self.token_bytes(token)).collect();
+        let text = String::from_utf8_lossy(&bytes);
+        text.strip_prefix(' ').filter(|_| self.0.model.tokenizer.adds_space).unwrap_or(&text).into()
+    }
+
+    pub(crate) fn token_bytes(&self, token: Token) -> Vec<u8> {
+        self.0.model.tokenizer.bytes(token)
+    }
+
+    pub(crate) fn options(&self) -> &Options {
+        &self.0.options
+    }
+
+    pub(crate) fn is_recurrent(&self) -> bool {
+        self.0.model.sizes().is_recurrent()
+    }
+
+    fn check_shiftable(&self) -> Result<()> {
+        ensure!(
+            !self.is_recurrent(),
+            Request,
+            "this model is recurrent: its state has absorbed the tokens, so they can't be shifted out; erase without --shift"
+        );
+        Ok(())
+    }
+
+    pub(crate) fn thinks(&self) -> bool {
+        self.0.model.thinking.is_some()
+    }
+
+    /// What a saved chat must be opened with to get this model again.
+    pub(crate) fn setup(&self) -> Setup {
+        let options = &self.0.options;
+        Setup {
+            model: self.0.model.name.clone(),
+            quant: options.quant.to_string(),
+            context: options.context.map(|context| context as u32),
+        }
+    }
+
+    /// Stands for everything about the model that the logits depend on.
+    pub(crate) fn fingerprint(&self) -> String {
+        self.0.model.fingerprint.to_hex().to_string()
+    }
+
+    pub(crate) fn status(&self) -> Result<Status> {
+        let on_device = self.0.model.is_on_device();
+        let names = [on_device.then_some("device"), Some("ram"), self.0.options.kv_folder().map(|_| "disk")];
+        self.0.engine.call(move |core| {
+            let ((running, waiting, held), timings) = (core.load(), core.timings);
+            let mut stats = *core.cache.stats_mut();
+            stats.saved_seconds =
+                stats.cached_tokens as f64 * timings.prefill.as_secs_f64() / timings.prefill_tokens.max(1) as f64;
+            Status {
+                stats,
+                timings,
+                tiers: names.into_iter().flatten().zip(core.cache.tier_bytes()).collect(),
+                running,
+                waiting,
+                held,
+            }
+        })
+    }
+
+    /// Checks the cache's counts, queues, tiers and tree.
+    pub(crate) fn check(&self) -> Result<Result<(), String>> {
+        self.0.engine.call(|core| core.check())
+    }
+
+    /// Waits until all K/V that is due to be written is on disk.
+    pub(crate) fn flush(&self) -> Result<()> {
+        self.0.engine.call(|core| core.cache.flush())
+    }
+
+    /// Adds this process's counts to those that `retake cache stats` shows.
+    pub(crate) fn record_stats(&self) {
+        if let (Some(folder), Ok(status)) = (self.0.options.kv_folder(), self.status())
+            && status.stats.lookups > 0
+        {
+            // A folder that can't be written has been warned about already.
+            let _ = folder.add_stats(status.stats);
+        }
+    }
+}

@@ -1,0 +1,235 @@
+//! How a runtime is set up.
+
+use super::Home;
+use crate::cache::DEFAULT_OFFLOAD_THRESHOLD;
+use crate::cache::disk::Folder;
+use crate::error::{Error, Result};
+use crate::model::catalog::DEFAULT_MODEL;
+use crate::notice::{Notice, Observer};
+use std::fmt;
+use std::str::FromStr;
+
+/// A longer context must be asked for, since its K/V can outgrow a laptop's memory.
+const LONGEST_DEFAULT_CONTEXT: usize = 32 * 1024;
+
+/// What [`Runtime::open`](super::Runtime::open) loads, and how it runs. Start from [`Options::new`].
+///
+/// Only `model`, `quant`, `device` and `dtype` can change a logit.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Options {
+    /// A catalog name, a hub id (with `:Q4_K_M` or the like for GGUF), a folder, or a `.gguf` file.
+    pub model: String,
+    /// How safetensors weights are quantized. A GGUF file runs as stored.
+    pub quant: Quant,
+    /// What the model runs on.
+    pub device: Device,
+    /// The type that unquantized weights run in on a candle device. By default a GPU takes the checkpoint's.
+    pub dtype: Option<Dtype>,
+    /// By default, the physical cores that this process may use.
+    pub threads: Option<usize>,
+    /// Forces an instruction set: `scalar`, `avx2` or `neon`.
+    pub kernels: Option<String>,
+    /// The most tokens in a prompt and its reply. By default the model's own limit, up to 32,768.
+    pub context: Option<usize>,
+    /// Where converted weights, K/V and chats are kept. With none, the default, nothing is written but downloads.
+    pub home: Option<Home>,
+    /// Never contact the hub.
+    pub offline: bool,
+    /// Whether K/V is reused at all.
+    pub cache: bool,
+    /// How much K/V stays in RAM while nothing holds it. By default a quarter of the memory, up to 4 GiB.
+    pub cache_bytes: Option<u64>,
+    /// The same for a candle device's memory. By default half of what is free.
+    pub device_cache_bytes: Option<u64>,
+    /// The cap on K/V files, over all models. 0 turns them off.
+    pub disk_cache_bytes: u64,
+    /// The most K/V that sequences may hold before requests wait or fail. By default what the memory allows.
+    pub kv_limit_bytes: Option<u64>,
+    /// An evicted page of at least this priority moves down a tier. Others are dropped.
+    pub offload_threshold: u8,
+    /// Runtimes and requests share K/V only if their salts are equal.
+    pub salt: String,
+    /// Whether to check several guessed tokens in one step.
+    pub drafts: bool,
+    /// The most sequences in one step.
+    pub parallel: usize,
+    /// The most prompt tokens in one step.
+    pub step_tokens: usize,
+    pub(crate) observer: Observer,
+    /// Replaces the home's folder of K/V files.
+    pub(crate) scratch_kv: Option<std::path::PathBuf>,
+    #[cfg(test)]
+    pub(crate) fault: Option<fn(Box<dyn crate::step::Runner>) -> Box<dyn crate::step::Runner>>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self::new(DEFAULT_MODEL)
+    }
+}
+
+impl Options {
+    /// The defaults, for this model.
+    pub fn new(model: impl Into<String>) -> Self {
+        Self {
+            model: model.into(),
+            quant: Quant::Q8_0,
+            device: Device::Auto,
+            dtype: None,
+            threads: None,
+            kernels: None,
+            context: None,
+            home: None,
+            offline: false,
+            cache: true,
+            cache_bytes: None,
+            device_cache_bytes: None,
+            disk_cache_bytes: 8 << 30,
+            kv_limit_bytes: None,
+            offload_threshold: DEFAULT_OFFLOAD_THRESHOLD,
+            salt: String::new(),
+            drafts: true,
+            parallel: 8,
+            step_tokens: 256,
+            observer: Observer::default(),
+            scratch_kv: None,
+            #[cfg(test)]
+            fault: None,
+        }
+    }
+
+    /// Sends progress and warnings to `observe`, which may be called from any thread.
+    pub fn on_notice(&mut self, observe: impl Fn(Notice) + Send + Sync + 'static) {
+        self.observer = Observer::new(observe);
+    }
+
+    pub(crate) fn validate(&self) -> Result<()> {
+        let counts = [
+            ("--threads", self.threads, 1, 1024),
+            ("--ctx", self.context, 2, 1 << 24),
+            ("--parallel", Some(self.parallel), 1, 1024),
+            ("--step-tokens", Some(self.step_tokens), 1, 8192),
+            ("--offload-threshold", Some(self.offload_threshold.into()), 0, 101),
+        ];
+        for (name, value, least, most) in counts {
+            ensure!(
+                value.is_none_or(|value| (least..=most).contains(&value)),
+                Setting,
+                "{name} {} is out of range; give {least} to {most}",
+                value.unwrap_or(0)
+            );
+        }
+        Ok(())
+    }
+
+    pub(crate) fn thread_count(&self) -> usize {
+        // This follows the affinity mask and the container's quota.
+        let allowed = || std::thread::available_parallelism().map_or(1, usize::from);
+        self.threads.unwrap_or_else(|| num_cpus::get_physical().clamp(1, allowed()))
+    }
+
+    pub(super) fn context_within(&self, model_limit: usize) -> Result<usize> {
+        let context = self.context.unwrap_or(model_limit.min(LONGEST_DEFAULT_CONTEXT));
+        ensure!(
+            context <= model_limit,
+            Setting,
+            "--ctx {context} is more than this model's {model_limit} positions; lower it"
+        );
+        Ok(context)
+    }
+
+    /// The folder of K/V files, if that tier is on.
+    pub(super) fn kv_folder(&self) -> Option<Folder> {
+        let folder = self.scratch_kv.clone().map(Folder::new).or_else(|| self.home.as_ref().map(Home::kv));
+        folder.filter(|_| self.cache && self.disk_cache_bytes > 0)
+    }
+}
+
+/// The format that safetensors weights run in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Quant {
+    /// The stored weights, with F32 activations.
+    None,
+    /// Eight bits a weight.
+    Q8_0,
+    /// Four bits a weight, and eight for the embeddings.
+    Q4_0,
+}
+
+/// What a model runs on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Device {
+    /// A GPU if the build and the machine have one, or else the CPU.
+    Auto,
+    /// Our own CPU kernels.
+    Cpu,
+    /// The NVIDIA GPU with this number. Needs the `cuda` feature.
+    Cuda(usize),
+    /// Apple's GPU. Needs the `metal` feature.
+    Metal,
+    /// The GPU code, on candle's CPU device.
+    CandleCpu,
+}
+
+/// A floating-point type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Dtype {
+    /// Brain float, 16 bits.
+    Bf16,
+    /// IEEE half precision.
+    F16,
+    /// IEEE single precision.
+    F32,
+}
+
+const QUANTS: [(&str, Quant); 3] = [("none", Quant::None), ("q8_0", Quant::Q8_0), ("q4_0", Quant::Q4_0)];
+
+fn by_name<T: Copy>(name: &str, table: &[(&str, T)]) -> Result<T> {
+    let found = table.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|&(_, value)| value);
+    found.ok_or_else(|| {
+        error!(Setting, "`{name}` isn't one of {}", table.iter().map(|&(name, _)| name).collect::<Vec<_>>().join(", "))
+    })
+}
+
+impl FromStr for Quant {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        by_name(name, &QUANTS)
+    }
+}
+
+impl fmt::Display for Quant {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        QUANTS.iter().filter(|(_, quant)| quant == self).try_for_each(|(name, _)| out.write_str(name))
+    }
+}
+
+impl FromStr for Device {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        let plain = [
+            ("auto", Self::Auto),
+            ("cpu", Self::Cpu),
+            ("cuda", Self::Cuda(0)),
+            ("metal", Self::Metal),
+            ("candle-cpu", Self::CandleCpu),
+        ];
+        name.strip_prefix("cuda:")
+            .and_then(|number| number.parse().ok())
+            .map_or_else(|| by_name(name, &plain), |number| Ok(Self::Cuda(number)))
+    }
+}
+
+impl FromStr for Dtype {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        by_name(name, &[("bf16", Self::Bf16), ("f16", Self::F16), ("f32", Self::F32)])
+    }
+}

@@ -1,0 +1,285 @@
+//! The changes that can be made to a session, each as one operation. Turns are counted from 1.
+
+use super::Session;
+use super::history::{FIRST_BRANCH, History};
+use super::log::{Action, Change, Head, Operation, Revision, TextId, Turn};
+use super::store::{Setup, Store, Text, Writer};
+use crate::error::Result;
+use crate::message::{Message, Role};
+use std::ops::{Range, RangeInclusive};
+
+const LONGEST_NAME: usize = 100;
+
+pub struct Answer {
+    pub text: String,
+    pub reasoning: Option<String>,
+    pub seed: Option<u64>,
+}
+
+impl Session {
+    /// Makes a session that starts with `messages`. Without a name, one is made up.
+    pub fn create(
+        store: &Store,
+        name: Option<&str>,
+        setup: &Setup,
+        settings: serde_json::Value,
+        messages: &[Message],
+        replace: bool,
+    ) -> Result<Self> {
+        name.map(|name| check_name(name, "chat", true)).transpose()?;
+        let name = store.create(name, setup, replace, |writer| {
+            let mut revision = Revision { base: 0, system: None, at: 0, remove: 0, insert: Vec::new() };
+            for (index, Message { role, content, reasoning }) in messages.iter().enumerate() {
+                let open = revision.insert.last_mut().filter(|turn| turn.reply.is_none() && *role == Role::Assistant);
+                let id =
+                    writer.add_text(open.as_ref().map(|turn| turn.lineage), content, reasoning.as_deref(), None)?;
+                match (role, open) {
+                    (Role::System, _) if index == 0 => revision.system = Some(id),
+                    (Role::System, _) => {
+                        return Err(error!(
+                            Request,
+                            "message {} is a system message, which must come first; move it",
+                            index + 1
+                        ));
+                    }
+                    (Role::User, _) => revision.insert.push(Turn { lineage: id, question: Some(id), reply: None }),
+                    (Role::Assistant, Some(turn)) => turn.reply = Some(id),
+                    (Role::Assistant, None) => {
+                        revision.insert.push(Turn { lineage: id, question: None, reply: Some(id) })
+                    }
+                }
+            }
+            let changes = vec![Change::Branch { name: FIRST_BRANCH.into(), head: Some(1) }, Change::Settings(settings)];
+            writer.append(1, &Operation { revision: Some(revision), ..Operation::new(Action::Start, changes) })
+        })?;
+        Self::open(store, &name)
+    }
+
+    /// Adds a turn at the end of the branch that it was asked on, wherever another process has moved that end.
+    pub fn ask(&mut self, question: &str, answer: &Answer) -> Result<()> {
+        let branch = self.history.branch.clone();
+        self.commit(|history, writer| {
+            let head = history.branches.get(&branch).copied().unwrap_or(history.head());
+            let id = writer.add_text(None, question, None, None)?;
+            let turn = Turn { lineage: id, question: Some(id), reply: Some(add_answer(writer, id, answer)?) };
+            Ok(revise(history, Action::Ask, &branch, head, history.len_at(head)..history.len_at(head), vec![turn]))
+        })
+    }
+
+    /// Gives turns from `first` on new replies, as of the history that the caller saw. A retry drops the turns after
+    /// them. What is displaced by that, or by a change from another process, stays on a branch, whose name is returned.
+    pub fn answer_again(&mut self, action: Action, first: usize, answers: &[Answer]) -> Result<Option<String>> {
+        let (branch, head, mut kept_on) = (self.history.branch.clone(), self.history.head(), None);
+        let turns = select(&self.history, first..=first + answers.len() - 1)?;
+        self.commit(|history, writer| {
+            ensure!(
+                turns.iter().all(|(_, turn)| !history.forgotten.contains(&turn.lineage)),
+                Request,
+                "another process has forgotten that turn"
+            );
+            let answered = |(&(_, turn), answer): (&(usize, Turn), _)| {
+                Ok(Turn { reply: Some(add_answer(writer, turn.lineage, answer)?), ..turn })
+            };
+            let insert = turns.iter().zip(answers).map(answered).collect::<Result<_>>()?;
+            let end = if action == Action::Retry { history.len_at(head) } else { places(&turns).end };
+            let mut operation = revise(history, action, &branch, head, turns[0].0..end, insert);
+            if let Some(&displaced) =
+                history.branches.get(&branch).filter(|&&now| action == Action::Retry || now != head)
+            {
+                let name = (1..)
+                    .map(|number| format!("take-{number}"))
+                    .find(|name| !history.is_name(name))
+                    .expect("some number is free");
+                operation.changes.push(Change::Branch { name: kept_on.insert(name).clone(), head: Some(displaced) });
+            }
+            Ok(operation)
+        })?;
+        Ok(kept_on)
+    }
+
+    pub fn erase(&mut self, turns: RangeInclusive<usize>) -> Result<()> {
+        self.commit(|history, _| Ok(splice(history, Action::Erase, places(&select(history, turns)?), Vec::new())))
+    }
+
+    pub fn rewind(&mut self, keep: usize) -> Result<()> {
+        self.commit(|history, _| {
+            let start = if keep == 0 { 0 } else { places(&select(history, keep..=keep)?).end };
+            Ok(splice(history, Action::Rewind, start..history.len_at(history.head()), Vec::new()))
+        })
+    }
+
+    pub fn rewind_to(&mut self, name: &str) -> Result<()> {
+        self.commit(|history, _| {
+            Ok(Operation::new(
+                Action::Rewind,
+                vec![Change::Branch { name: history.branch.clone(), head: Some(history.resolve(name)?) }],
+            ))
+        })
+    }
+
+    pub fn edit(&mut self, number: usize, role: Role, text: &str) -> Result<()> {
+        self.commit(|history, writer| {
+            let (place, mut turn) = select(history, number..=number)?[0];
+            let id = Some(writer.add_text(Some(turn.lineage), text, None, None)?);
+            *(if role == Role::User { &mut turn.question } else { &mut turn.reply }) = id;
+            Ok(splice(history, Action::Edit, place..place + 1, vec![turn]))
+        })
+    }
+
+    pub fn set_system(&mut self, text: Option<&str>) -> Result<()> {
+        self.commit(|history, writer| {
+            let system = text.map(|text| writer.add_text(None, text, None, None)).transpose()?;
+            let mut operation = splice(history, Action::System, 0..0, Vec::new());
+            operation.revision.iter_mut().for_each(|revision| revision.system = system);
+            Ok(operation)
+        })
+    }
+
+    pub fn set_settings(&mut self, settings: serde_json::Value) -> Result<()> {
+        self.commit(|_, _| Ok(Operation::new(Action::Set, vec![Change::Settings(settings)])))
+    }
+
+    pub fn mark(&mut self, name: &str) -> Result<()> {
+        self.commit(|history, _| {
+            Ok(Operation::new(
+                Action::Mark,
+                vec![Change::Mark { name: new_name(history, name)?, head: Some(history.head()) }],
+            ))
+        })
+    }
+
+    pub fn fork(&mut self, name: &str) -> Result<()> {
+        self.commit(|history, _| {
+            let branch = Change::Branch { name: new_name(history, name)?, head: Some(history.head()) };
+            Ok(Operation::new(Action::Fork, vec![branch, Change::Current(name.into())]))
+        })
+    }
+
+    pub fn switch(&mut self, name: &str) -> Result<()> {
+        self.commit(|history, _| {
+            history.resolve(name)?;
+            ensure!(history.branches.contains_key(name), Request, "`{name}` is a mark; /rewind {name} goes back to it");
+            Ok(Operation::new(Action::Switch, vec![Change::Current(name.into())]))
+        })
+    }
+
+    /// Removes a branch or a mark.
+    pub fn drop_name(&mut self, name: &str) -> Result<()> {
+        self.commit(|history, _| {
+            history.resolve(name)?;
+            ensure!(name != history.branch, Request, "`{name}` is the current branch; /switch to another first");
+            let (name, is_mark) = (name.to_owned(), history.marks.contains_key(name));
+            Ok(Operation::new(
+                Action::Drop,
+                vec![if is_mark { Change::Mark { name, head: None } } else { Change::Branch { name, head: None } }],
+            ))
+        })
+    }
+
+    /// Undoes or redoes, and says what.
+    pub fn step(&mut self, action: Action) -> Result<Action> {
+        let mut acted_on = action;
+        self.commit(|history, _| {
+            let verb = if action == Action::Undo { "undo" } else { "redo" };
+            acted_on = history.next_step(action).ok_or_else(|| error!(Request, "there is nothing to {verb}"))?;
+            Ok(Operation::new(action, Vec::new()))
+        })?;
+        Ok(acted_on)
+    }
+
+    /// Destroys every version of these turns, and the typed lines that they came from. A turn that asked the same
+    /// thing at the same place on another branch, or before an undo, counts as a version.
+    pub fn forget(&mut self, turns: RangeInclusive<usize>) -> Result<()> {
+        let chosen = select(&self.history, turns)?;
+        self.commit(|history, writer| {
+            let question = |turn: &Turn| history.texts.get(&turn.question?).map(|text| &text.content);
+            let mut lineages: Vec<TextId> = chosen.iter().map(|(_, turn)| turn.lineage).collect();
+            let in_view: Vec<TextId> = history.visible(history.head()).iter().map(|(_, turn)| turn.lineage).collect();
+            for (revision, _) in history.revisions.values() {
+                let is_twin = |(place, turn): &(usize, &Turn)| {
+                    chosen.iter().any(|(own_place, own)| {
+                        own_place == place && question(own).is_some() && question(own) == question(turn)
+                    })
+                };
+                let twins = (revision.at..).zip(&revision.insert).filter(is_twin).map(|(_, turn)| turn.lineage);
+                lineages.extend(twins.filter(|lineage| !in_view.contains(lineage)));
+            }
+            lineages.sort_unstable();
+            lineages.dedup();
+            let texts: Vec<(&TextId, &Text)> =
+                history.texts.iter().filter(|(_, text)| lineages.binary_search(&text.lineage).is_ok()).collect();
+            texts.into_iter().try_for_each(|(&id, text)| writer.destroy_text(id, &text.content))?;
+            Ok(Operation { forgotten: lineages, ..Operation::new(Action::Forget, Vec::new()) })
+        })?;
+        self.store.compact();
+        Ok(())
+    }
+}
+
+impl History {
+    fn is_name(&self, name: &str) -> bool {
+        self.branches.contains_key(name) || self.marks.contains_key(name)
+    }
+
+    /// Refuses a range that is reversed or reaches past the turns.
+    pub fn check_range(&self, turns: RangeInclusive<usize>) -> Result<()> {
+        select(self, turns).map(drop)
+    }
+}
+
+fn add_answer(writer: &Writer, lineage: TextId, answer: &Answer) -> Result<TextId> {
+    writer.add_text(Some(lineage), &answer.text, answer.reasoning.as_deref(), answer.seed)
+}
+
+fn select(history: &History, numbers: RangeInclusive<usize>) -> Result<Vec<(usize, Turn)>> {
+    let (mut turns, (first, last)) = (history.visible(history.head()), numbers.into_inner());
+    ensure!(!turns.is_empty(), Request, "there are no turns yet; send a message first");
+    ensure!(first <= last, Request, "the range {first}-{last} is reversed; write {last}-{first}");
+    let outside = if first == 0 { first } else { last };
+    ensure!(
+        first >= 1 && last <= turns.len(),
+        Request,
+        "there is no turn {outside}; the turns are 1 to {}",
+        turns.len()
+    );
+    Ok(turns.drain(first - 1..last).collect())
+}
+
+fn places(turns: &[(usize, Turn)]) -> Range<usize> {
+    turns[0].0..turns[turns.len() - 1].0 + 1
+}
+
+fn splice(history: &History, action: Action, places: Range<usize>, insert: Vec<Turn>) -> Operation {
+    revise(history, action, &history.branch, history.head(), places, insert)
+}
+
+fn revise(
+    history: &History,
+    action: Action,
+    branch: &str,
+    base: Head,
+    places: Range<usize>,
+    insert: Vec<Turn>,
+) -> Operation {
+    let revision = Revision { base, system: history.system_at(base), at: places.start, remove: places.len(), insert };
+    let moved = Change::Branch { name: branch.into(), head: Some(history.operations() + 1) };
+    Operation { revision: Some(revision), ..Operation::new(action, vec![moved]) }
+}
+
+fn new_name(history: &History, name: &str) -> Result<String> {
+    check_name(name, "branch or mark", false)?;
+    ensure!(name.parse::<u64>().is_err(), Request, "a number would be taken for a turn; put a letter in the name");
+    ensure!(!history.is_name(name), Request, "`{name}` exists already; choose another name, or /drop {name} first");
+    Ok(name.into())
+}
+
+pub(super) fn check_name(name: &str, what: &str, spaces: bool) -> Result<()> {
+    let plain = name.chars().all(|c| !c.is_control() && (spaces || !c.is_whitespace()));
+    let rule = if spaces { "" } else { " without spaces" };
+    ensure!(
+        plain && !name.trim().is_empty() && name.chars().count() <= LONGEST_NAME,
+        Request,
+        "a {what} needs a name of 1 to {LONGEST_NAME} printable characters{rule}"
+    );
+    Ok(())
+}

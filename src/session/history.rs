@@ -1,0 +1,284 @@
+//! A session's state, from replaying its log: versions, the names for them, and what can be undone.
+
+use super::log::{Action, Change, Head, Operation, Revision, TextId, Turn};
+use super::store::Text;
+use crate::error::{Result, nearest};
+use crate::message::{Message, Role};
+use serde_json::Value;
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+pub const FIRST_BRANCH: &str = "main";
+
+pub struct History {
+    pub(super) texts: BTreeMap<TextId, Text>,
+    last_text: TextId,
+    operations: usize,
+    /// Each with its count of turns.
+    pub(super) revisions: HashMap<Head, (Revision, usize)>,
+    pub(super) forgotten: HashSet<TextId>,
+    pub(super) branch: String,
+    pub(super) branches: BTreeMap<String, Head>,
+    pub(super) marks: BTreeMap<String, Head>,
+    settings: Value,
+    undo: Vec<Step>,
+    redo: Vec<Step>,
+    /// The current branch's head and its turns, forgotten ones included.
+    current: (Head, Vec<Turn>),
+}
+
+/// The changes that take an operation back, or make it again.
+struct Step {
+    number: usize,
+    action: Action,
+    changes: Vec<Change>,
+}
+
+/// One version of the conversation.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Transcript<'a> {
+    pub system: Option<&'a str>,
+    pub turns: Vec<Exchange<'a>>,
+}
+
+/// A turn. An imported one may lack either half.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Exchange<'a> {
+    pub question: Option<&'a str>,
+    pub reply: Option<&'a str>,
+    pub reasoning: Option<&'a str>,
+    pub seed: Option<u64>,
+}
+
+/// A branch or a mark.
+pub struct Version<'a> {
+    pub name: &'a str,
+    pub is_mark: bool,
+    pub transcript: Transcript<'a>,
+}
+
+impl<'a> Exchange<'a> {
+    pub fn asking(question: &'a str) -> Self {
+        Self { question: Some(question), reply: None, reasoning: None, seed: None }
+    }
+
+    pub fn messages(self) -> impl Iterator<Item = Message> {
+        let reply = self
+            .reply
+            .map(|text| Message { reasoning: self.reasoning.map(Into::into), ..Message::new(Role::Assistant, text) });
+        self.question.map(Message::user).into_iter().chain(reply)
+    }
+}
+
+impl Transcript<'_> {
+    /// The system prompt, and the turns from index `first` on.
+    pub fn messages(&self, first: usize) -> Vec<Message> {
+        let system = self.system.map(|text| Message::new(Role::System, text));
+        system.into_iter().chain(self.turns[first..].iter().flat_map(|turn| turn.messages())).collect()
+    }
+}
+
+impl History {
+    pub(super) fn new() -> Self {
+        Self {
+            texts: BTreeMap::new(),
+            last_text: 0,
+            operations: 0,
+            revisions: HashMap::new(),
+            forgotten: HashSet::new(),
+            branch: FIRST_BRANCH.into(),
+            branches: [(FIRST_BRANCH.into(), 0)].into(),
+            marks: BTreeMap::new(),
+            settings: Value::Null,
+            undo: Vec::new(),
+            redo: Vec::new(),
+            current: (0, Vec::new()),
+        }
+    }
+
+    pub fn operations(&self) -> usize {
+        self.operations
+    }
+
+    pub(super) fn last_text(&self) -> TextId {
+        self.last_text
+    }
+
+    pub fn branch(&self) -> &str {
+        &self.branch
+    }
+
+    pub fn settings(&self) -> &Value {
+        &self.settings
+    }
+
+    pub(super) fn head(&self) -> Head {
+        self.current.0
+    }
+
+    pub fn transcript(&self) -> Transcript<'_> {
+        self.transcript_at(self.head())
+    }
+
+    /// Branches, then marks, each with whether it is a mark.
+    pub fn names(&self) -> impl Iterator<Item = (&str, bool)> {
+        self.branches
+            .keys()
+            .map(|name| (name.as_str(), false))
+            .chain(self.marks.keys().map(|name| (name.as_str(), true)))
+    }
+
+    pub fn version(&self, name: &str) -> Result<Version<'_>> {
+        let head = self.resolve(name)?;
+        let (name, is_mark) = self.names().find(|&(known, _)| known == name).expect("the name was resolved");
+        Ok(Version { name, is_mark, transcript: self.transcript_at(head) })
+    }
+
+    pub(super) fn resolve(&self, name: &str) -> Result<Head> {
+        self.branches.get(name).or(self.marks.get(name)).copied().ok_or_else(|| {
+            match nearest(name, self.names().map(|(name, _)| name)) {
+                Some(near) => error!(Request, "there is no branch or mark `{name}`; did you mean `{near}`?"),
+                None => error!(Request, "there is no branch or mark `{name}`; /tree shows them"),
+            }
+        })
+    }
+
+    /// What the next undo, or redo, would act on.
+    pub(super) fn next_step(&self, action: Action) -> Option<Action> {
+        let steps = if action == Action::Undo { &self.undo } else { &self.redo };
+        steps.iter().rev().find(|step| !self.is_void(step)).map(|step| step.action)
+    }
+
+    /// Whether an operation only made turns that are now forgotten.
+    fn is_void(&self, step: &Step) -> bool {
+        self.revisions.get(&step.number).is_some_and(|(revision, _)| {
+            (revision.remove.max(1)..=1).contains(&revision.insert.len())
+                && self.forgotten.contains(&revision.insert[0].lineage)
+        })
+    }
+
+    pub(super) fn system_at(&self, head: Head) -> Option<TextId> {
+        self.revisions.get(&head)?.0.system
+    }
+
+    /// The turns that aren't forgotten, each with its place among all.
+    pub(super) fn visible(&self, head: Head) -> Vec<(usize, Turn)> {
+        self.turns_at(head)
+            .into_iter()
+            .enumerate()
+            .filter(|(_, turn)| !self.forgotten.contains(&turn.lineage))
+            .collect()
+    }
+
+    pub(super) fn len_at(&self, head: Head) -> usize {
+        self.revisions.get(&head).map_or(0, |&(_, len)| len)
+    }
+
+    fn transcript_at(&self, head: Head) -> Transcript<'_> {
+        let text = |id: Option<TextId>| id.map(|id| &self.texts[&id]);
+        let exchange = |(_, turn): (usize, Turn)| Exchange {
+            question: text(turn.question).map(|text| text.content.as_str()),
+            reply: text(turn.reply).map(|text| text.content.as_str()),
+            reasoning: text(turn.reply).and_then(|text| text.reasoning.as_deref()),
+            seed: text(turn.reply).and_then(|text| text.seed),
+        };
+        Transcript {
+            system: text(self.system_at(head)).map(|text| text.content.as_str()),
+            turns: self.visible(head).into_iter().map(exchange).collect(),
+        }
+    }
+
+    fn turns_at(&self, mut head: Head) -> Vec<Turn> {
+        let mut splices = Vec::new();
+        while let Some((revision, _)) = self.revisions.get(&head).filter(|_| head != self.current.0) {
+            splices.push(revision);
+            head = revision.base;
+        }
+        let mut turns = if head == self.current.0 { self.current.1.clone() } else { Vec::new() };
+        for revision in splices.into_iter().rev() {
+            turns.splice(revision.at..revision.at + revision.remove, revision.insert.iter().copied());
+        }
+        turns
+    }
+
+    /// Replays more of the log. An error says what in it makes no sense.
+    pub(super) fn extend(
+        &mut self,
+        texts: Vec<(TextId, Text)>,
+        operations: Vec<Operation>,
+    ) -> Result<(), &'static str> {
+        self.last_text = texts.last().map_or(self.last_text, |&(id, _)| id);
+        self.texts.extend(texts);
+        let (first, forgotten) = (self.operations + 1, self.forgotten.len());
+        operations.into_iter().try_for_each(|operation| self.apply(operation))?;
+        if self.forgotten.len() > forgotten {
+            self.texts.retain(|_, text| !self.forgotten.contains(&text.lineage));
+        }
+        for (revision, _) in (first..=self.operations).filter_map(|number| self.revisions.get(&number)) {
+            let turns = revision.insert.iter().filter(|turn| !self.forgotten.contains(&turn.lineage));
+            if !turns
+                .flat_map(|turn| [turn.question, turn.reply])
+                .chain([revision.system])
+                .flatten()
+                .all(|id| self.texts.contains_key(&id))
+            {
+                return Err("a message is missing");
+            }
+        }
+        let head = *self.branches.get(&self.branch).ok_or("the current branch is missing")?;
+        self.current = (head, self.turns_at(head));
+        Ok(())
+    }
+
+    fn apply(&mut self, operation: Operation) -> Result<(), &'static str> {
+        self.operations += 1;
+        if let Some(revision) = operation.revision {
+            let kept = self
+                .len_at(revision.base)
+                .checked_sub(revision.remove)
+                .filter(|&kept| revision.at <= kept && revision.base < self.operations);
+            let len = kept.ok_or("a change is out of range")? + revision.insert.len();
+            self.revisions.insert(self.operations, (revision, len));
+        }
+        self.forgotten.extend(operation.forgotten);
+        let step = self.invert(Step { number: self.operations, action: operation.action, changes: operation.changes });
+        match operation.action {
+            Action::Start | Action::Forget => {}
+            Action::Undo | Action::Redo => loop {
+                let undoing = operation.action == Action::Undo;
+                let step =
+                    (if undoing { self.undo.pop() } else { self.redo.pop() }).ok_or("an undo has nothing to act on")?;
+                let (void, step) = (self.is_void(&step), self.invert(step));
+                if undoing {
+                    self.redo.push(step)
+                } else {
+                    self.undo.push(step)
+                }
+                if !void {
+                    break;
+                }
+            },
+            _ => {
+                self.undo.push(step);
+                self.redo.clear();
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes a step's changes, and returns the step that reverses them.
+    fn invert(&mut self, step: Step) -> Step {
+        let swap = |names: &mut BTreeMap<String, Head>, name: &String, head| match head {
+            Some(head) => names.insert(name.clone(), head),
+            None => names.remove(name),
+        };
+        let make = |change| match change {
+            Change::Branch { name, head } => Change::Branch { head: swap(&mut self.branches, &name, head), name },
+            Change::Mark { name, head } => Change::Mark { head: swap(&mut self.marks, &name, head), name },
+            Change::Current(name) => Change::Current(std::mem::replace(&mut self.branch, name)),
+            Change::Settings(settings) => Change::Settings(std::mem::replace(&mut self.settings, settings)),
+        };
+        let mut changes: Vec<Change> = step.changes.into_iter().map(make).collect();
+        changes.reverse();
+        Step { changes, ..step }
+    }
+}

@@ -1,0 +1,78 @@
+//! The entries of a session's log, as they are stored. They refer to texts by number and hold none.
+
+use serde::{Deserialize, Serialize};
+
+/// The number of the operation that made a version of the conversation. 0 is the empty one.
+pub type Head = usize;
+
+pub type TextId = i64;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Operation {
+    pub action: Action,
+    /// The version that this operation makes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revision: Option<Revision>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub changes: Vec<Change>,
+    /// The lineages that are gone for good.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub forgotten: Vec<TextId>,
+}
+
+impl Operation {
+    pub fn new(action: Action, changes: Vec<Change>) -> Self {
+        Self { action, revision: None, changes, forgotten: Vec::new() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    /// The first operation, which can't be undone.
+    Start,
+    Ask,
+    Retry,
+    Replay,
+    Rewind,
+    Erase,
+    Edit,
+    System,
+    Set,
+    Mark,
+    Fork,
+    Switch,
+    Drop,
+    Forget,
+    Undo,
+    Redo,
+}
+
+/// A version as a splice of an earlier one, so that it takes little room however long the chat is.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Revision {
+    pub base: Head,
+    pub system: Option<TextId>,
+    /// Counted with forgotten turns, which keep their places.
+    pub at: usize,
+    pub remove: usize,
+    pub insert: Vec<Turn>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Turn {
+    /// Shared by all edits and retries of a turn: the number of its first text.
+    pub lineage: TextId,
+    pub question: Option<TextId>,
+    pub reply: Option<TextId>,
+}
+
+/// Without a head, the name is removed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Change {
+    Branch { name: String, head: Option<Head> },
+    Mark { name: String, head: Option<Head> },
+    Current(String),
+    Settings(serde_json::Value),
+}

@@ -1,0 +1,179 @@
+//! What the store lists: sessions, typed lines and named prefixes.
+
+use super::{Store, Writer};
+use crate::error::{Error, Result, nearest};
+use crate::session::edits::check_name;
+use rusqlite::{Connection, Row, params};
+
+const KEPT_LINES: i64 = 1000;
+
+/// What a session was last run with.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Setup {
+    pub model: String,
+    pub quant: String,
+    pub context: Option<u32>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Summary {
+    pub(in crate::session) id: i64,
+    pub name: String,
+    pub owner: u64,
+    pub setup: Setup,
+    pub updated_ms: i64,
+}
+
+#[derive(Clone, Debug)]
+pub struct Prefix {
+    pub name: String,
+    pub text: String,
+    pub model: String,
+    pub quant: String,
+    pub priority: u8,
+    pub deadline_ms: Option<i64>,
+}
+
+fn all<T>(db: &Connection, query: &str, read: impl FnMut(&Row) -> rusqlite::Result<T>) -> rusqlite::Result<Vec<T>> {
+    db.prepare_cached(query)?.query_map([], read)?.collect()
+}
+
+fn missing<'a>(what: &str, name: &str, known: impl Iterator<Item = &'a String>, listing: &str) -> Error {
+    match nearest(name, known.map(String::as_str)) {
+        Some(near) => error!(Request, "there is no {what} `{name}`; did you mean `{near}`?"),
+        None => error!(Request, "there is no {what} `{name}`; `retake {listing} list` shows them"),
+    }
+}
+
+impl Store {
+    /// The latest first.
+    pub fn sessions(&self) -> Result<Vec<Summary>> {
+        let read = |row: &Row| {
+            let setup = Setup { model: row.get(3)?, quant: row.get(4)?, context: row.get(5)? };
+            Ok(Summary {
+                id: row.get(0)?,
+                name: row.get(1)?,
+                owner: row.get::<_, i64>(2)?.cast_unsigned(),
+                setup,
+                updated_ms: row.get(6)?,
+            })
+        };
+        self.query(|db| Ok(all(db, "SELECT id, name, owner, model, quant, context, updated_ms FROM sessions ORDER BY updated_ms DESC, id DESC", read)?))
+    }
+
+    pub fn find(&self, name: &str) -> Result<Option<Summary>> {
+        Ok(self.sessions()?.into_iter().find(|session| session.name == name))
+    }
+
+    pub fn get(&self, name: &str) -> Result<Summary> {
+        let sessions = self.sessions()?;
+        let found = sessions.iter().find(|session| session.name == name).cloned();
+        found.ok_or_else(|| missing("chat", name, sessions.iter().map(|session| &session.name), "sessions"))
+    }
+
+    /// Returns the session's name.
+    pub(in crate::session) fn create(
+        &self,
+        name: Option<&str>,
+        setup: &Setup,
+        replace: bool,
+        start: impl FnOnce(&Writer) -> Result<()>,
+    ) -> Result<String> {
+        self.change(|db| {
+            let taken: Vec<String> = all(db, "SELECT name FROM sessions", |row| row.get(0))?;
+            let today = jiff::ZonedDateTime::now().date();
+            let made_up = || {
+                (1..)
+                    .map(|number| format!("{today}-{number}"))
+                    .find(|name| !taken.contains(name))
+                    .expect("some number is free")
+            };
+            let name = name.map_or_else(made_up, Into::into);
+            ensure!(
+                replace || !taken.contains(&name),
+                Request,
+                "the chat `{name}` exists already; choose another name, or add --force"
+            );
+            db.execute("DELETE FROM sessions WHERE name = ?1", [&name])?;
+            let (owner, now) = (fastrand::i64(1..), jiff::Timestamp::now().as_millisecond());
+            db.execute(
+                "INSERT INTO sessions VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6)",
+                params![name, owner, setup.model, setup.quant, setup.context, now],
+            )?;
+            start(&self.writer(db, db.last_insert_rowid()))?;
+            Ok(name)
+        })
+    }
+
+    pub fn set_setup(&self, session: &Summary, setup: &Setup) -> Result<()> {
+        let values = params![session.id, setup.model, setup.quant, setup.context];
+        self.change(|db| {
+            Ok(db
+                .execute("UPDATE sessions SET model = ?2, quant = ?3, context = ?4 WHERE id = ?1", values)
+                .map(drop)?)
+        })
+    }
+
+    pub fn remove(&self, session: &Summary) -> Result<()> {
+        self.change(|db| Ok(db.execute("DELETE FROM sessions WHERE id = ?1", [session.id])?))?;
+        self.compact();
+        Ok(())
+    }
+
+    /// Removes a session in which nothing was done after it was made.
+    pub fn remove_if_unused(&self, session: &Summary) -> Result<bool> {
+        let statement = "DELETE FROM sessions WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM operations WHERE session = ?1 AND number > 1)";
+        self.change(|db| Ok(db.execute(statement, [session.id])? > 0))
+    }
+
+    /// What was typed in any session, oldest first.
+    pub fn lines(&self) -> Result<Vec<String>> {
+        self.query(|db| Ok(all(db, "SELECT line FROM lines ORDER BY id", |row| row.get(0))?))
+    }
+
+    pub fn add_line(&self, session: &Summary, line: &str) -> Result<()> {
+        self.change(|db| {
+            db.execute("INSERT INTO lines SELECT NULL, id, ?2 FROM sessions WHERE id = ?1", params![session.id, line])?;
+            Ok(db.execute("DELETE FROM lines WHERE id <= (SELECT max(id) FROM lines) - ?1", [KEPT_LINES]).map(drop)?)
+        })
+    }
+
+    pub fn prefixes(&self) -> Result<Vec<Prefix>> {
+        let read = |row: &Row| {
+            Ok(Prefix {
+                name: row.get(0)?,
+                text: row.get(1)?,
+                model: row.get(2)?,
+                quant: row.get(3)?,
+                priority: row.get(4)?,
+                deadline_ms: row.get(5)?,
+            })
+        };
+        self.query(|db| {
+            Ok(all(db, "SELECT name, text, model, quant, priority, deadline_ms FROM prefixes ORDER BY name", read)?)
+        })
+    }
+
+    pub fn prefix(&self, name: &str) -> Result<Prefix> {
+        let prefixes = self.prefixes()?;
+        let found = prefixes.iter().find(|prefix| prefix.name == name).cloned();
+        found.ok_or_else(|| missing("prefix", name, prefixes.iter().map(|prefix| &prefix.name), "cache"))
+    }
+
+    pub fn add_prefix(&self, prefix: &Prefix, replace: bool) -> Result<()> {
+        let Prefix { name, text, model, quant, priority, deadline_ms } = prefix;
+        check_name(name, "prefix", true)?;
+        let statement = format!(
+            "INSERT OR {} INTO prefixes VALUES (?1, ?2, ?3, ?4, ?5, ?6)",
+            if replace { "REPLACE" } else { "IGNORE" }
+        );
+        let added =
+            self.change(|db| Ok(db.execute(&statement, params![name, text, model, quant, priority, deadline_ms])?))?;
+        ensure!(added > 0, Request, "the prefix `{name}` exists already; choose another name, or add --force");
+        Ok(())
+    }
+
+    pub fn remove_prefix(&self, name: &str) -> Result<()> {
+        self.change(|db| Ok(db.execute("DELETE FROM prefixes WHERE name = ?1", [name]).map(drop)?))
+    }
+}

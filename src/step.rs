@@ -1,0 +1,108 @@
+//! The contract between the engine and a model. Each side knows this file and not the other.
+
+use crate::error::Result;
+use std::ops::Range;
+use std::sync::Arc;
+
+pub use crate::kernels::page::PAGE_TOKENS;
+
+pub type Token = u32;
+
+/// A place in the device's memory that holds one page or one recurrent state.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Slot(pub u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// Every layer's keys and values for up to [`PAGE_TOKENS`] positions.
+    Page,
+    /// Every recurrent layer's state at one position.
+    State,
+}
+
+/// A slot's content, off the device.
+pub type Bytes = Arc<Vec<u8>>;
+
+/// The size of each layer's part of a slot.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Sizes {
+    pub page_layers: Vec<usize>,
+    /// Empty unless the model is recurrent.
+    pub state_layers: Vec<usize>,
+}
+
+impl Sizes {
+    pub fn layers(&self, kind: Kind) -> &[usize] {
+        match kind {
+            Kind::Page => &self.page_layers,
+            Kind::State => &self.state_layers,
+        }
+    }
+
+    pub fn bytes(&self, kind: Kind) -> u64 {
+        self.layers(kind).iter().sum::<usize>() as u64
+    }
+
+    pub fn is_recurrent(&self) -> bool {
+        !self.state_layers.is_empty()
+    }
+}
+
+pub trait Slots {
+    /// A new page holds junk. A new state is that of an empty sequence.
+    fn allocate(&mut self, kind: Kind) -> Result<Slot>;
+    fn free(&mut self, slot: Slot);
+    fn duplicate(&mut self, slot: Slot) -> Result<Slot>;
+    /// A page's positions from `used` on come out as zeros, since they may hold another sequence's K/V.
+    fn export(&mut self, slot: Slot, used: usize) -> Result<Bytes>;
+    fn import(&mut self, kind: Kind, bytes: Bytes) -> Result<Slot>;
+}
+
+/// One sequence's rows in a step.
+#[derive(Clone, Copy)]
+pub struct Span<'a> {
+    pub tokens: &'a [Token],
+    /// The position of the first token.
+    pub start: usize,
+    /// The sequence's pages from position 0. Those that the rows fall in belong to it alone.
+    pub pages: &'a [Slot],
+    pub state: Option<Slot>,
+    /// How many of the last rows need logits.
+    pub wanted: usize,
+}
+
+impl Span<'_> {
+    pub fn positions(&self) -> Range<usize> {
+        self.start..self.start + self.tokens.len()
+    }
+
+    /// For each page that the rows fall in: the page, the first position in it, and the rows.
+    pub fn pieces(&self) -> impl Iterator<Item = (Slot, usize, Range<usize>)> {
+        let all = self.positions();
+        (all.start / PAGE_TOKENS..all.end.div_ceil(PAGE_TOKENS)).map(move |page| {
+            let (first, end) = (all.start.max(page * PAGE_TOKENS), all.end.min((page + 1) * PAGE_TOKENS));
+            (self.pages[page], first % PAGE_TOKENS, first - all.start..end - all.start)
+        })
+    }
+}
+
+/// Each span with its rows in the step.
+pub fn with_rows<'a>(spans: &'a [Span<'a>]) -> impl Iterator<Item = (&'a Span<'a>, Range<usize>)> {
+    spans.iter().scan(0, |next, span| {
+        *next += span.tokens.len();
+        Some((span, *next - span.tokens.len()..*next))
+    })
+}
+
+pub trait Runner: Send {
+    fn slots(&mut self) -> &mut dyn Slots;
+
+    /// Writes the rows' K/V, advances the states, and replaces `logits` with those of the wanted rows, in order.
+    ///
+    /// `abandon` is asked between layers. If it says yes, or the step fails, the spans' states are spoilt.
+    fn step(&mut self, spans: &[Span], abandon: &dyn Fn() -> bool, logits: &mut Vec<f32>) -> Result<()>;
+
+    /// The content of page `index` of a sequence of `len` positions once `erased` is cut out and later keys are
+    /// turned to their new positions.
+    fn shifted_page(&mut self, pages: &[Slot], len: usize, erased: Range<usize>, index: usize) -> Result<Bytes>;
+}

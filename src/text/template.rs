@@ -1,0 +1,125 @@
+//! A model's chat template, rendered as transformers renders it, within limits on work and size.
+
+use crate::error::{Error, Result};
+use crate::message::Message;
+use minijinja::syntax::SyntaxConfig;
+use minijinja::value::{Kwargs, Serde};
+use minijinja::{Environment, ErrorKind, Value};
+use std::io::{self, Write};
+
+const NAME: &str = "chat";
+/// Real templates take a few hundred instructions for each message.
+const FUEL: u64 = 2_000_000;
+const FUEL_PER_MESSAGE: u64 = 10_000;
+const OUTPUT_LIMIT_BYTES: usize = 64 << 20;
+
+pub struct Template {
+    /// A model without a usable template can still continue plain text.
+    environment: Result<Environment<'static>>,
+    bos_token: String,
+    eos_token: String,
+}
+
+/// What a prompt depends on besides its messages.
+#[derive(Clone, Copy)]
+pub struct Rendering {
+    pub date: jiff::civil::Date,
+    pub think: Option<bool>,
+}
+
+impl Template {
+    pub fn new(source: Option<&str>, bos_token: String, eos_token: String) -> Self {
+        let missing =
+            || error!(Model, "this model has no chat template; choose its instruct version, or use `retake run --raw`");
+        let environment = source.ok_or_else(missing).and_then(|source| compile(source).map_err(explain));
+        Self { environment, bos_token, eos_token }
+    }
+
+    /// The prompt for a reply to `messages`.
+    pub fn render(&self, messages: &[Message], rendering: Rendering) -> Result<String> {
+        let mut environment = self.environment.clone()?;
+        environment.set_fuel(Some(FUEL + FUEL_PER_MESSAGE * messages.len() as u64));
+        environment.add_function("strftime_now", move |format: &str| {
+            jiff::fmt::strtime::format(format, rendering.date.at(0, 0, 0, 0)).map_err(|cause| raise(cause.to_string()))
+        });
+        let variables = [
+            ("messages", Value::from(Serde(messages))),
+            ("add_generation_prompt", true.into()),
+            ("bos_token", self.bos_token.as_str().into()),
+            ("eos_token", self.eos_token.as_str().into()),
+            ("tools", Value::from(())),
+            ("documents", Value::from(())),
+        ];
+        let variables =
+            Value::from_pairs(variables.into_iter().chain(rendering.think.map(|on| ("enable_thinking", on.into()))));
+        let mut out = Limited(Vec::new());
+        environment
+            .get_template(NAME)
+            .and_then(|template| template.render_captured_to(variables, &mut out))
+            .map_err(explain)?;
+        Ok(String::from_utf8_lossy(&out.0).into_owned())
+    }
+}
+
+fn compile(source: &str) -> Result<Environment<'static>, minijinja::Error> {
+    let mut environment = Environment::new();
+    environment.set_syntax(SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build()?);
+    environment.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
+    environment.add_function("raise_exception", |message: String| Err::<Value, _>(raise(message)));
+    environment.add_filter("tojson", to_json);
+    // These tags only mark text for training.
+    let mut source = source.replace("\r\n", "\n");
+    for opening in ["{% ", "{%- "] {
+        for (tag, plain) in [("generation ", "if true "), ("endgeneration ", "endif ")] {
+            source = source.replace(&format!("{opening}{tag}"), &format!("{opening}{plain}"));
+        }
+    }
+    environment.add_template_owned(NAME, source)?;
+    Ok(environment)
+}
+
+fn raise(message: String) -> minijinja::Error {
+    minijinja::Error::new(ErrorKind::CannotUnpack, message)
+}
+
+fn explain(cause: minijinja::Error) -> Error {
+    match cause.kind() {
+        ErrorKind::CannotUnpack => {
+            error!(Request, "the model's chat template refuses these messages: {}", cause.detail().unwrap_or_default())
+        }
+        ErrorKind::OutOfFuel | ErrorKind::WriteFailure => error!(
+            Model,
+            "the model's chat template doesn't finish, or writes over 64 MiB; fix it, or choose another model"
+        ),
+        _ => error!(Model, "the model's chat template fails ({cause}); fix it, or choose another model"),
+    }
+}
+
+/// Python's `json.dumps`, which escapes no HTML and puts a space after each comma and colon.
+fn to_json(value: &Value, options: Kwargs) -> Result<String, minijinja::Error> {
+    let indent: Option<usize> = options.get("indent")?;
+    let spaces = " ".repeat(indent.unwrap_or(0).min(16));
+    let mut out = Vec::new();
+    let formatter = serde_json::ser::PrettyFormatter::with_indent(spaces.as_bytes());
+    serde::Serialize::serialize(value, &mut serde_json::Serializer::with_formatter(&mut out, formatter))
+        .map_err(|cause| raise(cause.to_string()))?;
+    let text = String::from_utf8_lossy(&out);
+    // Line breaks inside strings are escaped, so these are the formatter's own.
+    Ok(if indent.is_some() { text.into() } else { text.replace(",\n", ", ").replace('\n', "") })
+}
+
+struct Limited(Vec<u8>);
+
+impl Write for Limited {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.0.len() + bytes.len() > OUTPUT_LIMIT_BYTES {
+            Err(io::ErrorKind::FileTooLarge.into())
+        } else {
+            self.0.write(bytes)
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
