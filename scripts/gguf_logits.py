@@ -41,9 +41,7 @@ def widen(source: Path, output: Path) -> Path:
     options = llama_cpp.llama_model_quantize_default_params()
     options.ftype = llama_cpp.LLAMA_FTYPE_ALL_F32
     options.allow_requantize = True
-    if llama_cpp.llama_model_quantize(
-        bytes(source), bytes(output), ctypes.pointer(options)
-    ):
+    if llama_cpp.llama_model_quantize(bytes(source), bytes(output), ctypes.pointer(options)):
         raise RuntimeError(f"llama.cpp could not widen {source.name}")
     return output
 

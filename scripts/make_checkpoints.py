@@ -55,15 +55,11 @@ def write_checkpoint(family: Family, folder: Path) -> None:
     write_configs(family, tokenizer, folder)
     prompt = encode_prompt(tokenizer, folder)
 
-    config = transformers.AutoConfig.from_pretrained(
-        folder, attn_implementation="eager"
-    )
+    config = transformers.AutoConfig.from_pretrained(folder, attn_implementation="eager")
     model = getattr(transformers, family.architecture)(config).float().eval()
     # Some norms store their scale less one, and so start from zero.
     offsets = {
-        name: 1.0 - float(tensor.mean())
-        for name, tensor in model.state_dict().items()
-        if name.endswith("norm.weight")
+        name: 1.0 - float(tensor.mean()) for name, tensor in model.state_dict().items() if name.endswith("norm.weight")
     }
     ordinary = set(range(tokenizer.get_vocab_size()))
     ordinary -= set(tokenizer.get_added_tokens_decoder())
@@ -137,9 +133,7 @@ def encode_prompt(tokenizer: Tokenizer, folder: Path) -> list[int]:
     return list(prompt)
 
 
-def randomize(
-    model: Any, family: Family, offsets: dict[str, float], prompt: list[int]
-) -> None:
+def randomize(model: Any, family: Family, offsets: dict[str, float], prompt: list[int]) -> None:
     """Fills every tensor with values that the checkpoint's type holds exactly."""
     dtype = getattr(torch, family.dtype)
     tensors = model.state_dict()
@@ -153,9 +147,7 @@ def randomize(
     # The last norm sets the spread of the logits.
     name = next(name for name in tensors if name.endswith("model.norm.weight"))
     deviation = model(torch.tensor([prompt])).logits.std(dim=-1).mean()
-    scale = (tensors[name] + offsets[name]) * round(
-        LOGIT_DEVIATION / float(deviation), 2
-    )
+    scale = (tensors[name] + offsets[name]) * round(LOGIT_DEVIATION / float(deviation), 2)
     tensors[name].copy_((scale - offsets[name]).to(dtype))
 
 
@@ -194,9 +186,7 @@ def is_tied(model: Any) -> bool:
 
 
 @torch.no_grad()
-def generate(
-    model: Any, prompt: list[int], f16_cache: bool = False
-) -> tuple[list[int], torch.Tensor]:
+def generate(model: Any, prompt: list[int], f16_cache: bool = False) -> tuple[list[int], torch.Tensor]:
     """The greedy reply, and the log-probabilities that chose each of its tokens."""
     cache = transformers.DynamicCache(config=model.config)
     if f16_cache:
@@ -216,9 +206,7 @@ def generate(
 
 def load(folder: Path) -> Any:
     architecture = json.loads((folder / "config.json").read_text())["architectures"][0]
-    return getattr(transformers, architecture).from_pretrained(
-        folder, dtype=torch.float32, attn_implementation="eager"
-    )
+    return getattr(transformers, architecture).from_pretrained(folder, dtype=torch.float32, attn_implementation="eager")
 
 
 def published_weights(model: Any, family: Family) -> Weights:
@@ -267,10 +255,7 @@ def write_weights(weights: Weights, family: Family, folder: Path) -> None:
     weights = {name: tensor.to(dtype).contiguous() for name, tensor in weights.items()}
     files = dict.fromkeys(weights, "model.safetensors")
     if family.sharded:
-        files = {
-            name: f"model-{1 + 2 * at // len(weights):05}-of-00002.safetensors"
-            for at, name in enumerate(weights)
-        }
+        files = {name: f"model-{1 + 2 * at // len(weights):05}-of-00002.safetensors" for at, name in enumerate(weights)}
         size = sum(tensor.nbytes for tensor in weights.values())
         index = {"metadata": {"total_size": size}, "weight_map": files}
         write_json(folder / "model.safetensors.index.json", index)

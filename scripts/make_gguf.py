@@ -112,9 +112,7 @@ def quantize(source: Path, output: Path) -> None:
     options.ftype = llama_cpp.LLAMA_FTYPE_MOSTLY_Q4_K_M
     options.token_embedding_type = types["Q6_K"]
     options.tt_overrides = overrides
-    if llama_cpp.llama_model_quantize(
-        bytes(source), bytes(output), ctypes.pointer(options)
-    ):
+    if llama_cpp.llama_model_quantize(bytes(source), bytes(output), ctypes.pointer(options)):
         raise RuntimeError(f"llama.cpp could not quantize {source.name}")
 
 

@@ -31,9 +31,7 @@ class Family:
     sampling: dict[str, Any] = field(default_factory=dict)
 
 
-def shape(
-    model_type: str, layers: int, hidden: int, inner: int, heads: int, kv_heads: int
-) -> dict[str, Any]:
+def shape(model_type: str, layers: int, hidden: int, inner: int, heads: int, kv_heads: int) -> dict[str, Any]:
     return {
         "model_type": model_type,
         "num_hidden_layers": layers,
@@ -88,9 +86,7 @@ FAMILIES = {
     "llama": LLAMA,
     "llama_f32": replace(
         LLAMA,
-        text=shape("llama", 2, 40, 72, 2, 2)
-        | SILU
-        | {"rope_theta": 1e4, "attention_bias": True, "mlp_bias": True},
+        text=shape("llama", 2, 40, 72, 2, 2) | SILU | {"rope_theta": 1e4, "attention_bias": True, "mlp_bias": True},
         dtype="float32",
     ),
     "mistral": Family(
@@ -118,9 +114,7 @@ FAMILIES = {
         "Qwen3ForCausalLM",
         tokenizers.QWEN3,
         ("<|im_end|>",),
-        shape("qwen3", 2, 64, 96, 4, 2)
-        | SILU
-        | {"head_dim": 32, "rope_theta": 1e6, "rope_scaling": None},
+        shape("qwen3", 2, 64, 96, 4, 2) | SILU | {"head_dim": 32, "rope_theta": 1e6, "rope_scaling": None},
         padded_vocabulary=True,
         sampling={"do_sample": True, "temperature": 0.6, "top_k": 20, "top_p": 0.95},
     ),

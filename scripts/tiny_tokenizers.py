@@ -206,12 +206,8 @@ GEMMA4 = replace(
 def write_tokenizer(spec: TokenizerSpec, folder: Path) -> Tokenizer:
     """Writes the tokenizer's files into `folder`."""
     tokenizer = byte_level(spec) if spec.pattern else sentencepiece_style(spec)
-    tokenizer.add_special_tokens(
-        [AddedToken(text, normalized=False) for text in spec.control_tokens]
-    )
-    tokenizer.add_tokens(
-        [AddedToken(text, normalized=False) for text in spec.plain_tokens]
-    )
+    tokenizer.add_special_tokens([AddedToken(text, normalized=False) for text in spec.control_tokens])
+    tokenizer.add_tokens([AddedToken(text, normalized=False) for text in spec.plain_tokens])
     if spec.adds_bos:
         bos = spec.roles["bos_token"]
         tokenizer.post_processor = processors.TemplateProcessing(
@@ -279,11 +275,7 @@ def sentencepiece_style(spec: TokenizerSpec) -> Tokenizer:
     ]
     byte_pieces = [f"<0x{byte:02X}>" for byte in range(256)]
     vocabulary = number([*spec.control_tokens, *byte_pieces, *pieces])
-    tokenizer = Tokenizer(
-        models.BPE(
-            vocabulary, merges, unk_token="<unk>", fuse_unk=True, byte_fallback=True
-        )
-    )
+    tokenizer = Tokenizer(models.BPE(vocabulary, merges, unk_token="<unk>", fuse_unk=True, byte_fallback=True))
     steps = [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse()]
     if spec.prefix_space:
         tokenizer.pre_tokenizer = pre_tokenizers.Metaspace("▁", "first", split=False)

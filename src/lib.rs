@@ -28,6 +28,8 @@ mod backend;
 mod cache;
 mod cli;
 mod engine;
+#[cfg(test)]
+mod fake;
 mod files;
 mod kernels;
 mod message;

@@ -1,1 +1,220 @@
+use super::disk::{Disk, Folder};
+use super::replay::{Replay, Request};
+use super::*;
+use crate::fake::{self, Fake, PAGE_BYTES};
+use crate::step::{Runner, Span};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
 
+/// A cache whose integrity is checked after every operation.
+struct Bench {
+    cache: Cache,
+    model: Fake,
+    holds: Vec<Hold>,
+    now_ms: Arc<AtomicU64>,
+}
+
+impl Bench {
+    fn new(pages: u64, recurrent: bool, ram_pages: Option<u64>, disk: Option<(&std::path::Path, u64)>) -> Self {
+        let now_ms = Arc::new(AtomicU64::new(1));
+        let (time, sizes) = (now_ms.clone(), fake::sizes(recurrent));
+        let clock: Clock = Arc::new(move || time.load(Relaxed));
+        let mut lower: Vec<Box<dyn Tier>> = Vec::new();
+        lower.extend(ram_pages.map(|pages| Box::new(Ram::new(pages * PAGE_BYTES, clock.clone())) as _));
+        lower.extend(disk.map(|(path, cap)| {
+            Box::new(Disk::open(Folder::new(path.join("kv")), cap, sizes.clone(), clock.clone(), Default::default()))
+                as _
+        }));
+        let settings = Settings {
+            sizes,
+            budget_bytes: pages * PAGE_BYTES,
+            limit_bytes: 64 * PAGE_BYTES,
+            offload_threshold: 30,
+            rule: Rule::Learned,
+            clock,
+        };
+        Self { cache: Cache::new(settings, lower), model: Fake::default(), holds: Vec::new(), now_ms }
+    }
+
+    fn check(&self, trail: Option<&Trail>) {
+        self.cache.check(trail.into_iter(), self.holds.iter()).unwrap();
+    }
+
+    /// Computes `keys` and holds them. Every position must have the K/V that a cold run gives.
+    fn hold(&mut self, keys: &[Key], terms: Terms) -> Result<Match> {
+        let (mut trail, found) = self.cache.open(&mut self.model, keys, terms)?;
+        self.check(Some(&trail));
+        let reserved = self.cache.reserve(&mut self.model, &mut trail, keys.len());
+        let len = if reserved.is_ok() { keys.len() } else { found.len };
+        self.check(Some(&trail));
+        let span = Span {
+            tokens: &keys[found.len..len],
+            start: found.len,
+            pages: trail.pages(),
+            state: trail.state(),
+            wanted: 0,
+        };
+        self.model.step(&[span], &|| false, &mut Vec::new()).unwrap();
+        let cold = keys[..len].iter().scan(0, |hash, &key| {
+            *hash = fake::mix(*hash, key);
+            Some(*hash)
+        });
+        assert!(cold.eq(trail.pages().iter().flat_map(|slot| self.model.slots[slot].clone()).take(len)));
+        self.holds.push(self.cache.close(&mut self.model, trail, &keys[..len]));
+        self.release_at(usize::MAX);
+        reserved.map(|()| found)
+    }
+
+    fn release_at(&mut self, index: usize) {
+        let hold = if index < self.holds.len() { self.holds.remove(index) } else { Hold::default() };
+        self.cache.release(&mut self.model, hold);
+        self.check(None);
+    }
+
+    fn ask_with(&mut self, keys: &[Key], priorities: Priorities) -> Match {
+        let found = self.hold(keys, Terms { priorities, ..fake::terms(Storing::Evicted, keys.len()) }).unwrap();
+        self.release_at(self.holds.len() - 1);
+        found
+    }
+
+    fn ask(&mut self, keys: &[Key]) -> usize {
+        self.ask_with(keys, Priorities::default()).len
+    }
+
+    /// Looks without touching anything.
+    fn has(&self, first_page: &[Key]) -> bool {
+        self.cache.tree.child(fake::terms(Storing::Never, 0).root, Kind::Page, first_page).is_some()
+    }
+}
+
+fn kept(priority: u8, seconds: Option<u64>) -> Priorities {
+    Priorities::default()
+        .range(0..usize::MAX, Retention::new(priority, seconds.map(Duration::from_secs)).unwrap())
+        .unwrap()
+}
+
+#[test]
+fn a_match_is_exact_to_the_token_and_never_follows_another_beginning() {
+    let (mut bench, keys) = (Bench::new(64, false, None, None), (0..100).collect::<Vec<Key>>());
+    assert_eq!(bench.ask(&keys), 0);
+    for len in [1, 31, 32, 33, 64, 99, 100] {
+        assert_eq!(bench.ask(&[&keys[..len], &[777]].concat()), len);
+    }
+    assert_eq!(bench.ask(&[&[5; 32], &keys[32..]].concat()), 0);
+    assert_eq!(bench.hold(&keys, Terms { root: Id([2; 32]), ..fake::terms(Storing::Never, 100) }).unwrap().len, 0);
+}
+
+#[test]
+fn a_budget_of_zero_keeps_only_what_is_held_and_the_limit_fails_clearly() {
+    let mut bench = Bench::new(0, false, None, None);
+    bench.hold(&[1; 70], fake::terms(Storing::Never, 70)).unwrap();
+    assert_eq!(bench.ask(&[1; 80]), 70);
+    assert_eq!(bench.hold(&[2; 64 * 32], fake::terms(Storing::Never, 0)).unwrap_err().kind(), ErrorKind::Memory);
+    (0..2).for_each(|_| bench.release_at(0));
+    assert!(bench.model.slots.is_empty());
+}
+
+#[test]
+fn eviction_goes_by_priority_then_age_and_takes_leaves_first() {
+    let mut bench = Bench::new(4, false, None, None);
+    for (key, priority) in [(1, 90), (2, 50), (3, 50), (4, 10)] {
+        bench.ask_with(&[key; 32], kept(priority, None));
+    }
+    for (newcomer, victim) in [(5, 4), (6, 2), (7, 3)] {
+        assert!(bench.has(&[victim; 32]));
+        bench.ask_with(&[newcomer; 32], kept(60, None));
+        assert!(!bench.has(&[victim; 32]) && bench.has(&[1; 32]));
+    }
+    let mut bench = Bench::new(4, false, None, None);
+    bench.ask(&[1; 4 * 32]);
+    bench.ask(&[2; 32]);
+    assert_eq!(bench.ask(&[1; 4 * 32]), 3 * 32);
+}
+
+#[test]
+fn a_priority_ends_with_its_duration_and_a_new_one_replaces_it() {
+    for (elapsed_ms, replace, survives) in [(9_999, false, true), (10_000, false, false), (0, true, false)] {
+        let mut bench = Bench::new(2, false, None, None);
+        bench.ask_with(&[1; 32], kept(90, Some(10)));
+        bench.ask_with(&[1; 32], if replace { kept(20, None) } else { Priorities::default() });
+        bench.ask_with(&[2; 32], kept(50, None));
+        bench.now_ms.fetch_add(elapsed_ms, Relaxed);
+        bench.ask(&[3; 32]);
+        assert_eq!((bench.has(&[1; 32]), bench.has(&[2; 32])), (survives, !survives));
+    }
+}
+
+#[test]
+fn generated_tokens_have_their_own_priority_and_bad_ranges_are_refused() {
+    let (low, high) = (Retention::new(5, None).unwrap(), Retention::new(70, None).unwrap());
+    let priorities = Priorities::default().range(0..40, high).unwrap().generated(low);
+    let of = |page: usize| priorities.hint(32 * page..32 * page + 32, 100, 0).map(|hint| hint.priority);
+    assert_eq!([0, 1, 2, 3].map(of), [Some(70), Some(70), None, Some(5)]);
+    for (start, end) in [(39, 50), (60, 50), (50, 50)] {
+        assert!(priorities.clone().range(start..end, low).is_err());
+    }
+    assert!(priorities.range(40..50, low).is_ok() && Retention::new(101, None).is_err());
+}
+
+#[test]
+fn victims_at_the_threshold_move_down_through_the_tiers_and_come_back() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut bench = Bench::new(1, false, Some(1), Some((folder.path(), 1 << 20)));
+    for (key, priority) in [(1, 29), (2, 30), (3, 30), (4, 30)] {
+        bench.ask_with(&[key; 32], kept(priority, None));
+    }
+    let found = [3, 2, 1].map(|key| bench.ask_with(&[key; 32], Priorities::default()));
+    assert_eq!(found.map(|found| (found.len, found.from_disk)), [(32, 0), (32, 32), (0, 0)]);
+}
+
+#[test]
+fn a_full_disk_tier_keeps_the_beginning_of_a_chain() {
+    let folder = tempfile::tempdir().unwrap();
+    let open = || Bench::new(64, false, None, Some((folder.path(), 6000)));
+    open().hold(&[1; 40 * 32], fake::terms(Storing::Always, 0)).unwrap();
+    assert!(Folder::new(folder.path().join("kv")).entries().iter().map(|entry| entry.bytes).sum::<u64>() <= 6000);
+    assert!(open().ask(&[1; 40 * 32]) >= 8 * 32);
+}
+
+#[test]
+fn random_operations_keep_the_cache_sound_and_its_pages_right() {
+    for seed in 0..24 {
+        let (mut random, folder) = (fastrand::Rng::with_seed(seed), tempfile::tempdir().unwrap());
+        let disk = (seed % 3 == 0).then_some((folder.path(), 20_000));
+        let (mut bench, mut keys, mut reused) =
+            (Bench::new(random.u64(0..12), seed % 2 == 1, (seed % 4 > 1).then_some(5), disk), Vec::new(), 0);
+        for _ in 0..200 {
+            keys.truncate(if random.bool() && keys.len() < 150 { keys.len() } else { random.usize(..=keys.len()) });
+            keys.extend((0..random.usize(1..50)).map(|_| random.u32(..2)));
+            let priorities = if random.u8(..4) == 0 {
+                kept(random.u8(..=100), random.bool().then_some(1))
+            } else {
+                Priorities::default()
+            };
+            let storing = [Storing::Never, Storing::Reused, Storing::Evicted, Storing::Always][random.usize(..4)];
+            reused += bench
+                .hold(&keys, Terms { priorities, owner: random.u64(..3), ..fake::terms(storing, keys.len()) })
+                .unwrap()
+                .len;
+            bench.now_ms.fetch_add(300, Relaxed);
+            if random.u8(..40) == 0 {
+                bench.cache.remove(&mut bench.model, &|label| label.owner == 1).unwrap();
+            }
+            while bench.holds.len() > random.usize(..4) {
+                bench.release_at(random.usize(..bench.holds.len()));
+            }
+        }
+        assert!(reused > 0);
+    }
+}
+
+#[test]
+fn conversations_that_return_outlast_one_off_prompts() {
+    let request = |number: u32| {
+        let first = if number.is_multiple_of(4) { number % 80 * 10 } else { 1000 + number * 10 };
+        Request { blocks: (first..first + 10).collect(), ends_in_partial_block: false }
+    };
+    let [learned, lru] = [Rule::Learned, Rule::Lru]
+        .map(|rule| Replay::new(300, rule).hit_rate(&(0..2000).map(request).collect::<Vec<_>>()).unwrap());
+    assert!(lru == 0.0 && learned > 0.2, "{learned} against {lru}");
+}

@@ -12,7 +12,7 @@ use bytesize::ByteSize;
 use serde_json::json;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -241,11 +241,17 @@ fn replay(requests: &[replay::Request], capacities: &[u64], policy: &str, as_jso
     let ceiling = Replay::new(u64::MAX, Rule::Lru).hit_rate(requests)?;
     let mut rows = Vec::new();
     for &blocks in capacities {
-        let lru = Replay::new(blocks, Rule::Lru).hit_rate(requests)?;
-        let rate = if policy == "lru" { lru } else { Replay::new(blocks, Rule::Learned).hit_rate(requests)? };
+        let timed = |rule| {
+            let started = Instant::now();
+            Replay::new(blocks, rule).hit_rate(requests).map(|rate| (rate, started.elapsed()))
+        };
+        let (lru, lru_time) = timed(Rule::Lru)?;
+        let (rate, time) = if policy == "lru" { (lru, lru_time) } else { timed(Rule::Learned)? };
+        let microseconds =
+            time.as_secs_f64() * 1e6 / requests.iter().map(|request| request.blocks.len()).sum::<usize>() as f64;
         if as_json {
             terminal::json(
-                &json!({ "type": "replay", "blocks": blocks, "policy": policy, "hit_rate": rate, "lru_hit_rate": lru, "ceiling": ceiling }),
+                &json!({ "type": "replay", "blocks": blocks, "policy": policy, "hit_rate": rate, "lru_hit_rate": lru, "ceiling": ceiling, "microseconds_per_block": microseconds }),
             )?;
         }
         rows.push([blocks.to_string(), format!("{rate:.3}"), format!("{lru:.3}"), format!("{ceiling:.3}")]);

@@ -2,18 +2,22 @@
 //!
 //! Positions are cut into chunks at fixed absolute places. Each chunk is weighed on its own, and the chunks are then
 //! merged in order, so it makes no difference whether one thread or several took them. Queries that share a K/V head
-//! are scored three at a time; a position that one of them can't see gets a weight of exactly zero.
+//! are scored several at a time; a position that one of them can't see gets a weight of exactly zero.
 
 use super::InstructionSet;
 use super::lanes::{LANES, Lanes, at, exp, exp_of, largest, load_padded, store_partial, sum};
 use super::page::{KEY_ROW_BYTES, PAGE_TOKENS, Section};
 use super::pool::{Disjoint, Pool};
+use std::array::from_fn;
 use std::ops::Range;
 
 const CHUNK: usize = 256;
 /// Queries that read a chunk while it is in cache.
 const GROUP_QUERIES: usize = 48;
-const PAGE_VECTORS: usize = PAGE_TOKENS / LANES;
+/// Queries that share each load of keys or values.
+const TILE_QUERIES: usize = 6;
+
+type Weights = [[f32; CHUNK]; TILE_QUERIES];
 
 #[derive(Clone, Copy)]
 pub struct Attention {
@@ -195,16 +199,32 @@ impl<R: Run> Reader<'_, R> {
         let len = self.attention.partial_len();
         partials.fill(0.0);
         partials.chunks_exact_mut(len).for_each(|partial| partial[len - 2] = f32::NEG_INFINITY);
-        let mut weights = [[0.0; CHUNK]; 3];
-        for chunk in chunks {
-            for (tile, partials) in partials.chunks_mut(3 * len).enumerate() {
-                match partials.len() / len {
-                    1 => self.tile::<L, 1>(l, chunk * CHUNK, 3 * tile, &mut weights, partials),
-                    2 => self.tile::<L, 2>(l, chunk * CHUNK, 3 * tile, &mut weights, partials),
-                    _ => self.tile::<L, 3>(l, chunk * CHUNK, 3 * tile, &mut weights, partials),
-                }
+        let (mut weights, count) = ([[0.0; CHUNK]; TILE_QUERIES], partials.len() / len);
+        for base in chunks.map(|chunk| chunk * CHUNK) {
+            let mut first = 0;
+            while first < count {
+                // Each shape keeps up to twelve sums in registers.
+                let partials = &mut partials[first * len..];
+                first += match count - first {
+                    1 => self.tile::<L, 1, 4>(l, base, first, &mut weights, partials),
+                    2 | 4 => self.tile::<L, 2, 4>(l, base, first, &mut weights, partials),
+                    3 | 5 => self.tile::<L, 3, 4>(l, base, first, &mut weights, partials),
+                    _ => self.tile::<L, TILE_QUERIES, 2>(l, base, first, &mut weights, partials),
+                };
             }
         }
+    }
+
+    /// The keys that will most likely be read after this position's chunk: the next chunk's, or the next head's.
+    #[inline(always)]
+    fn later_keys(&self, position: usize) -> *const u8 {
+        let (section, next) = (self.attention.section, position / PAGE_TOKENS * PAGE_TOKENS + CHUNK);
+        let (position, head) = if next < self.group.positions.end {
+            (next, self.group.head)
+        } else {
+            (position % CHUNK, (self.group.head + 1) % section.heads)
+        };
+        section.head(self.run.page(position / PAGE_TOKENS), head).0.as_ptr()
     }
 
     #[inline(always)]
@@ -212,27 +232,27 @@ impl<R: Run> Reader<'_, R> {
         self.attention.section.head(self.run.page(position / PAGE_TOKENS), self.group.head)
     }
 
-    /// Merges the chunk that starts at position `base` into `Q` queries, from `first` on.
+    /// Merges the chunk that starts at position `base` into `Q` queries, from `first` on, `V` vectors at a time. Returns `Q`.
     #[inline(always)]
-    fn tile<L: Lanes, const Q: usize>(
+    fn tile<L: Lanes, const Q: usize, const V: usize>(
         &self,
         l: L,
         base: usize,
         first: usize,
-        weights: &mut [[f32; CHUNK]; 3],
+        weights: &mut Weights,
         partials: &mut [f32],
-    ) {
+    ) -> usize {
         let attention = self.attention;
-        let seen: [Range<usize>; Q] = std::array::from_fn(|i| {
+        let seen: [Range<usize>; Q] = from_fn(|i| {
             let all = attention.visible(self.group.positions.start + (first + i) / attention.sharing());
             all.start.clamp(base, base + CHUNK) - base..all.end.clamp(base, base + CHUNK) - base
         });
         let any = seen[0].start..seen[Q - 1].end;
         if any.is_empty() {
-            return;
+            return Q;
         }
         let paged = any.start / PAGE_TOKENS * PAGE_TOKENS..any.end.next_multiple_of(PAGE_TOKENS);
-        self.score::<L, Q>(l, base, first, paged.clone(), weights);
+        self.score::<L, Q, V>(l, base, first, paged.clone(), weights);
 
         let (len, mut factors) = (attention.partial_len(), [None; Q]);
         for (i, seen) in seen.into_iter().enumerate() {
@@ -251,41 +271,39 @@ impl<R: Run> Reader<'_, R> {
         while dim < len - 2 {
             dim += match len - 2 - dim {
                 64.. if Q == 1 => self.mix::<L, Q, 8>(l, base, any.clone(), weights, factors, dim, partials),
-                32.. => self.mix::<L, Q, 4>(l, base, any.clone(), weights, factors, dim, partials),
+                left if left >= V * LANES => self.mix::<L, Q, V>(l, base, any.clone(), weights, factors, dim, partials),
                 _ => self.mix::<L, Q, 1>(l, base, any.clone(), weights, factors, dim, partials),
             };
         }
+        Q
     }
 
     #[inline(always)]
-    fn score<L: Lanes, const Q: usize>(
+    fn score<L: Lanes, const Q: usize, const V: usize>(
         &self,
         l: L,
         base: usize,
         first: usize,
         paged: Range<usize>,
-        scores: &mut [[f32; CHUNK]; 3],
+        scores: &mut Weights,
     ) {
         let dim = self.attention.section.head_dim;
-        let queries: [&[f32]; Q] =
-            std::array::from_fn(|i| &self.queries[self.attention.query_at(self.group, first + i)..][..dim]);
-        for start in paged.clone().step_by(PAGE_TOKENS) {
+        let queries: [&[f32]; Q] = from_fn(|i| &self.queries[self.attention.query_at(self.group, first + i)..][..dim]);
+        for start in paged.step_by(V * LANES) {
             let (keys, values) = self.head(base + start);
-            let next_keys = self.head(base + (start + PAGE_TOKENS).min(paged.end - 1)).0;
-            let keys = &keys.as_chunks::<KEY_ROW_BYTES>().0[..dim];
-            let mut sums = [[l.splat(0.0); PAGE_VECTORS]; Q];
-            for (d, keys) in keys.iter().enumerate() {
-                l.prefetch(next_keys.as_ptr().wrapping_add(d * KEY_ROW_BYTES));
-                l.prefetch(values.as_ptr().wrapping_add(d * KEY_ROW_BYTES));
-                for v in 0..PAGE_VECTORS {
-                    let keys = l.load_f16(at(keys, 16 * v));
-                    for (sums, query) in sums.iter_mut().zip(queries) {
-                        sums[v] = l.fma(l.splat(query[d]), keys, sums[v]);
-                    }
-                }
+            assert!(keys.len() == dim * KEY_ROW_BYTES);
+            let (mut offset, mut sums) = (2 * (start % PAGE_TOKENS), [[l.splat(0.0); V]; Q]);
+            for d in 0..dim {
+                // Scoring fetches the values, and mixing the next keys, so that memory is never idle.
+                l.prefetch(values.as_ptr().wrapping_add(offset));
+                // SAFETY: each query has `dim` values, and the vectors lie in one of the `dim` rows of keys.
+                unsafe {
+                    add_products(l, from_fn(|i| *queries[i].get_unchecked(d)), keys.as_ptr().add(offset), &mut sums)
+                };
+                offset += KEY_ROW_BYTES;
             }
             for (scores, sums) in scores.iter_mut().zip(sums) {
-                for (scores, sum) in scores[start..start + PAGE_TOKENS].as_chunks_mut().0.iter_mut().zip(sums) {
+                for (scores, sum) in scores[start..start + V * LANES].as_chunks_mut().0.iter_mut().zip(sums) {
                     *scores = l.to_array(l.mul(sum, l.splat(self.attention.scale)));
                 }
             }
@@ -300,7 +318,7 @@ impl<R: Run> Reader<'_, R> {
         l: L,
         base: usize,
         mut positions: Range<usize>,
-        weights: &[[f32; CHUNK]; 3],
+        weights: &Weights,
         factors: [Option<[f32; 2]>; Q],
         dim: usize,
         partials: &mut [f32],
@@ -310,17 +328,16 @@ impl<R: Run> Reader<'_, R> {
         let mut sums = [[l.splat(0.0); V]; Q];
         while !positions.is_empty() {
             let end = positions.end.min((positions.start + 1).next_multiple_of(PAGE_TOKENS));
-            let values = self.head(base + positions.start).1;
+            let (values, later_keys) = (self.head(base + positions.start).1, self.later_keys(base + positions.start));
             assert!(values.len() == PAGE_TOKENS * row_bytes);
             let mut offset = positions.start % PAGE_TOKENS * row_bytes + 2 * dim;
+            #[allow(clippy::needless_range_loop, reason = "the position picks from each query's row")]
             for position in positions.start..end {
-                for v in 0..V {
-                    // SAFETY: the position is in this page, and by the assertions above the vector is in its row.
-                    let values = l.load_f16(unsafe { &*values.as_ptr().add(offset + 16 * v).cast() });
-                    for (sums, weights) in sums.iter_mut().zip(weights) {
-                        sums[v] = l.fma(l.splat(weights[position]), values, sums[v]);
-                    }
+                for line in 0..V.div_ceil(4) {
+                    l.prefetch(later_keys.wrapping_add(offset + 64 * line));
                 }
+                // SAFETY: the position is in this page, and by the assertions above the vectors are in its row.
+                unsafe { add_products(l, from_fn(|i| weights[i][position]), values.as_ptr().add(offset), &mut sums) };
                 offset += row_bytes;
             }
             positions.start = end;
@@ -332,6 +349,25 @@ impl<R: Run> Reader<'_, R> {
             }
         }
         V * LANES
+    }
+}
+
+/// Adds each of `Q` factors times each of `V` vectors of F16. The smaller set is the one that stays in registers.
+///
+/// # Safety
+/// `halves` must point to `16 * V` readable bytes.
+#[inline(always)]
+unsafe fn add_products<L: Lanes, const Q: usize, const V: usize>(
+    l: L,
+    factors: [f32; Q],
+    halves: *const u8,
+    sums: &mut [[L::Floats; V]; Q],
+) {
+    // SAFETY: as the caller promises.
+    let halves = unsafe { &*halves.cast::<[[u8; 16]; V]>() };
+    for index in 0..Q * V {
+        let (q, v) = if Q > V { (index / V, index % V) } else { (index % Q, index / Q) };
+        sums[q][v] = l.fma(l.splat(factors[q]), l.load_f16(&halves[v]), sums[q][v]);
     }
 }
 

@@ -24,6 +24,30 @@ impl Avx2 {
         // SAFETY: `self` proves the features.
         unsafe { enabled(kernel) }
     }
+
+    /// Step `i` of [`Lanes::dot`]. A pair's product is at most 128 times the largest code. That fits 16 bits once
+    /// for eight-bit codes, four times for six-bit codes, and eight times for shorter ones.
+    #[inline(always)]
+    fn add_pairs<const BITS: usize, const R: usize>(
+        self,
+        i: usize,
+        codes: __m256i,
+        inputs: [&[[i8; 4]]; R],
+        sums: &mut [__m256i; R],
+    ) {
+        // SAFETY: `self` proves the features.
+        unsafe {
+            for (sum, inputs) in sums.iter_mut().zip(inputs) {
+                let pairs = _mm256_maddubs_epi16(codes, _mm256_set1_epi32(bytemuck::cast(inputs[i])));
+                let added = if BITS == 8 {
+                    _mm256_add_epi32(*sum, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)))
+                } else {
+                    _mm256_add_epi16(*sum, pairs)
+                };
+                *sum = if R > 1 { in_order(added) } else { added };
+            }
+        }
+    }
 }
 
 impl Lanes for Avx2 {
@@ -150,25 +174,28 @@ impl Lanes for Avx2 {
         unsafe { _mm256_or_si256(a, b) }
     }
     #[inline(always)]
-    fn dot<const BITS: usize>(self, codes: &[__m256i], inputs: &[[i8; 4]], bias: i32) -> __m256 {
+    fn dot<const BITS: usize, const R: usize>(
+        self,
+        codes: &[__m256i],
+        inputs: [&[[i8; 4]]; R],
+        starts: [&i32; R],
+    ) -> [__m256; R] {
         // SAFETY: `self` proves the features.
         unsafe {
-            let ones = _mm256_set1_epi16(1);
-            let (mut wide, mut narrow) = (_mm256_set1_epi32(bias), _mm256_setzero_si256());
-            for i in 0..codes.len() {
-                // A pair's product is at most 128 times the largest code. That fits 16 bits once for eight-bit codes,
-                // four times for six-bit codes, and eight times for shorter ones.
-                let pairs = _mm256_maddubs_epi16(codes[i], _mm256_set1_epi32(bytemuck::cast(inputs[i])));
-                if BITS == 8 {
-                    wide = _mm256_add_epi32(wide, _mm256_madd_epi16(pairs, ones));
-                } else {
-                    narrow = _mm256_add_epi16(narrow, pairs);
-                }
+            let (mut sums, mut out) = ([_mm256_setzero_si256(); R], [_mm256_setzero_ps(); R]);
+            // Written out, because the compiler finds the loop too long to unroll.
+            macro_rules! steps {
+                ($($i:literal)*) => { $(self.add_pairs::<BITS, R>($i, codes[$i], inputs, &mut sums);)* };
             }
-            if BITS != 8 {
-                wide = _mm256_add_epi32(wide, _mm256_madd_epi16(narrow, ones));
+            steps!(0 1 2 3);
+            if codes.len() > 4 {
+                steps!(4 5 6 7);
             }
-            _mm256_cvtepi32_ps(wide)
+            for ((out, sum), start) in out.iter_mut().zip(sums).zip(starts) {
+                let wide = if BITS == 8 { sum } else { _mm256_madd_epi16(sum, _mm256_set1_epi16(1)) };
+                *out = _mm256_castsi256_ps(_mm256_add_epi32(wide, _mm256_set1_epi32(*start)));
+            }
+            out
         }
     }
 
@@ -177,4 +204,13 @@ impl Lanes for Avx2 {
         // SAFETY: `self` proves the features, and a prefetch never faults.
         unsafe { _mm_prefetch::<_MM_HINT_T0>(address.cast()) }
     }
+}
+
+/// Keeps the compiler from regrouping a running sum into a tree, which would need more registers than there are.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn in_order(mut sum: __m256i) -> __m256i {
+    // SAFETY: the assembly is empty.
+    unsafe { std::arch::asm!("/* {0} */", inout(ymm_reg) sum, options(nomem, nostack, preserves_flags)) };
+    sum
 }

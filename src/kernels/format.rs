@@ -1,5 +1,6 @@
 //! Weight formats as files store them, row by row: their sizes, how to read a block, and how to quantize a row.
 
+use super::lanes::ROUNDER;
 use half::{bf16, f16};
 
 /// Weights that share one integer dot product.
@@ -65,8 +66,8 @@ impl Format {
                 _ => unreachable!("nothing is quantized to {self:?}"),
             };
             let inverse = if scale.is_normal() { 1.0 / scale } else { 0.0 };
-            // Adding 1.5 * 2^23 rounds, and leaves the integer in the low bits.
-            let codes = values.map(|value| (value * inverse + 12_582_912.0).to_bits() as u8);
+
+            let codes = values.map(|value| (value * inverse + ROUNDER).to_bits() as u8);
             unit[..2].copy_from_slice(&f16::from_f32(scale).to_le_bytes());
             if self == Self::Q8_0 {
                 unit[2..].copy_from_slice(&codes);

@@ -4,6 +4,9 @@
 
 pub const LANES: usize = 8;
 
+/// Near this value, floats are the integers. Adding it rounds, and adding an integer to its bits adds to its value.
+pub const ROUNDER: f32 = 12_582_912.0;
+
 pub trait Lanes: Copy + Send + Sync {
     /// Eight `f32` values.
     type Floats: Copy;
@@ -41,11 +44,17 @@ pub trait Lanes: Copy + Send + Sync {
     /// Shifts each byte right (left if negative), then keeps the bits of `mask`, which must not have left the byte.
     fn field(self, x: Self::Bytes, shift: i32, mask: u8) -> Self::Bytes;
     fn or(self, a: Self::Bytes, b: Self::Bytes) -> Self::Bytes;
-    /// Per lane, the exact sum of `(code - zero) * input`, for unsigned codes of `BITS` bits.
+    /// For each of `R` rows, in each lane: [`ROUNDER`] plus the sum of `(code - zero) * input`, exactly.
     ///
-    /// `bias` is `-zero * sum(inputs)`, and `zero` is 128 for eight bits. No input, and no sum of an aligned pair of
-    /// inputs, is beyond ±128. Six-bit codes come at most four vectors at a time.
-    fn dot<const BITS: usize>(self, codes: &[Self::Bytes], inputs: &[[i8; 4]], bias: i32) -> Self::Floats;
+    /// Codes are unsigned, of `BITS` bits, and `zero` is 128 for eight. A row's start is the bits of `ROUNDER`, less
+    /// `zero * sum(inputs)`. No input, and no sum of an aligned pair of inputs, is beyond ±128. Six-bit codes come at
+    /// most four vectors at a time.
+    fn dot<const BITS: usize, const R: usize>(
+        self,
+        codes: &[Self::Bytes],
+        inputs: [&[[i8; 4]]; R],
+        starts: [&i32; R],
+    ) -> [Self::Floats; R];
 
     /// Hints that this address, which need not be valid, will soon be read.
     fn prefetch(self, _address: *const u8) {}
@@ -54,14 +63,14 @@ pub trait Lanes: Copy + Send + Sync {
 /// `e^x`, within two units in the last place. Below -60 it is exactly 0, so that no product with it underflows.
 #[inline(always)]
 pub fn exp<L: Lanes>(l: L, x: L::Floats) -> L::Floats {
-    // Adding this rounds to an integer and leaves it, with the exponent's bias, in the low bits.
-    const ROUNDER: f32 = 12_582_912.0 + 127.0;
+    // This leaves the power of two, with the exponent's bias, in the low bits.
+    const BIASED: f32 = ROUNDER + 127.0;
     const LN_2_HIGH: f32 = 355.0 / 512.0;
     const LN_2_LOW: f32 = (std::f64::consts::LN_2 - LN_2_HIGH as f64) as f32;
     let floor = l.splat(-60.0);
     let clamped = l.min(l.splat(60.0), l.max(floor, x));
-    let rounded = l.fma(clamped, l.splat(std::f32::consts::LOG2_E), l.splat(ROUNDER));
-    let power = l.add(rounded, l.splat(-ROUNDER));
+    let rounded = l.fma(clamped, l.splat(std::f32::consts::LOG2_E), l.splat(BIASED));
+    let power = l.add(rounded, l.splat(-BIASED));
     let rest = l.fma(power, l.splat(-LN_2_LOW), l.fma(power, l.splat(-LN_2_HIGH), clamped));
     let mut series = l.splat(1.0 / 720.0);
     for coefficient in [1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5, 1.0, 1.0] {

@@ -26,6 +26,8 @@ macro_rules! with_lanes {
 pub mod attention;
 #[cfg(target_arch = "x86_64")]
 mod avx2;
+pub mod bandwidth;
+mod block;
 pub mod delta;
 pub mod format;
 mod lanes;

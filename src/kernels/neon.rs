@@ -1,6 +1,6 @@
 //! The lane operations for 64-bit Arm with the dot-product extension. Eight lanes are two registers.
 
-use super::lanes::{LANES, Lanes};
+use super::lanes::{LANES, Lanes, ROUNDER};
 use std::arch::aarch64::*;
 use std::arch::asm;
 use std::mem::transmute;
@@ -177,22 +177,30 @@ impl Lanes for Neon {
         unsafe { [vorrq_u8(a[0], b[0]), vorrq_u8(a[1], b[1])] }
     }
     #[inline(always)]
-    fn dot<const BITS: usize>(self, codes: &[Bytes], inputs: &[[i8; 4]], bias: i32) -> Floats {
-        // SAFETY: `self` proves the features, and the read is the size of the array.
+    fn dot<const BITS: usize, const R: usize>(
+        self,
+        codes: &[Bytes],
+        inputs: [&[[i8; 4]]; R],
+        starts: [&i32; R],
+    ) -> [Floats; R] {
+        // SAFETY: `self` proves the features, and each read is of one array.
         unsafe {
             // `sdot` is signed. Flipping the top bit subtracts the zero point of eight-bit codes, and shorter ones fit.
-            let (flip, bias) = if BITS == 8 { (vdupq_n_u8(0x80), 0) } else { (vdupq_n_u8(0), bias) };
-            let mut sums = [vdupq_n_s32(bias); 2];
-            for (codes, inputs) in codes.as_chunks::<4>().0.iter().zip(inputs.as_chunks::<4>().0) {
-                let inputs = vld1q_s8(inputs.as_ptr().cast());
-                for (half, sum) in sums.iter_mut().enumerate() {
-                    *sum = sdot::<0>(*sum, veorq_u8(codes[0][half], flip), inputs);
-                    *sum = sdot::<1>(*sum, veorq_u8(codes[1][half], flip), inputs);
-                    *sum = sdot::<2>(*sum, veorq_u8(codes[2][half], flip), inputs);
-                    *sum = sdot::<3>(*sum, veorq_u8(codes[3][half], flip), inputs);
+            let (flip, mut out) = (vdupq_n_u8(if BITS == 8 { 0x80 } else { 0 }), [self.splat(0.0); R]);
+            for ((out, inputs), start) in out.iter_mut().zip(inputs).zip(starts) {
+                for (half, out) in out.iter_mut().enumerate() {
+                    let mut sum = vdupq_n_s32(if BITS == 8 { ROUNDER.to_bits() as i32 } else { *start });
+                    for (codes, inputs) in codes.as_chunks::<4>().0.iter().zip(inputs.as_chunks::<4>().0) {
+                        let inputs = vld1q_s8(inputs.as_ptr().cast());
+                        sum = sdot::<0>(sum, veorq_u8(codes[0][half], flip), inputs);
+                        sum = sdot::<1>(sum, veorq_u8(codes[1][half], flip), inputs);
+                        sum = sdot::<2>(sum, veorq_u8(codes[2][half], flip), inputs);
+                        sum = sdot::<3>(sum, veorq_u8(codes[3][half], flip), inputs);
+                    }
+                    *out = vreinterpretq_f32_s32(sum);
                 }
             }
-            [vcvtq_f32_s32(sums[0]), vcvtq_f32_s32(sums[1])]
+            out
         }
     }
 }

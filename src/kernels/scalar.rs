@@ -78,13 +78,20 @@ impl Lanes for Scalar {
     fn or(self, a: [u8; 32], b: [u8; 32]) -> [u8; 32] {
         from_fn(|i| a[i] | b[i])
     }
-    fn dot<const BITS: usize>(self, codes: &[[u8; 32]], inputs: &[[i8; 4]], bias: i32) -> Floats {
-        let mut sums = [bias; LANES];
-        for (codes, inputs) in codes.iter().zip(inputs) {
-            for (i, &code) in codes.iter().enumerate() {
-                sums[i / 4] += i32::from(code) * i32::from(inputs[i % 4]);
+    fn dot<const BITS: usize, const R: usize>(
+        self,
+        codes: &[[u8; 32]],
+        inputs: [&[[i8; 4]]; R],
+        starts: [&i32; R],
+    ) -> [Floats; R] {
+        from_fn(|row| {
+            let mut sums = [*starts[row]; LANES];
+            for (codes, inputs) in codes.iter().zip(inputs[row]) {
+                for (i, &code) in codes.iter().enumerate() {
+                    sums[i / 4] += i32::from(code) * i32::from(inputs[i % 4]);
+                }
             }
-        }
-        sums.map(|sum| sum as f32)
+            bytemuck::cast(sums)
+        })
     }
 }

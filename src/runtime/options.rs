@@ -12,6 +12,10 @@ use std::str::FromStr;
 /// A longer context must be asked for, since its K/V can outgrow a laptop's memory.
 const LONGEST_DEFAULT_CONTEXT: usize = 32 * 1024;
 
+/// Wraps the runner in one that errs, to show that checks can fail.
+#[cfg(test)]
+type Fault = fn(Box<dyn crate::step::Runner>) -> Box<dyn crate::step::Runner>;
+
 /// What [`Runtime::open`](super::Runtime::open) loads, and how it runs. Start from [`Options::new`].
 ///
 /// Only `model`, `quant`, `device` and `dtype` can change a logit.
@@ -60,7 +64,7 @@ pub struct Options {
     /// Replaces the home's folder of K/V files.
     pub(crate) scratch_kv: Option<std::path::PathBuf>,
     #[cfg(test)]
-    pub(crate) fault: Option<fn(Box<dyn crate::step::Runner>) -> Box<dyn crate::step::Runner>>,
+    pub(crate) fault: Option<Fault>,
 }
 
 impl Default for Options {

@@ -148,12 +148,14 @@ impl History {
         steps.iter().rev().find(|step| !self.is_void(step)).map(|step| step.action)
     }
 
-    /// Whether an operation only made turns that are now forgotten.
+    /// Whether an operation did nothing but make a version of one turn, which is now forgotten.
     fn is_void(&self, step: &Step) -> bool {
-        self.revisions.get(&step.number).is_some_and(|(revision, _)| {
-            (revision.remove.max(1)..=1).contains(&revision.insert.len())
-                && self.forgotten.contains(&revision.insert[0].lineage)
-        })
+        let inserted = self
+            .revisions
+            .get(&step.number)
+            .filter(|_| step.changes.len() == 1)
+            .map(|(revision, _)| &revision.insert[..]);
+        matches!(inserted, Some([turn]) if self.forgotten.contains(&turn.lineage))
     }
 
     pub(super) fn system_at(&self, head: Head) -> Option<TextId> {

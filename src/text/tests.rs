@@ -1,1 +1,96 @@
+use super::*;
+use crate::message::Message;
+use std::path::Path;
 
+fn stream(stops: &[&str], thinking: Option<(Thinking, bool)>, pieces: &[&[u8]]) -> Piece {
+    let mut stream = Stream::new(stops.iter().map(|&stop| stop.into()).collect(), thinking, false);
+    let mut given: Vec<Piece> = pieces.iter().map(|bytes| stream.push(bytes)).collect();
+    given.push(stream.finish(false));
+    assert_eq!(given.iter().map(|piece| piece.answer.as_str()).collect::<String>(), stream.whole.answer);
+    assert_eq!(given.iter().map(|piece| piece.reasoning.as_str()).collect::<String>(), stream.whole.reasoning);
+    stream.whole
+}
+
+#[test]
+fn a_character_split_across_tokens_comes_out_whole() {
+    let emoji = "🙂".as_bytes();
+    for split in 1..4 {
+        assert_eq!(Stream::new(Vec::new(), None, false).push(&emoji[..split]).answer, "");
+        assert_eq!(stream(&[], None, &[b"a", &emoji[..split], &emoji[split..]]).answer, "a🙂");
+        assert_eq!(stream(&[], None, &[b"a", &emoji[..split]]).answer, "a\u{fffd}");
+    }
+}
+
+#[test]
+fn a_stop_string_is_found_across_tokens_and_its_mere_beginning_is_given_back() {
+    assert_eq!(stream(&["en bl"], None, &[b"red", b" green", b" blue"]).answer, "red gre");
+    assert_eq!(stream(&["c d"], None, &[b"a", b" b", b" c"]).answer, "a b c");
+}
+
+#[test]
+fn reasoning_is_set_apart_however_the_text_is_split() {
+    let markers = Thinking::of_template("</think>").unwrap();
+    for (text, open) in
+        [("<think>\nwhy stop\n</think>\n\nso stop here", false), ("why stop\n</think>\n\nso stop here", true)]
+    {
+        for size in 1..text.len() {
+            let whole = stream(&["stop"], Some((markers, open)), &text.as_bytes().chunks(size).collect::<Vec<_>>());
+            assert_eq!(whole, Piece { reasoning: "why stop".into(), answer: "so ".into() });
+        }
+    }
+    assert_eq!(stream(&[], Some((markers, false)), &[b"<th", b"at> <think>"]).answer, "<that> <think>");
+}
+
+#[test]
+fn escaped_text_has_no_markers_and_reads_back_unchanged() {
+    for family in ["llama", "qwen3", "mistral", "gemma4"] {
+        let path =
+            Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/models").join(family).join("tokenizer.json");
+        let inner = tokenizers::Tokenizer::from_file(path).unwrap();
+        let markers = inner.get_added_tokens_decoder();
+        let tokenizer = Tokenizer::new(inner, "<think></think>", &[]);
+        let all: String = markers.values().map(|marker| marker.content.as_str()).collect();
+        let text = format!("a<b \u{fdd0}\u{fdd1}\u{fdd1}\u{fdd0} é🙂 {all}");
+        assert!(tokenizer.encode(&text).unwrap().iter().any(|token| markers.contains_key(token)));
+        let tokens = tokenizer.encode(&tokenizer.escape(&text)).unwrap();
+        assert!(!tokens.iter().any(|token| markers.contains_key(token)), "{family}");
+        let bytes: Vec<u8> = tokens.iter().flat_map(|&token| tokenizer.bytes(token)).collect();
+        assert_eq!(String::from_utf8(bytes).unwrap().trim_start(), text, "{family}");
+    }
+}
+
+fn render(source: &str, messages: &[Message], think: Option<bool>) -> crate::Result<String> {
+    Template::new(Some(source), "<s>".into(), "</s>".into())
+        .render(messages, Rendering { date: jiff::civil::date(2025, 1, 15), think })
+}
+
+#[test]
+fn json_in_a_template_is_written_as_python_writes_it() {
+    let text = render("{{ {'a': [1, '<é>\n'], 'b': {}} | tojson }}", &[], None).unwrap();
+    assert_eq!(text, r#"{"a": [1, "<é>\n"], "b": {}}"#);
+}
+
+#[test]
+#[ignore = "needs RETAKE_TEST_DATA"]
+fn real_templates_render_as_under_transformers() {
+    let expected: serde_json::Value =
+        serde_json::from_str(include_str!("../../tests/fixtures/template_hashes.json")).unwrap();
+    for (name, hashes) in expected["blake3"].as_object().unwrap() {
+        let source = std::fs::read_to_string(
+            Path::new(&std::env::var("RETAKE_TEST_DATA").unwrap()).join("templates").join(name),
+        )
+        .unwrap();
+        for (case, hash) in expected["cases"].as_array().unwrap().iter().zip(hashes.as_array().unwrap()) {
+            let text = render(
+                &source,
+                &serde_json::from_value::<Vec<Message>>(case["messages"].clone()).unwrap(),
+                case["think"].as_bool(),
+            );
+            assert_eq!(
+                text.as_ref().ok().map(|text| blake3::hash(text.as_bytes()).to_string()).as_deref(),
+                hash.as_str(),
+                "{name}: {text:?}"
+            );
+        }
+    }
+}

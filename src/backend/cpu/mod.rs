@@ -1,10 +1,9 @@
 //! The back end that runs on our own kernels.
 
-mod bandwidth;
 mod slots;
 mod weights;
 
-pub use bandwidth::memory_bandwidth;
+pub use crate::kernels::bandwidth::memory_bandwidth;
 pub use weights::{PackFile, PackedWeights};
 
 use super::{Activation, Attention, Backend, InstructionSet, Layout, MatrixId, Recurrence, RopeId, Section, VectorId};

@@ -1,0 +1,30 @@
+#!/usr/bin/env bash
+# Builds for 64-bit Arm and, under emulation, runs the kernel tests and checks the known logits hashes on NEON.
+# Needs micromamba, and Debian's qemu-user and gcc-aarch64-linux-gnu.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+toolchain=${RETAKE_ARM_TOOLCHAIN:-$PWD/target/arm-toolchain}
+[ -x "$toolchain/bin/cargo" ] || micromamba create --yes --quiet --prefix "$toolchain" --channel conda-forge \
+    rust=1.94.0 rust-std-aarch64-unknown-linux-gnu=1.94.0
+
+emulator="qemu-aarch64 -cpu max -L /usr/aarch64-linux-gnu"
+export PATH=$toolchain/bin:$PATH CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-target/arm} CARGO_PROFILE_DEV_DEBUG=0
+export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc
+export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER=$emulator
+# Candle's matrix library has half-precision assembly that builds unoptimized only with this feature on.
+export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUSTFLAGS="-C target-feature=+fp16"
+export CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER=cc
+options=(--locked --target aarch64-unknown-linux-gnu --config profile.dev.package.retake.opt-level=1)
+cargo test "${options[@]}" --no-run --test it
+
+RETAKE_HOME=$(mktemp -d)
+export RETAKE_HOME RETAKE_KERNELS=neon
+trap 'rm -r "$RETAKE_HOME"' EXIT
+while read -r name quant hash; do
+    printf 'The same bits. %.0s' {1..30} |
+        $emulator "$CARGO_TARGET_DIR/aarch64-unknown-linux-gnu/debug/retake" run -m tests/fixtures/*/"$name" \
+            --quant "$quant" --no-cache --json --seed 1 --max-tokens 8 | grep -q "$hash"
+    echo "$name $quant: the same bits on NEON"
+done < tests/fixtures/logits_hashes.txt
+cargo test "${options[@]}" --lib kernels

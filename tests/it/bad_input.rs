@@ -1,0 +1,172 @@
+//! Bad input gets one line that says what to do.
+
+use crate::support::*;
+use serde_json::json;
+
+#[test]
+fn wrong_names_settings_and_prompts() {
+    let mut cli = Cli::new("llama");
+    cli.fails(&["run", "hi", "-m", "smolm2-135m"], "", 1, &["did you mean `smollm2-135m`"]);
+    cli.fails(&["run", "hi", "-m", "./nowhere"], "", 1, &["check the path"]);
+    for flag in [
+        ["--temperature", "-1"],
+        ["--temperature", "nan"],
+        ["--top-p", "1.5"],
+        ["--min-p", "2"],
+        ["--max-tokens", "0"],
+        ["--threads", "0"],
+        ["--ctx", "99999"],
+        ["--stop", ""],
+        ["--date", "soon"],
+    ] {
+        cli.fails(&["run", "hi", flag[0], flag[1]], "", 2, &[]);
+    }
+    cli.fails(&["run"], " \n", 2, &["empty"]);
+    cli.fails(&["run"], &"x".repeat(9 << 20), 1, &["8 MiB"]);
+    cli.fails(&["run"], &"x".repeat(7 << 20), 1, &["tokens", "4096"]);
+    #[cfg(not(feature = "cuda"))]
+    cli.fails(&["run", "hi", "--device", "cuda"], "", 1, &["--features cuda"]);
+    cli.fails(&["run", "hi", "--kv-limit", "1KiB"], "", 1, &["K/V memory"]);
+    cli.variables.push(("RETAKE_KERNELS", "quantum".into()));
+    cli.fails(&["run", "hi"], "", 2, &["scalar"]);
+}
+
+#[test]
+fn configurations_that_we_do_not_implement() {
+    let cli = Cli::new("llama");
+    let cases = [
+        ("model_type", json!("mamba"), "`mamba` isn't supported"),
+        ("rope_scaling", json!({ "rope_type": "yarn", "factor": 4 }), "yarn"),
+        ("hidden_act", json!("relu"), "relu"),
+        ("num_local_experts", json!(8), "mixture of experts"),
+        ("quantization_config", json!({ "bits": 4 }), "quantization_config"),
+        ("num_hidden_layers", json!(99), "lacks the tensor"),
+        ("num_hidden_layers", json!(1), "has no place"),
+        ("num_hidden_layers", json!(1_u64 << 60), "num_hidden_layers"),
+        ("num_attention_heads", json!(0), "num_attention_heads"),
+        ("intermediate_size", json!(4096), "shape"),
+        ("attention_bias", json!(true), "bias"),
+    ];
+    cli.copy_model("llama", "m");
+    for (key, value, words) in cases {
+        let mut config = read_json(&format!("{}/config.json", model("llama")));
+        config[key] = value;
+        cli.write("m/config.json", config.to_string());
+        cli.fails(&["run", "hi", "-m", "m"], "", 1, &[words]);
+    }
+}
+
+#[test]
+fn a_truncated_checkpoint_and_templates_that_never_end() {
+    let cli = Cli::new("llama");
+    cli.copy_model("llama", "m");
+    for body in ["", "{{ 'x' * 99999 }}"] {
+        cli.write(
+            "m/chat_template.jinja",
+            format!("{{% for a in range(99999) %}}{{% for b in range(99999) %}}{body}{{% endfor %}}{{% endfor %}}"),
+        );
+        cli.fails(&["run", "hi", "-m", "m"], "", 1, &["doesn't finish"]);
+    }
+    let weights = std::fs::read(cli.path("m/model.safetensors")).unwrap();
+    for len in [0, 5, 200, weights.len() - 1] {
+        cli.write("m/model.safetensors", &weights[..len]);
+        cli.fails(&["run", "hi", "-m", "m"], "", 1, &["truncated"]);
+    }
+}
+
+/// A sparse file takes no room.
+#[test]
+fn a_model_too_large_for_memory() {
+    let cli = Cli::new("llama");
+    let (wide, mut header, mut end) = (1_u64 << 19, json!({}), 0);
+    let matrices = [
+        "self_attn.q_proj",
+        "self_attn.k_proj",
+        "self_attn.v_proj",
+        "self_attn.o_proj",
+        "mlp.gate_proj",
+        "mlp.up_proj",
+        "mlp.down_proj",
+    ];
+    let shapes = matrices
+        .map(|name| (format!("layers.0.{name}"), vec![wide, wide]))
+        .into_iter()
+        .chain([("embed_tokens".into(), vec![8, wide])]);
+    for (name, shape) in shapes.chain(
+        ["norm", "layers.0.input_layernorm", "layers.0.post_attention_layernorm"].map(|name| (name.into(), vec![wide])),
+    ) {
+        let start = std::mem::replace(&mut end, 0);
+        end = start + 2 * shape.iter().product::<u64>();
+        header[format!("model.{name}.weight")] =
+            json!({ "dtype": "BF16", "shape": shape, "data_offsets": [start, end] });
+    }
+    cli.copy_model("llama", "m");
+    let config = json!({ "model_type": "llama", "vocab_size": 8, "hidden_size": wide, "intermediate_size": wide, "num_hidden_layers": 1, "num_attention_heads": 4096, "tie_word_embeddings": true });
+    let header = header.to_string();
+    cli.write("m/config.json", config.to_string());
+    cli.write("m/model.safetensors", [&(header.len() as u64).to_le_bytes(), header.as_bytes()].concat());
+    std::fs::File::options()
+        .write(true)
+        .open(cli.path("m/model.safetensors"))
+        .unwrap()
+        .set_len(8 + header.len() as u64 + end)
+        .unwrap();
+    cli.fails(&["run", "hi", "-m", "m"], "", 1, &["the weights need", "smaller model"]);
+}
+
+#[test]
+fn damaged_and_unsupported_gguf_files_under_a_memory_cap() {
+    let (cli, sound) = (Cli::new("llama"), std::fs::read(model("llama.gguf")).unwrap());
+    let after =
+        |text: &str| sound.windows(text.len()).position(|window| window == text.as_bytes()).unwrap() + text.len();
+    let with = |at: usize, bytes: &[u8]| [&sound[..at], bytes, &sound[at + bytes.len()..]].concat();
+    let tensor = after("token_embd.weight");
+    let mut cases = vec![
+        (with(8, &[0xff; 7]), "damaged"),
+        (with(after("tokenizer.ggml.tokens") + 8, &[0xff; 3]), "damaged"),
+        (with(tensor + 4, &[0xff; 16]), "doesn't fit"),
+        (with(tensor + 20, &[23]), "IQ4_XS"),
+        (with(tensor + 20, &[3]), "Q4_1"),
+        (with(after("llama.block_count") + 4, &[0xff, 0xff]), "layers"),
+        (with(after("general.architecture") + 12, b"x_moe"), "mixture of experts"),
+        (b"hello".into(), "isn't a GGUF file"),
+    ];
+    cases.extend([10, 3000, sound.len() / 2, sound.len() - 64].map(|len| (sound[..len].into(), "truncated")));
+    let run = |bytes: Vec<u8>| {
+        cli.write("m.gguf", bytes);
+        cli.run_under(Some("-v 2000000"), &["run", "hi", "-m", "m.gguf", "--max-tokens", "1", "--threads", "1"], "")
+    };
+    for (bytes, words) in cases {
+        let ran = run(bytes);
+        assert!(ran.code == 1 && ran.err.lines().count() == 1 && ran.err.contains(words), "{words}: {}", ran.err);
+    }
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..150 {
+        let at = if random.bool() { random.usize(..1500) } else { random.usize(..tensor + 1500) };
+        assert!(run(with(at, &[random.u8(..)])).code <= 1);
+    }
+}
+
+#[test]
+fn a_closed_pipe_is_success() {
+    for arguments in [
+        &["run", "hi", "--temperature", "0"][..],
+        &["models"],
+        &["completions", "bash"],
+        &["chat", "--ephemeral", "--json"],
+    ] {
+        let cli = Cli::new("llama");
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        cli.write("input", "hello\n");
+        let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_retake"));
+        let output = command
+            .args(arguments)
+            .envs(cli.variables.clone())
+            .stdin(std::fs::File::open(cli.path("input")).unwrap())
+            .stdout(writer)
+            .output()
+            .unwrap();
+        assert!(output.status.success() && output.stderr.is_empty(), "{arguments:?}: {output:?}");
+    }
+}

@@ -1,0 +1,184 @@
+//! Prompt files, as people save them.
+
+use crate::support::*;
+use serde_json::{Value, json};
+
+const PROMPTS: [&str; 3] = ["Why, \"really\"?", "café; naïve", "# not a comment"];
+const CSV: &str = "topic,prompt\na,\"Why, \"\"really\"\"?\"\nb,café; naïve\nc,# not a comment\n";
+
+fn hashes(records: &[Value]) -> Vec<Value> {
+    records.iter().map(|record| record["logits_hash"].clone()).collect()
+}
+
+fn solo(cli: &Cli, prompt: &str) -> Value {
+    cli.json(&["run", "--no-cache", prompt], "")[0]["logits_hash"].clone()
+}
+
+#[test]
+fn every_way_of_saving_the_prompts_gives_their_solo_cold_replies() {
+    let cli = Cli::new("llama");
+    let expected = PROMPTS.map(|prompt| solo(&cli, prompt));
+    let lines = |row: fn(&str) -> Value| PROMPTS.map(|prompt| row(prompt).to_string()).join("\n");
+    let texts = [
+        ("a.txt", PROMPTS.join("\n\n")),
+        ("a.csv", CSV.into()),
+        (
+            "b.csv",
+            "Questions\n\n;\n Topic ; PROMPT \na;\"Why, \"\"really\"\"?\"\n;\nb;\"café; naïve\"\nc;# not a comment;\n"
+                .into(),
+        ),
+        ("a.tsv", format!("question\tnote\n{}", PROMPTS.join("\tx\n"))),
+        ("a.jsonl", lines(|prompt| json!({ "Prompt": prompt }))),
+        (
+            "b.jsonl",
+            lines(
+                |prompt| json!({ "custom_id": "x", "url": "/v1/chat/completions", "body": { "messages": [{ "role": "user", "content": prompt }] } }),
+            ),
+        ),
+        ("a.json", format!("{:#}", json!([PROMPTS[0], { "prompt": PROMPTS[1] }, { "turns": [PROMPTS[2]] }]))),
+    ];
+    for (name, text) in texts {
+        let utf16 = |order: fn(u16) -> [u8; 2]| format!("\u{feff}{text}").encode_utf16().flat_map(order).collect();
+        let windows = encoding_rs::WINDOWS_1252.encode(&text.replace('\n', "\r\n")).0.into_owned();
+        for bytes in [
+            text.clone().into(),
+            format!("\u{feff}{}", text.trim_end()).into(),
+            utf16(u16::to_le_bytes),
+            utf16(u16::to_be_bytes),
+            windows,
+        ] {
+            cli.write(name, bytes);
+            assert_eq!(hashes(&cli.json(&["batch", name], "")), expected, "{name}");
+        }
+    }
+    assert_eq!(hashes(&cli.json(&["batch", &fixture("prompts.xlsx")], "")), expected);
+    assert_eq!(hashes(&cli.json(&["batch", "-"], CSV)), expected);
+    assert_eq!(hashes(&cli.json(&["batch", "a.txt", "--comments"], "")), expected[..2]);
+    assert_eq!(hashes(&cli.json(&["batch", "a.csv", "--template", "{{{Topic}}} {topic}"], ""))[1], solo(&cli, "{b} b"));
+}
+
+#[test]
+fn an_ambiguous_or_oversized_file_names_its_cause() {
+    let cli = Cli::new("llama");
+    let cases = [
+        ("title,body\na,b\n".to_owned(), "--column"),
+        ("question,query\na,b\n".into(), "`question` or `query`"),
+        ("id,prompt\n1,fine\n2,\"open\n3,lost\n".into(), "line 3 opens a quote"),
+        ("prompt,prompt\na,b\n".into(), "prompt"),
+        (format!("prompt\n\"{}", "long\n".repeat(2 << 20)), "8 MiB"),
+        ("prompt\n".into(), "no prompts"),
+    ];
+    for (text, words) in cases {
+        cli.write("a.csv", text);
+        cli.fails(&["batch", "a.csv"], "", 1, &[words]);
+    }
+}
+
+#[test]
+fn a_bad_row_names_its_line_and_the_others_still_run() {
+    let (cli, huge) = (Cli::new("llama"), "x".repeat(9 << 20));
+    for bad in
+        ["null", "{broken", r#"{"prompt": ""}"#, r#"{"prompt": "a", "temperature": -1}"#, r#"{"other": 1}"#, &huge]
+    {
+        cli.write("a.jsonl", format!("{{\"prompt\": \"one\"}}\n{bad}\n{{\"prompt\": \"three\"}}"));
+        let ran = cli.run(&[&["batch", "a.jsonl"][..], &SHORT].concat(), "");
+        let records = ran.records();
+        assert_eq!(
+            (ran.code, records.iter().map(|record| record["type"].as_str().unwrap()).collect()),
+            (1, vec!["reply", "error", "reply"])
+        );
+        assert!(records[1]["message"].as_str().unwrap().starts_with("line 2:"));
+    }
+}
+
+#[test]
+fn conversations_equal_a_chat_and_a_shared_prefix_is_read_once() {
+    let (cli, system) = (Cli::new("llama"), "A shared system prompt. ".repeat(20));
+    let rows: String = (0..12).map(|row| format!("{row} question\n")).collect();
+    let records = cli.json(&["batch", "-", "--system", &system], &rows);
+    assert!(
+        records
+            .iter()
+            .zip(1..)
+            .all(|(record, id)| record["id"] == id && (number(record, "cached_tokens") > 250) == (id > 1))
+    );
+    let written = cli.kv_files().len() as u64;
+    assert!(written > 0 && written <= number(&records[1], "cached_tokens") / 32 + 1);
+    let chat = hashes(&cli.json(&["chat", "--ephemeral", "--no-cache"], "one\ntwo\n"));
+    assert_eq!(hashes(&cli.json(&["batch", "-"], r#"{"turns": ["one", "two"]}"#)), chat);
+    assert_eq!(hashes(&cli.json(&["batch", "-", "--conversation"], "one\ntwo")), chat);
+}
+
+#[test]
+fn csv_output_carries_the_columns_and_holds_no_formula() {
+    let cli = Cli::new("llama");
+    cli.write("in.csv", "prompt,=note,text\n@cmd,=1+1,-5\n");
+    cli.json(&["batch", "in.csv", "-o", "out.csv"], "");
+    let mut reader = csv::Reader::from_path(cli.path("out.csv")).unwrap();
+    let row: std::collections::HashMap<String, String> = reader.deserialize().next().unwrap().unwrap();
+    assert_eq!([&row["prompt"], &row["'=note"], &row["input_text"]], ["'@cmd", "'=1+1", "-5"]);
+    cli.fails(&["batch", "in.csv", "-o", "out.csv"], "", 1, &["exists", "--resume"]);
+    cli.fails(&["batch", "in.csv", "-o", "in.csv", "--force"], "", 2, &["is the input"]);
+}
+
+#[test]
+fn resuming_from_any_cut_loses_and_repeats_no_row() {
+    let cli = Cli::new("llama");
+    cli.write(
+        "in.jsonl",
+        (0..6).map(|row| json!({ "turns": [format!("a\n{row}"), "b"] }).to_string() + "\n").collect::<String>(),
+    );
+    for name in ["out.jsonl", "out.csv"] {
+        let read = || {
+            let text = std::fs::read_to_string(cli.path(name)).unwrap();
+            text.split('"')
+                .filter(|word| word.len() == 64 && word.chars().all(|c| c.is_ascii_hexdigit()))
+                .map(String::from)
+                .collect::<Vec<_>>()
+        };
+        cli.json(&["batch", "in.jsonl", "-o", name], "");
+        let (whole, expected) = (std::fs::read(cli.path(name)).unwrap(), read());
+        assert_eq!(expected.len(), 12);
+        for cut in (0..whole.len()).step_by(whole.len() / 23).chain([whole.len() - 1, whole.len()]) {
+            cli.write(name, &whole[..cut]);
+            cli.json(&["batch", "in.jsonl", "-o", name, "--resume"], "");
+            assert_eq!(read(), expected, "{name} cut at {cut}");
+        }
+    }
+    cli.fails(&["batch", "in.jsonl", "-o", "out.csv", "--resume"], "", 1, &["settings have changed"]);
+    cli.write("in.jsonl", "\"other\"");
+    cli.fails(
+        &[&["batch", "in.jsonl", "-o", "out.csv", "--resume"][..], &SHORT].concat(),
+        "",
+        1,
+        &["input has changed"],
+    );
+}
+
+#[test]
+fn ctrl_c_and_a_kill_can_both_be_resumed() {
+    let cli = Cli::new("llama");
+    cli.write("in.txt", (0..4000).map(|row| format!("row {row}\n")).collect::<String>());
+    let (arguments, size) = ([&["batch", "in.txt", "-o", "out.jsonl", "--resume"][..], &SHORT].concat(), || {
+        cli.path("out.jsonl").metadata().map_or(0, |meta| meta.len())
+    });
+    for (name, code) in [("INT", Some(130)), ("KILL", None)] {
+        let (before, mut child) = (size(), cli.spawn(&arguments));
+        while size() <= before {
+            std::thread::yield_now();
+        }
+        signal(&child, name);
+        assert_eq!(child.wait().unwrap().code(), code);
+    }
+    cli.ok(&arguments, "");
+    let out = std::fs::read_to_string(cli.path("out.jsonl")).unwrap();
+    assert!(out.lines().map(|line| number(&serde_json::from_str(line).unwrap(), "id")).eq(1..=4000));
+}
+
+#[test]
+#[ignore = "needs RETAKE_TEST_DATA"]
+fn real_prompt_files_run_as_they_are() {
+    for (name, count) in [("data/mt_bench_question.jsonl", 160), ("data/awesome_chatgpt_prompts.csv", 220)] {
+        assert_eq!(Cli::new("llama").json(&["batch", &test_data(name)], "").len(), count);
+    }
+}

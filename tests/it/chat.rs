@@ -1,0 +1,242 @@
+//! What a chat computes, reuses, shows and forgets.
+
+use crate::support::*;
+use retake::{Chat, ErrorKind, Event, FinishReason, Overflow, Runtime, Settings};
+use serde_json::json;
+use std::ops::ControlFlow;
+
+fn chat(runtime: &Runtime, settings: &Settings) -> Chat {
+    let mut chat = Chat::new(runtime).unwrap();
+    chat.set_settings(settings.clone()).unwrap();
+    chat
+}
+
+/// Asks, and checks the reply against a cold run on what the model had in view.
+fn ask(chat: &mut Chat, cold: &Runtime, question: &str) -> retake::Reply {
+    let (reply, mut messages) = (chat.send(question, go_on).unwrap(), chat.messages());
+    let system = messages.len() % 2;
+    messages.drain(system..system + 2 * reply.dropped_turns);
+    assert_eq!(bits(&reply), bits(&cold.reply(&messages[..messages.len() - 1], &chat.settings(), go_on).unwrap()));
+    reply
+}
+
+fn pair(name: &str) -> (Runtime, Runtime) {
+    (open(name, |_| {}), open(name, make_cold))
+}
+
+#[test]
+fn erasing_or_editing_the_middle_keeps_the_end_and_recomputes_from_the_change() {
+    let (warm, cold) = pair(&model("llama"));
+    for edit in [false, true] {
+        let mut chat = chat(&warm, &seeded(u64::from(edit), 6));
+        let lengths =
+            ["first", "the code word is plum", "third"].map(|question| ask(&mut chat, &cold, question).prompt_tokens);
+        if edit { chat.edit(2, "no secret") } else { chat.erase(2..=2) }.unwrap();
+        let (reply, messages) = (ask(&mut chat, &cold, "what is the code word?"), chat.messages());
+        assert!(messages.contains(&user("third")) && !messages.iter().any(|message| message.content.contains("plum")));
+        assert!((lengths[0]..lengths[1]).contains(&reply.cached_tokens));
+    }
+}
+
+#[test]
+fn the_next_turn_is_exact_however_the_last_one_ended() {
+    let (warm, cold) = pair(smollm2());
+    for ending in ["end token", "limit", "stop string", "interrupt"] {
+        let mut settings = seeded(1, if ending == "limit" { 3 } else { 400 });
+        settings.sampling.temperature = 0.0;
+        settings.stop.extend((ending == "stop string").then(|| "tal of".into()));
+        let mut chat = chat(&warm, &settings);
+        let question = if ending == "interrupt" { "Write a long story." } else { "What is the capital of France?" };
+        let stop = |event: Event| {
+            if ending == "interrupt" && matches!(event, Event::Text(_)) { ControlFlow::Break(()) } else { go_on(event) }
+        };
+        let first = chat.send(question, stop).unwrap();
+        match ending {
+            "end token" => assert_eq!((first.finish_reason, first.token_ids.last()), (FinishReason::Stop, Some(&2))),
+            "limit" => assert_eq!(first.finish_reason, FinishReason::Length),
+            "stop string" => assert_eq!(first.text, "The capi"),
+            _ => assert!(first.finish_reason == FinishReason::Interrupted && chat.messages()[1].content == first.text),
+        }
+        chat.set_settings(seeded(1, 4)).unwrap();
+        assert!(ask(&mut chat, &cold, "And of Spain?").cached_tokens >= first.prompt_tokens);
+    }
+}
+
+#[test]
+fn a_reply_that_tokenizes_differently_is_recomputed_from_that_point_only() {
+    let (warm, cold) = pair(&model("llama"));
+    let mut parted = 0;
+    for seed in 0..20 {
+        let mut chat = chat(&warm, &seeded(seed, 12));
+        let first = ask(&mut chat, &cold, &format!("{seed}"));
+        let same = warm.tokenize(&first.text).unwrap().iter().zip(&first.token_ids).take_while(|(a, b)| a == b).count();
+        if (1..first.token_ids.len() - 1).contains(&same) {
+            assert_eq!(ask(&mut chat, &cold, "next").cached_tokens, first.prompt_tokens + same);
+            parted += 1;
+        }
+    }
+    assert!(parted > 0);
+}
+
+#[test]
+fn a_template_that_strips_reasoning_costs_only_the_last_reply_and_the_new_turn() {
+    for family in ["qwen3", "qwen3_5"] {
+        let cli = Cli::new(family);
+        let mut replies = cli
+            .json(&["chat", "-s", "a", "--no-background"], &format!("{}\ntwo\nthree\n", "a long opening ".repeat(20)));
+        // Each of these is a new process.
+        replies.extend(cli.json(&["chat", "-s", "a", "--no-background"], "four\n"));
+        for pair in replies.windows(2) {
+            assert!(number(&pair[1], "cached_tokens") + 16 >= number(&pair[0], "prompt_tokens"), "{family}: {pair:?}");
+        }
+        let after_undo =
+            cli.json(&["chat", "-s", "a", "--no-background"], "/undo\nfive\n/verify\n/set think off\nsix\n");
+        assert!(number(&after_undo[1], "cached_tokens") + 16 >= number(&replies[2], "prompt_tokens"));
+        assert_eq!(after_undo[2]["stage"]["result"], "PASS");
+        if family == "qwen3_5" {
+            assert!(
+                replies[0]["reasoning"].is_string()
+                    && cli.exported("a")[1]["reasoning_content"] == replies[0]["reasoning"]
+            );
+            assert!(after_undo[4]["reasoning"].is_null());
+            assert!(
+                cli.json(&["chat", "-s", "a"], "/erase 1 --shift\n")[0]["message"]
+                    .as_str()
+                    .unwrap()
+                    .contains("recurrent")
+            );
+        }
+    }
+}
+
+#[test]
+fn a_chat_keeps_its_date_when_midnight_passes() {
+    let mut cli = Cli::new("smollm3");
+    // These zones are never on the same day.
+    let mut turn_in = |zone: &str, name: &str| {
+        cli.variables.push(("TZ", zone.into()));
+        cli.json(&["chat", "-s", name, "--logprobs", "1"], "/clear\nhello\n").remove(1)["prompt_token_ids"].take()
+    };
+    let first = turn_in("<-12>12", "old");
+    assert_eq!(turn_in("<+14>-14", "old"), first);
+    assert_ne!(turn_in("<+14>-14", "new"), first);
+}
+
+#[test]
+fn a_full_context_is_an_error_or_a_notice_and_never_a_silent_cut() {
+    let cli = Cli::new("llama");
+    let overhead = number(&cli.json(&["run", "~"], "")[0], "prompt_tokens") as usize - 1;
+    let prompt = |tokens: usize| "~".repeat(tokens - overhead);
+    assert!(cli.ok(&["run", "--ctx", "128", "--temperature", "0"], &prompt(127)).err.contains("end of the context"));
+    cli.fails(&["run", "--ctx", "128"], &prompt(128), 1, &["128 tokens", "context of 128"]);
+    cli.fails(&["run", "--ctx", "128"], &prompt(129), 1, &["129 tokens", "context of 128"]);
+    let ran = cli.ok(
+        &[&["chat", "--ctx", "128"][..], &SHORT].concat(),
+        &format!("{}\n{0}\n{}\n/history\n", prompt(90), prompt(129)),
+    );
+    let records = ran.records();
+    assert!(
+        ran.err.contains("no longer sees the first 1 turn")
+            && records[1]["dropped_turns"] == 1
+            && records[2]["type"] == "error"
+    );
+    assert_eq!(records[3]["messages"].as_array().unwrap().len(), 4);
+}
+
+#[test]
+fn old_turns_leave_in_large_steps_that_depend_only_on_the_messages() {
+    let (warm, cold) = (open(&model("llama"), |options| options.context = Some(700)), open(&model("llama"), make_cold));
+    let mut chat = chat(&warm, &seeded(1, 4));
+    chat.set_system(Some("Be brief.")).unwrap();
+    let replies: Vec<_> = (0..40).map(|turn| ask(&mut chat, &cold, &format!("question {turn}"))).collect();
+    let full: Vec<_> = replies.iter().filter(|reply| reply.dropped_turns > 0).collect();
+    assert!(
+        full.len() >= 10
+            && 4 * full.iter().filter(|reply| reply.cached_tokens < reply.prompt_tokens / 2).count() < full.len()
+    );
+    assert_eq!(chat.turns(), 40);
+    assert_eq!(
+        chat.replay(30, go_on).unwrap().iter().map(bits).collect::<Vec<_>>(),
+        replies[29..].iter().map(bits).collect::<Vec<_>>()
+    );
+    let mut strict = chat.settings();
+    strict.overflow = Overflow::Error;
+    chat.set_settings(strict).unwrap();
+    assert_eq!(chat.send("one more", go_on).unwrap_err().kind(), ErrorKind::ContextFull);
+}
+
+#[test]
+fn a_shifted_chat_says_so_and_writes_nothing_until_it_is_exact_again() {
+    let cli = Cli::new("llama");
+    cli.json(
+        &["chat", "-s", "a"],
+        "one\ntwo\n/edit-reply 2 plain words\nthree\n/edit-reply 3 more words\n/recompute\n",
+    );
+    let files = cli.kv_files().len();
+    let shifted = cli.json(&["chat", "-s", "a"], "/erase 2 --shift\nfour\n/verify\n");
+    assert!(
+        shifted[0]["approximate"] == true
+            && shifted[1]["approximate"] == true
+            && shifted[2]["stage"]["largest_difference"] != 0.0
+    );
+    assert_eq!(cli.kv_files().len(), files);
+    let exact = cli.json(&["chat", "-s", "a"], "/erase 1 --shift\n/recompute\n/verify\nfive\n");
+    assert!(exact[2]["stage"]["largest_difference"] == 0.0 && exact[3]["approximate"] == false);
+}
+
+#[test]
+fn forget_leaves_no_trace_in_any_file_branch_or_undo() {
+    let (cli, secret) = (Cli::new("llama"), "the code word is xylophone-plum");
+    let script = format!(
+        "hello\n{secret}\n/undo\n{secret}\n/fork other\n/edit 2 {secret} indeed\nthird\n/switch main\n/retry\nlast\n"
+    );
+    let tokens = open(&model("llama"), |_| {}).tokenize("xylophone").unwrap();
+    // A K/V file lists its tokens, and one page or the next has half of the word.
+    let mut traces: Vec<Vec<u8>> =
+        tokens.chunks_exact(4).map(|half| half.iter().flat_map(|token| token.to_le_bytes()).collect()).collect();
+    traces.push(b"xylophone".into());
+    let tainted = || {
+        files_under(&cli.path("home")).into_iter().filter(|path| {
+            let bytes = std::fs::read(path).unwrap();
+            traces.iter().any(|trace| bytes.windows(trace.len()).any(|window| window == trace))
+        })
+    };
+    cli.json(&["chat", "-s", "a"], &script);
+    assert!(tainted().count() > 2);
+    let after =
+        cli.json(&["chat", "-s", "a"], &format!("/forget 2\n/verify\n/tree\n{}", "/undo\n/history\n".repeat(9)));
+    assert!(
+        after[0]["type"] == "ok"
+            && !json!(after).to_string().contains("xylophone")
+            && json!(after).to_string().contains("third")
+    );
+    assert_eq!(tainted().collect::<Vec<_>>(), [] as [std::path::PathBuf; 0]);
+}
+
+#[test]
+fn branches_are_drawn_and_compared() {
+    let script = "a\n/edit-reply 1 one\nb\n/edit-reply 2 the red fox ran\n/mark here\n/fork blue\n/edit-reply 2 the blue hare ran\n/tree\n/diff main blue\n/context\n/stats\n";
+    let shown = Cli::new("llama").json(&["chat", "--ephemeral"], script);
+    let text = |index: usize| shown[index]["message"].as_str().unwrap();
+    assert_eq!(
+        text(7),
+        "start\n1 a → one\n├─ 2 b → the blue hare ran [*blue]\n└─ 2 b → the red fox ran [main] (mark here)"
+    );
+    assert!(text(8).ends_with("2> b\nthe [-red fox-]{+blue hare+} ran"), "{}", text(8));
+    assert!(text(9).contains("turn 2") && text(10).contains("miss"));
+}
+
+#[test]
+fn each_piped_line_gets_one_record_and_a_mistyped_command_is_not_sent() {
+    let cli = Cli::new("llama");
+    cli.write("notes.txt", "from a file\r\n");
+    let records = cli.json(&["chat", "--ephemeral"], "/undoo\n\n/etc/hosts is empty\n//undo\n/erase 2-1\n/set temperature -1\n/read notes.txt\nwhy\n/history\n/exit\nunread\n");
+    let types: Vec<_> = records.iter().map(|record| record["type"].as_str().unwrap()).collect();
+    assert_eq!(types, ["error", "error", "reply", "reply", "error", "error", "ok", "reply", "history", "ok"]);
+    assert!(records[0]["message"].as_str().unwrap().contains("did you mean /undo?"));
+    assert_eq!(
+        [0, 2, 4].map(|index| &records[8]["messages"][index]["content"]),
+        ["/etc/hosts is empty", "/undo", "from a file\n\nwhy"]
+    );
+    assert!(cli.kv_files().is_empty() && !cli.path("home/chats.sqlite").exists());
+}

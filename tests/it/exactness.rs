@@ -1,0 +1,192 @@
+//! Any route to the same tokens gives the same logits, bit for bit.
+
+use crate::support::*;
+use proptest::collection::vec;
+use proptest::prelude::*;
+use retake::{Device, Dtype, Options, Quant, Reply, Runtime, Sequence};
+
+fn sequence(runtime: &Runtime, tokens: &[u32]) -> Sequence {
+    let mut sequence = Sequence::new(runtime);
+    sequence.settings = seeded(3, 1);
+    sequence.append(tokens).unwrap();
+    sequence
+}
+
+fn answer(runtime: &Runtime, tokens: &[u32]) -> Reply {
+    sequence(runtime, tokens).generate(5).unwrap()
+}
+
+fn tokens(count: usize) -> Vec<u32> {
+    (0..count as u32).map(|index| 20 + index * index % 251).collect()
+}
+
+/// Feeds pieces, erases, and answers, while other sequences share the engine.
+fn any_route_equals_cold(model: &str, cases: u32, setup: impl Fn(&mut Options)) {
+    let cold = open(model, |options| {
+        setup(options);
+        make_cold(options);
+    });
+    let routes = (
+        vec(vec(20..280_u32, 1..60), 1..5),
+        any::<[prop::sample::Index; 2]>(),
+        1..70_usize,
+        1..=3_usize,
+        any::<bool>(),
+    );
+    let checked = properties(cases).run(&routes, |(pieces, erased, step_tokens, threads, scalar)| {
+        let warm = open(model, |options| {
+            setup(options);
+            (options.step_tokens, options.threads, options.kernels) =
+                (step_tokens, Some(threads), scalar.then(|| "scalar".into()));
+        });
+        let mut expected = pieces.concat();
+        let [a, b] = erased.map(|index| index.index(expected.len()));
+        expected.drain(a.min(b)..a.max(b));
+        let reply = std::thread::scope(|scope| {
+            let warm = &warm;
+            for len in [40, 90] {
+                scope.spawn(move || sequence(warm, &tokens(len)).generate(30).unwrap());
+            }
+            let mut sequence = sequence(warm, &[]);
+            pieces.iter().for_each(|piece| _ = sequence.append(piece).unwrap());
+            sequence.fork().generate(3).unwrap();
+            sequence.erase(a.min(b)..a.max(b)).unwrap();
+            sequence.generate(5).unwrap()
+        });
+        prop_assert_eq!(bits(&reply), bits(&answer(&cold, &expected)), "{}", model);
+        Ok(())
+    });
+    checked.unwrap();
+}
+
+#[test]
+fn every_family_and_format_on_the_cpu() {
+    for (index, family) in FAMILIES.into_iter().chain(["llama_k.gguf", "qwen3_5.gguf"]).enumerate() {
+        any_route_equals_cold(&model(family), 10, |_| {});
+        any_route_equals_cold(&model(family), 3, |options| options.quant = [Quant::None, Quant::Q4_0][index % 2]);
+    }
+}
+
+#[test]
+fn every_family_and_type_through_candle() {
+    for family in FAMILIES.into_iter().chain(["llama_k.gguf"]) {
+        any_route_equals_cold(&model(family), 2, |options| options.device = Device::CandleCpu);
+    }
+    for (family, dtype) in
+        [("llama", Dtype::Bf16), ("gemma4", Dtype::F16), ("qwen3_5", Dtype::Bf16), ("mistral", Dtype::F32)]
+    {
+        any_route_equals_cold(&model(family), 2, |options| {
+            (options.device, options.quant, options.dtype) = (Device::CandleCpu, Quant::None, Some(dtype))
+        });
+    }
+}
+
+#[test]
+fn the_real_model_on_other_chunks_threads_and_kernels() {
+    let (prompt, run) = (tokens(40), |change: fn(&mut Options)| open(smollm2(), change));
+    let (cold, scalar) =
+        (run(make_cold), run(|options| (options.kernels, options.threads) = (Some("scalar".into()), Some(2))));
+    let expected = bits(&answer(&cold, &prompt));
+    assert_eq!(bits(&answer(&run(|options| (options.step_tokens, options.threads) = (1, Some(2))), &prompt)), expected);
+    let mut rolled_back = sequence(
+        &run(|options| (options.step_tokens, options.threads) = (13, Some(3))),
+        &[&prompt[..35], &[9; 20], &prompt[35..]].concat(),
+    );
+    rolled_back.erase(35..55).unwrap();
+    assert_eq!(bits(&rolled_back.generate(5).unwrap()), expected);
+    assert_eq!(bits(&answer(&scalar, &prompt[..5])), bits(&answer(&cold, &prompt[..5])));
+}
+
+/// Every processor must give these, which is what makes K/V files portable. If one changes on purpose, so must
+/// `ARITHMETIC_VERSION`.
+#[test]
+fn logits_have_their_known_hashes() {
+    for line in include_str!("../fixtures/logits_hashes.txt").lines() {
+        let [name, quant, hash] = line.split(' ').collect::<Vec<_>>()[..] else { panic!("{line}") };
+        let mut cli = Cli::new(name);
+        for kernels in ["", "scalar"] {
+            cli.variables.push(("RETAKE_KERNELS", kernels.into()));
+            assert_eq!(
+                cli.json(&["run", "--no-cache", "--quant", quant], &"The same bits. ".repeat(30))[0]["logits_hash"],
+                hash,
+                "{line}"
+            );
+        }
+    }
+}
+
+#[test]
+fn rolling_back_past_a_window_of_eight() {
+    for family in ["mistral", "gemma3", "gemma4"] {
+        let mut warm = sequence(&open(&model(family), |_| {}), &tokens(20));
+        warm.truncate(8).unwrap();
+        warm.append(&[99; 6]).unwrap();
+        let cold = answer(&open(&model(family), make_cold), warm.tokens());
+        assert_eq!(bits(&warm.generate(5).unwrap()), bits(&cold));
+    }
+}
+
+#[test]
+fn a_recurrent_prompt_split_at_every_position() {
+    let (prompt, runtime) = (tokens(130), open(&model("qwen3_5"), |options| options.cache_bytes = Some(0)));
+    let expected = bits(&answer(&open(&model("qwen3_5"), make_cold), &prompt));
+    for split in 1..130 {
+        let mut sequence = sequence(&runtime, &prompt[..split]);
+        sequence.append(&prompt[split..]).unwrap();
+        assert_eq!(bits(&sequence.generate(5).unwrap()), expected, "split at {split}");
+    }
+}
+
+#[test]
+fn a_reply_in_parts_is_the_reply_at_once() {
+    let runtime = open(&model("llama"), |_| {});
+    let (whole, mut sequence) = (sequence(&runtime, &tokens(9)).generate(24).unwrap(), sequence(&runtime, &tokens(9)));
+    let parts: Vec<Reply> = whole.token_ids.chunks(3).map(|part| sequence.generate(part.len()).unwrap()).collect();
+    assert_eq!(sequence.tokens()[9..], whole.token_ids);
+    assert_eq!(parts.iter().map(|part| part.text.as_str()).collect::<String>(), whole.text);
+}
+
+#[test]
+fn a_bad_erase_changes_nothing_and_a_shifted_one_is_never_shared() {
+    let (runtime, prompt) = (open(&model("llama"), |_| {}), tokens(150));
+    let mut shifted = sequence(&runtime, &prompt);
+    for (start, end) in [(9, 5), (140, 151)] {
+        assert!(shifted.erase(start..end).is_err() && shifted.erase_shifted(start..end).is_err());
+    }
+    assert!(shifted.truncate(151).is_err() && shifted.append(&[u32::MAX]).is_err() && shifted.tokens() == prompt);
+    shifted.erase_shifted(70..90).unwrap();
+    shifted.erase_shifted(40..45).unwrap();
+    let (approximate, cold) =
+        (shifted.fork().generate(5).unwrap(), answer(&open(&model("llama"), make_cold), shifted.tokens()));
+    assert!(approximate.approximate && approximate.cached_tokens == 124 && approximate.logits_hash != cold.logits_hash);
+    assert_eq!(bits(&answer(&runtime, shifted.tokens())), bits(&cold));
+    shifted.recompute().unwrap();
+    assert_eq!((shifted.is_approximate(), bits(&shifted.generate(5).unwrap())), (false, bits(&cold)));
+}
+
+/// With one layer, K/V depends on nothing but its own token and position, so a right shift is all but exact.
+#[test]
+fn a_shift_turns_keys_to_their_new_positions() {
+    for device in [Device::Cpu, Device::CandleCpu] {
+        let runtime = open(&model("llama_k.gguf"), |options| options.device = device);
+        let [shifted, exact] = [Sequence::erase_shifted, Sequence::erase].map(|erase| {
+            let mut sequence = sequence(&runtime, &tokens(100));
+            erase(&mut sequence, 10..51).unwrap();
+            sequence.settings.logprobs = Some(1);
+            sequence.generate(1).unwrap().top_logprobs.unwrap()[0][0]
+        });
+        assert!(shifted.0 == exact.0 && (shifted.1 - exact.1).abs() < 0.05, "{shifted:?} for {exact:?}");
+    }
+}
+
+#[test]
+fn verify_passes_on_every_family_and_back_end() {
+    for family in FAMILIES.into_iter().chain(["llama_k.gguf"]) {
+        let cli = Cli::new(family);
+        for arguments in [&["verify"][..], &["demo", "--device", "candle-cpu"], &["verify", "--fuzz", "60"]] {
+            let records = cli.json(arguments, "");
+            assert!(records.len() >= 2 && records[records.len() - 1]["passed"] == true);
+        }
+        assert!(cli.kv_files().is_empty() && !cli.path("home/chats.sqlite").exists());
+    }
+}

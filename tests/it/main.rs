@@ -1,0 +1,16 @@
+//! All integration tests, in one binary so that the crate is linked once.
+//!
+//! Tests marked `ignore` read other people's files from the folder in `RETAKE_TEST_DATA`.
+
+mod bad_input;
+mod batch;
+mod chat;
+mod correctness;
+mod disk;
+mod exactness;
+mod history;
+mod hub;
+mod serve;
+mod store;
+mod support;
+mod terminal;

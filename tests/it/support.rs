@@ -1,0 +1,237 @@
+//! Fixtures, and ways to run the library and the command.
+
+use retake::{Event, Message, Options, Reply, Role, Runtime, Settings};
+use serde_json::Value;
+use std::io::{BufRead, BufReader, Write};
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+use std::process::{Child, ChildStdout, Command, Stdio};
+use std::sync::LazyLock;
+
+pub const FAMILIES: [&str; 11] = [
+    "llama",
+    "llama_f32",
+    "mistral",
+    "qwen2",
+    "qwen3",
+    "smollm3",
+    "gemma3",
+    "gemma3_text",
+    "gemma4",
+    "gemma4_text",
+    "qwen3_5",
+];
+
+pub fn fixture(path: &str) -> String {
+    format!("{}/tests/fixtures/{path}", env!("CARGO_MANIFEST_DIR"))
+}
+
+/// A tiny checkpoint, or with `.gguf` a tiny GGUF file.
+pub fn model(name: &str) -> String {
+    fixture(&format!("{}/{name}", if name.ends_with(".gguf") { "gguf" } else { "models" }))
+}
+
+/// The real model, downloaded once.
+pub fn smollm2() -> &'static str {
+    static PULLED: LazyLock<()> = LazyLock::new(|| drop(Cli::new("llama").ok(&["models", "pull", "smollm2-135m"], "")));
+    LazyLock::force(&PULLED);
+    "smollm2-135m"
+}
+
+pub fn test_data(path: &str) -> String {
+    format!("{}/{path}", std::env::var("RETAKE_TEST_DATA").unwrap())
+}
+
+pub fn open(model: &str, change: impl FnOnce(&mut Options)) -> Runtime {
+    let mut options = Options::new(model);
+    (options.threads, options.device) = (Some(1), retake::Device::Cpu);
+    change(&mut options);
+    Runtime::open(options).unwrap()
+}
+
+pub fn make_cold(options: &mut Options) {
+    (options.cache, options.drafts) = (false, false);
+}
+
+pub fn seeded(seed: u64, max_tokens: usize) -> Settings {
+    let mut settings = Settings::default();
+    (settings.seed, settings.max_tokens, settings.date) = (Some(seed), Some(max_tokens), Some("2025-01-15".into()));
+    settings
+}
+
+pub fn go_on(_: Event) -> ControlFlow<()> {
+    ControlFlow::Continue(())
+}
+
+pub fn user(text: &str) -> Message {
+    Message::new(Role::User, text)
+}
+
+/// What must be the same on every route.
+pub fn bits(reply: &Reply) -> (Vec<u32>, String) {
+    assert!(!reply.token_ids.is_empty());
+    (reply.token_ids.clone(), reply.logits_hash.clone())
+}
+
+pub fn read_json(path: &str) -> Value {
+    serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap()
+}
+
+pub fn number(record: &Value, field: &str) -> u64 {
+    record[field].as_u64().unwrap_or_else(|| panic!("no {field} in {record}"))
+}
+
+pub fn files_under(folder: &Path) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path());
+    entries.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
+}
+
+pub fn signal(child: &Child, name: &str) {
+    assert!(Command::new("sh").args(["-c", &format!("kill -{name} {}", child.id())]).status().unwrap().success());
+}
+
+/// The command, with a home and a working folder of its own.
+pub struct Cli {
+    pub folder: tempfile::TempDir,
+    pub variables: Vec<(&'static str, String)>,
+}
+
+pub struct Ran {
+    pub code: i32,
+    pub out: String,
+    pub err: String,
+}
+
+impl Ran {
+    pub fn records(&self) -> Vec<Value> {
+        self.out.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+}
+
+impl Cli {
+    pub fn new(family: &str) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let variables =
+            vec![("RETAKE_HOME", folder.path().join("home").display().to_string()), ("RETAKE_MODEL", model(family))];
+        Self { folder, variables }
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        std::fs::write(self.path(name), content).unwrap();
+    }
+
+    pub fn copy_model(&self, family: &str, name: &str) {
+        std::fs::create_dir_all(self.path(name)).unwrap();
+        for file in files_under(model(family).as_ref()) {
+            self.write(&format!("{name}/{}", file.file_name().unwrap().display()), std::fs::read(&file).unwrap());
+        }
+    }
+
+    pub fn kv_files(&self) -> Vec<PathBuf> {
+        files_under(&self.path("home/kv"))
+    }
+
+    /// With a `limit`, the process runs under that `ulimit`.
+    pub fn spawn_under(&self, limit: Option<&str>, arguments: &[&str]) -> Child {
+        let mut command = Command::new("sh");
+        let limit = limit.map_or(String::new(), |limit| format!("ulimit {limit} && "));
+        command.args(["-c", &format!(r#"{limit}exec "$0" "$@""#), env!("CARGO_BIN_EXE_retake")]).args(arguments);
+        command.current_dir(self.folder.path()).envs(self.variables.iter().cloned());
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+    }
+
+    pub fn spawn(&self, arguments: &[&str]) -> Child {
+        self.spawn_under(None, arguments)
+    }
+
+    pub fn run_under(&self, limit: Option<&str>, arguments: &[&str], input: &str) -> Ran {
+        let mut child = self.spawn_under(limit, arguments);
+        let (mut stdin, input) = (child.stdin.take().unwrap(), input.to_owned());
+        std::thread::spawn(move || stdin.write_all(input.as_bytes()));
+        let output = child.wait_with_output().unwrap();
+        let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        assert!(!err.contains("panicked"), "{err}");
+        Ran { code: output.status.code().unwrap(), out, err }
+    }
+
+    pub fn run(&self, arguments: &[&str], input: &str) -> Ran {
+        self.run_under(None, arguments, input)
+    }
+
+    pub fn ok(&self, arguments: &[&str], input: &str) -> Ran {
+        let ran = self.run(arguments, input);
+        assert_eq!(ran.code, 0, "{arguments:?}: {}{}", ran.out, ran.err);
+        ran
+    }
+
+    /// The records of a command with seeded, short replies.
+    pub fn json(&self, arguments: &[&str], input: &str) -> Vec<Value> {
+        self.ok(&[arguments, &SHORT].concat(), input).records()
+    }
+
+    /// Expects one line of error that holds all of `words`.
+    pub fn fails(&self, arguments: &[&str], input: &str, code: i32, words: &[&str]) {
+        let Ran { code: actual, err, .. } = self.run(arguments, input);
+        assert!(
+            actual == code && err.lines().count() == 1 && words.iter().all(|word| err.contains(word)),
+            "{arguments:?} gave {actual}: {err}"
+        );
+    }
+
+    pub fn chat(&self, arguments: &[&str]) -> Piped {
+        let mut child = self.spawn(&[&["chat"], arguments, &SHORT].concat());
+        Piped { lines: BufReader::new(child.stdout.take().unwrap()), child }
+    }
+
+    pub fn exported(&self, name: &str) -> Vec<Value> {
+        self.ok(&["sessions", "export", name], "").records()[0]["messages"].as_array().unwrap().clone()
+    }
+}
+
+pub const SHORT: [&str; 7] = ["--json", "--seed", "1", "--max-tokens", "8", "--threads", "1"];
+
+/// A chat that answers each line with one record. Dropping it kills it.
+pub struct Piped {
+    pub child: Child,
+    pub lines: BufReader<ChildStdout>,
+}
+
+impl Piped {
+    pub fn send(&mut self, line: &str) {
+        writeln!(self.child.stdin.as_ref().unwrap(), "{line}").unwrap();
+    }
+
+    pub fn receive(&mut self) -> Option<Value> {
+        let mut line = String::new();
+        self.lines.read_line(&mut line).unwrap();
+        serde_json::from_str(&line).ok()
+    }
+
+    pub fn say(&mut self, line: &str) -> Value {
+        self.send(line);
+        self.receive().unwrap()
+    }
+}
+
+impl Drop for Piped {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        self.child.wait().unwrap();
+    }
+}
+
+/// A seeded runner of property tests.
+pub fn properties(cases: u32) -> proptest::test_runner::TestRunner {
+    use proptest::test_runner::{Config, RngSeed, TestRunner};
+    TestRunner::new(Config {
+        cases,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        max_shrink_iters: 100,
+        ..Config::default()
+    })
+}
