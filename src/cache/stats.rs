@@ -14,11 +14,17 @@ pub struct Stats {
     pub evictions: u64,
     /// Evictions that moved down a tier.
     pub offloads: u64,
-    /// Reused tokens, priced at the prefill speed that was measured.
-    pub saved_seconds: f64,
+    /// The rows and the time of steps that were long enough to show the speed of prefill.
+    pub timed_tokens: u64,
+    pub timed_seconds: f64,
 }
 
 impl Stats {
+    /// What computing the reused tokens would have taken, at that speed.
+    pub fn saved_seconds(&self) -> f64 {
+        self.cached_tokens as f64 * self.timed_seconds / self.timed_tokens.max(1) as f64
+    }
+
     pub fn plus(self, other: Self) -> Self {
         Self {
             lookups: self.lookups.saturating_add(other.lookups),
@@ -28,7 +34,8 @@ impl Stats {
             disk_tokens: self.disk_tokens.saturating_add(other.disk_tokens),
             evictions: self.evictions.saturating_add(other.evictions),
             offloads: self.offloads.saturating_add(other.offloads),
-            saved_seconds: self.saved_seconds + other.saved_seconds,
+            timed_tokens: self.timed_tokens.saturating_add(other.timed_tokens),
+            timed_seconds: self.timed_seconds + other.timed_seconds,
         }
     }
 }

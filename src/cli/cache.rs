@@ -96,8 +96,7 @@ pub fn run(command: Option<Command>, flags: &Flags) -> Result<Passed> {
 
 fn stats(home: &Home, flags: &Flags) -> Result<()> {
     let ((stats, files, bytes), weights) = (home.kv_stats(), home.packed_bytes());
-    let mut record =
-        json!({ "type": "stats", "disk_files": files, "disk_bytes": bytes, "converted_weights_bytes": weights });
+    let mut record = json!({ "type": "stats", "saved_seconds": stats.saved_seconds(), "disk_files": files, "disk_bytes": bytes, "converted_weights_bytes": weights });
     json!(stats).as_object().into_iter().flatten().for_each(|(key, value)| record[key] = value.clone());
     let text = [
         format!("lookups     {}, with {}", stats.lookups, counted(stats.hits as usize, "hit")),
@@ -106,7 +105,7 @@ fn stats(home: &Home, flags: &Flags) -> Result<()> {
             stats.cached_tokens, stats.asked_tokens, stats.disk_tokens
         ),
         format!("evictions   {}, of which {} moved down a tier", stats.evictions, stats.offloads),
-        format!("time saved  about {:.1} s", stats.saved_seconds),
+        format!("time saved  about {:.1} s", stats.saved_seconds()),
         "memory      freed when a process ends; /stats and /metrics show it live".into(),
         format!(
             "disk        {} in {}, capped at {}",

@@ -138,7 +138,11 @@ impl Core {
         timings.prefill_tokens += prompt_rows;
         match rows {
             1 => timings.single_row = (3 * timings.single_row + elapsed) / 4,
-            8.. => timings.long_row = elapsed / rows as u32,
+            8.. => {
+                timings.long_row = elapsed / rows as u32;
+                self.cache.stats_mut().timed_tokens += rows as u64;
+                self.cache.stats_mut().timed_seconds += elapsed.as_secs_f64();
+            }
             _ => {}
         }
         Ok(())

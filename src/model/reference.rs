@@ -75,7 +75,11 @@ impl Reference {
 }
 
 fn config<T: DeserializeOwned>(checkpoint: &Checkpoint) -> Result<T> {
-    serde_json::from_str(&checkpoint.config.to_json()).map_err(|cause| {
+    // Candle insists on settings that transformers assumes.
+    let assumed = r#"{"attention_bias": false, "use_sliding_window": false, "max_window_layers": 0, "hidden_act": "silu", "tie_word_embeddings": false}"#;
+    let config =
+        checkpoint.config.clone().with_defaults(serde_json::from_str(assumed).expect("the defaults are valid"));
+    serde_json::from_str(&config.to_json()).map_err(|cause| {
         error!(Model, "candle-transformers can't read this configuration ({cause}); leave out --reference")
     })
 }

@@ -207,9 +207,7 @@ impl Runtime {
         let names = [on_device.then_some("device"), Some("ram"), self.0.options.kv_folder().map(|_| "disk")];
         self.0.engine.call(move |core| {
             let ((running, waiting, held), timings) = (core.load(), core.timings);
-            let mut stats = *core.cache.stats_mut();
-            stats.saved_seconds =
-                stats.cached_tokens as f64 * timings.prefill.as_secs_f64() / timings.prefill_tokens.max(1) as f64;
+            let stats = *core.cache.stats_mut();
             Status {
                 stats,
                 timings,

@@ -153,7 +153,7 @@ fn a_closed_pipe_is_success() {
         &["run", "hi", "--temperature", "0"][..],
         &["models"],
         &["completions", "bash"],
-        &["chat", "--ephemeral", "--json"],
+        &["chat", "--ephemeral", "--json", "--max-tokens", "4"],
     ] {
         let cli = Cli::new("llama");
         let (reader, writer) = std::io::pipe().unwrap();

@@ -22,6 +22,7 @@ fn every_way_of_saving_the_prompts_gives_their_solo_cold_replies() {
     let texts = [
         ("a.txt", PROMPTS.join("\n\n")),
         ("a.csv", CSV.into()),
+        ("c.csv", CSV.replace("a,", "a, ").replace("b,", "b,  ")),
         (
             "b.csv",
             "Questions\n\n;\n Topic ; PROMPT \na;\"Why, \"\"really\"\"?\"\n;\nb;\"café; naïve\"\nc;# not a comment;\n"

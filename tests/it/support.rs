@@ -210,11 +210,6 @@ impl Piped {
         self.lines.read_line(&mut line).unwrap();
         serde_json::from_str(&line).ok()
     }
-
-    pub fn say(&mut self, line: &str) -> Value {
-        self.send(line);
-        self.receive().unwrap()
-    }
 }
 
 impl Drop for Piped {

@@ -9,7 +9,8 @@ use crate::message::MESSAGE_LIMIT_BYTES;
 use serde_json::Value;
 use serde_json::value::RawValue;
 use std::fs::File;
-use std::io::{Read, Seek};
+use std::io::{self, Read, Seek, SeekFrom};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 pub const WHOLE_FILE_LIMIT_BYTES: usize = 256 << 20;
@@ -36,6 +37,25 @@ pub struct Source {
     reading: Reading,
 }
 
+/// Reads a file from a position of its own, so that one reading never moves another.
+struct Cursor<'a> {
+    file: &'a File,
+    position: u64,
+}
+
+impl Read for Cursor<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.file.read_at(buffer, self.position).inspect(|&len| self.position += len as u64)
+    }
+}
+
+impl Seek for Cursor<'_> {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        self.file.seek(SeekFrom::Start(self.position))?;
+        self.file.seek(to).inspect(|&position| self.position = position)
+    }
+}
+
 pub struct Survey {
     pub rows: usize,
     /// The names of all carried fields.
@@ -51,7 +71,7 @@ impl Source {
             _ => {
                 let mut input = input::open(path)?;
                 tempfile::tempfile()
-                    .and_then(|mut copy| std::io::copy(&mut input, &mut copy).map(|_| copy))
+                    .and_then(|mut copy| io::copy(&mut input, &mut copy).map(|_| copy))
                     .map_err(|cause| Error::io("read", path, cause))?
             }
         };
@@ -66,16 +86,16 @@ impl Source {
         Ok(source)
     }
 
-    fn start(&self) -> Result<&File> {
-        (&self.file).rewind().map(|()| &self.file).map_err(|cause| Error::io("read", &self.name, cause))
+    fn start(&self) -> Cursor<'_> {
+        Cursor { file: &self.file, position: 0 }
     }
 
     fn detect(&self) -> Result<Format> {
         let mut magic = [0; 4];
-        if self.start()?.read_exact(&mut magic).is_ok() && magic == *b"PK\x03\x04" {
+        if self.start().read_exact(&mut magic).is_ok() && magic == *b"PK\x03\x04" {
             return Ok(Format::Xlsx);
         }
-        let opening: Vec<String> = Lines::new(self.start()?.take(1 << 20), 1 << 20)?
+        let opening: Vec<String> = Lines::new(self.start().take(1 << 20), 1 << 20)?
             .flatten()
             .filter(|line| !line.trim().is_empty())
             .take(3)
@@ -112,15 +132,14 @@ impl Source {
 
     pub fn hash(&self) -> Result<blake3::Hash> {
         Ok(blake3::Hasher::new()
-            .update_reader(self.start()?)
+            .update_reader(self.start())
             .map_err(|cause| Error::io("read", &self.name, cause))?
             .finalize())
     }
 
-    /// Only one reading can be under way at a time.
     pub fn rows(&self) -> Result<Rows<'_>> {
         let in_file = |cause: Error| Error::new(cause.kind(), format_args!("{}: {cause}", self.name.display()));
-        let records = records(self.start()?, self.format, &self.reading).map_err(in_file)?;
+        let records = records(self.start(), self.format, &self.reading).map_err(in_file)?;
         Ok(Box::new(records.zip(1..).map(move |(record, number)| {
             record.map(|(line, fields)| self.reading.row(line, number, fields)).map_err(in_file)
         })))

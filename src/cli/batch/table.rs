@@ -106,8 +106,12 @@ pub fn delimited<'a>(mut reader: impl Read + Seek + 'a, tabs: bool, reading: &Re
 }
 
 fn split<'a>(reader: impl Read + 'a, delimiter: u8) -> Result<impl Iterator<Item = Result<Cells>> + 'a> {
-    let row_bytes = Rc::new(Cell::new(0));
-    let lines = Box::new(Lines::new(reader, MESSAGE_LIMIT_BYTES)?.chain([Ok(END.into())]));
+    let (row_bytes, mut quoted) = (Rc::new(Cell::new(0)), false);
+    let lines = Box::new(
+        Lines::new(reader, MESSAGE_LIMIT_BYTES)?
+            .map(move |line| line.map(|line| without_padding(&line, delimiter, &mut quoted)))
+            .chain([Ok(END.into())]),
+    );
     let feed = Feed { lines, line: io::Cursor::default(), row_bytes: row_bytes.clone() };
     let mut csv = csv::ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(feed);
     Ok(std::iter::from_fn(move || {
@@ -128,6 +132,24 @@ fn split<'a>(reader: impl Read + 'a, delimiter: u8) -> Result<impl Iterator<Item
             Err(cause) => Some(Err(at_line(next_line, &error!(Request, "{cause}")))),
         }
     }))
+}
+
+/// Drops the spaces that people type after a delimiter, which would also hide a cell's opening quote from the CSV
+/// reader. `quoted` says whether a quoted cell goes on from the line before.
+fn without_padding(line: &str, delimiter: u8, quoted: &mut bool) -> String {
+    // A quote opens a cell at its start, and right after a closing one, where the two stand for a plain quote.
+    let (mut after_delimiter, mut may_open) = (false, true);
+    let keep = |&c: &char| {
+        if c == ' ' && after_delimiter {
+            return false;
+        }
+        let is_quote = c == '"' && (*quoted || may_open);
+        *quoted ^= is_quote;
+        after_delimiter = !*quoted && c == char::from(delimiter);
+        may_open = after_delimiter || is_quote;
+        true
+    };
+    line.chars().filter(keep).collect()
 }
 
 /// Decoded lines for the CSV reader, which would otherwise take in a row of any size.

@@ -2,7 +2,7 @@
 
 use crate::cli::terminal::{self, BOLD, CYAN, DIM, GREEN, Markdown, RED, counted, excerpt, harmless};
 use crate::error::Result;
-use crate::runtime::{Exchange, Miss, Status, Transcript, Version};
+use crate::runtime::{Miss, Status, Transcript, Version};
 use crate::{Chat, FinishReason, Reply};
 use serde_json::{Value, json};
 use similar::{ChangeTag, TextDiff};
@@ -106,30 +106,29 @@ fn group_by<'a, 'b, K: PartialEq>(
 /// Word by word, as `[-removed-]` and `{+added+}`.
 pub fn diff(old: &Version, new: &Version) -> String {
     let (a, b) = (&old.transcript, &new.transcript);
-    let same = |(a, b): &(&Exchange, &Exchange)| (a.question, a.reply) == (b.question, b.reply);
-    let head = a.turns.iter().zip(&b.turns).take_while(same).count();
-    let tail = a.turns[head..].iter().rev().zip(b.turns[head..].iter().rev()).take_while(same).count();
     let mut lines: Vec<String> =
         (a.system != b.system).then(|| format!("system: {}", words(a.system, b.system))).into_iter().collect();
-    for index in head..a.turns.len().max(b.turns.len()) - tail {
-        let [a, b] = [a, b].map(|side| side.turns[..side.turns.len() - tail].get(index).copied());
-        let question = words(a.and_then(|turn| turn.question), b.and_then(|turn| turn.question));
-        lines.push(format!(
-            "{BOLD}{}>{BOLD:#} {question}\n{}",
-            index + 1,
-            words(a.and_then(|turn| turn.reply), b.and_then(|turn| turn.reply))
-        ));
+    // Turns are paired by their questions, so that an erased one doesn't make all later ones look changed.
+    let [old_questions, new_questions] =
+        [a, b].map(|side| side.turns.iter().map(|turn| turn.question).collect::<Vec<_>>());
+    for stretch in similar::capture_diff_slices(similar::Algorithm::Myers, &old_questions, &new_questions) {
+        let (old_turns, new_turns) = (&a.turns[stretch.old_range()], &b.turns[stretch.new_range()]);
+        for offset in 0..old_turns.len().max(new_turns.len()) {
+            let [old, new] = [old_turns, new_turns]
+                .map(|turns| turns.get(offset).map_or((None, None), |turn| (turn.question, turn.reply)));
+            let number = 1
+                + offset
+                + if offset < new_turns.len() { stretch.new_range().start } else { stretch.old_range().start };
+            lines.extend(
+                (old != new)
+                    .then(|| format!("{BOLD}{number}>{BOLD:#} {}\n{}", words(old.0, new.0), words(old.1, new.1))),
+            );
+        }
     }
     if lines.is_empty() {
         return format!("{} and {} are the same", old.name, new.name);
     }
-    format!(
-        "{RED}[-{}-]{RED:#} {GREEN}{{+{}+}}{GREEN:#} {DIM}share {} before this{DIM:#}\n{}",
-        old.name,
-        new.name,
-        counted(head, "turn"),
-        lines.join("\n")
-    )
+    format!("{RED}[-{}-]{RED:#} {GREEN}{{+{}+}}{GREEN:#}\n{}", old.name, new.name, lines.join("\n"))
 }
 
 fn words(old: Option<&str>, new: Option<&str>) -> String {
@@ -200,7 +199,7 @@ pub fn stats(status: &Status, last: Option<(&Reply, Miss)>) -> String {
             Miss::NoState => "missed: this recurrent model resumed from its nearest saved state".into(),
         };
         lines.push(format!(
-            "last turn  {} · {} drafted · seed {}\n           {why}",
+            "last turn  {}\n           {why}\n           {} drafted, seed {}",
             reply_line(reply),
             reply.drafted_tokens,
             reply.seed
@@ -214,7 +213,7 @@ pub fn stats(status: &Status, last: Option<(&Reply, Miss)>) -> String {
         counted(stats.hits as usize, "hit"),
         stats.cached_tokens,
         stats.asked_tokens,
-        stats.saved_seconds
+        stats.saved_seconds()
     ));
     lines.push(format!(
         "K/V        {}; {}",

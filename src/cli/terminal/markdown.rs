@@ -86,7 +86,7 @@ impl Markdown {
             (self.indent, self.heading) = ((spaces.len() + marker).min(self.width / 2), word.chars().all(|c| c == '#'));
         }
 
-        let (styled, width) = self.style(&word);
+        let (styled, width) = (self.style(&word), word.width());
         if !first && self.column + spaces.len() + width > self.width {
             let _ = write!(self.out, "\n{:1$}", "", self.indent);
             self.column = self.indent;
@@ -98,27 +98,33 @@ impl Markdown {
         self.column += width;
     }
 
-    /// The word with its styles, and its width on the screen.
-    fn style(&mut self, word: &str) -> (String, usize) {
-        let (mut styled, mut width, mut rest) = (String::new(), 0, word);
+    /// Markers are dimmed and not hidden, since a stream can't tell `**bold**` from `**kwargs` in time.
+    fn style(&mut self, word: &str) -> String {
+        let (mut styled, mut rest) = (String::new(), word);
         while let Some(c) = rest.chars().next() {
-            // Only at the start of a word can it open, which spares `2**8`.
-            if !self.code && rest.starts_with("**") && (self.bold || (width == 0 && rest.len() > 2)) {
-                (self.bold, rest) = (!self.bold, &rest[2..]);
-                continue;
-            }
-            let len = if c == '`' {
-                1
-            } else {
-                rest[c.len_utf8()..].find(['`', '*']).map_or(rest.len(), |len| len + c.len_utf8())
+            let is_marker = !self.code
+                && rest
+                    .strip_prefix("**")
+                    .is_some_and(|after| self.bold || (styled.is_empty() && after.starts_with(char::is_alphanumeric)));
+            let len = match c {
+                _ if is_marker => 2,
+                '`' => 1,
+                _ => rest[c.len_utf8()..].find(['`', '*']).map_or(rest.len(), |len| len + c.len_utf8()),
             };
+            self.bold ^= is_marker;
             self.code ^= c == '`';
             let style = if self.code || c == '`' { self.base.fg_color(CYAN.get_fg_color()) } else { self.base };
-            let style = if self.bold || self.heading { style.bold() } else { style };
+            let style = if is_marker {
+                style.dimmed()
+            } else if self.bold || self.heading {
+                style.bold()
+            } else {
+                style
+            };
             let _ = write!(styled, "{style}{}{style:#}", &rest[..len]);
-            (width, rest) = (width + rest[..len].width(), &rest[len..]);
+            rest = &rest[len..];
         }
-        (styled, width)
+        styled
     }
 }
 
@@ -135,7 +141,7 @@ mod tests {
     fn prose_wraps_at_words_and_code_blocks_do_not() {
         let rendered = render("- one **two three** four five 2**8\n```\nlet  x = a_long_name + another_one;\n```");
         let plain = anstream::adapter::strip_str(&rendered).to_string();
-        assert_eq!(plain, "- one two three four\n  five 2**8\n```\nlet  x = a_long_name + another_one;\n```\n");
+        assert_eq!(plain, "- one **two three**\n  four five 2**8\n```\nlet  x = a_long_name + another_one;\n```\n");
         assert!(rendered.contains("\x1b[1mtwo"));
     }
 

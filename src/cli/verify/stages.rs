@@ -68,13 +68,16 @@ pub fn run(judge: &mut Judge, system: &str, prompts: &[String]) -> Result<()> {
         judge.rows.push(Row { stage: "7 control: recurrent models can't shift".into(), ..Row::default() });
         return Ok(());
     }
-    let mut sequence = script.prefilled(judge)?;
+    // The question moves too, so that even a short sliding window has shifted keys in it.
+    let (mut sequence, (question, last)) =
+        (script.prefilled(judge)?, script.last().split_at(script.last().len().saturating_sub(1)));
+    sequence.append(question)?;
     sequence.erase_shifted(script.place(&[0, 1, 2], 1))?;
     judge.ask(
         "7 control: shifted, should differ",
         &mut sequence,
-        &script.with(&[0, 2]),
-        script.last(),
+        &[&script.with(&[0, 2]), question].concat(),
+        last,
         Expect::Difference,
     )
 }
