@@ -238,7 +238,7 @@ def write_tokenizer(spec: TokenizerSpec, folder: Path) -> Tokenizer:
 def byte_level(spec: TokenizerSpec) -> Tokenizer:
     splitter = pre_tokenizers.Sequence(
         [
-            pre_tokenizers.Split(Regex(spec.pattern), "isolated"),
+            pre_tokenizers.Split(Regex(spec.pattern or ""), "isolated"),
             pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False),
         ]
     )

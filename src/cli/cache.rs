@@ -161,6 +161,9 @@ fn add(home: &Home, name: String, priority: u8, ttl: Option<Duration>, force: bo
     if tokens.len() >= runtime.context() {
         return Err(runtime.too_long(tokens.len()));
     }
+    if !runtime.options().cache || runtime.options().disk_cache_bytes == 0 {
+        terminal::warn("K/V on disk is off, so only the prefix's text is kept, and its first use will compute it");
+    }
     let (owner, replaces_other) =
         (flags::prefix_owner(&prefix.name), store.prefix(&prefix.name).is_ok_and(|old| old.text != prefix.text));
     store.add_prefix(&prefix, force)?;

@@ -5,7 +5,7 @@ use super::flags::{self, Flags};
 use super::{input, terminal};
 use crate::error::Result;
 use crate::runtime::{Session, Setup, Store};
-use crate::{Message, Settings};
+use crate::{Message, Role, Settings};
 use serde_json::{Value, json};
 use std::path::PathBuf;
 
@@ -71,23 +71,27 @@ pub fn run(command: Option<Command>, flags: &Flags) -> Result<()> {
             terminal::write(&if terminal::width().is_some() { terminal::harmless(&text) } else { text })
         }
         Command::Import { file, name, named, force } => {
-            let messages = read_messages(&file)?;
+            let mut messages = read_messages(&file)?;
+            if let Some(system) = flags.system()? {
+                messages.retain(|message| message.role != Role::System);
+                messages.insert(0, Message::new(Role::System, system));
+            }
+            // What the flags leave alone comes from the model, when the chat is opened.
+            let (mut settings, usual) =
+                (json!(flags.settings(Settings::default())?.dated()), json!(Settings::default()));
+            settings
+                .as_object_mut()
+                .into_iter()
+                .for_each(|settings| settings.retain(|key, value| *value != usual[key]));
             let stem = file.file_stem().and_then(|stem| stem.to_str()).filter(|&stem| stem != "-").map(String::from);
             let (store, name, options) = (home.store()?, name.or(named).or(stem), flags.options(None)?);
             let replaced = name.as_ref().map(|name| store.find(name)).transpose()?.flatten();
             let setup = Setup {
                 model: if flags.names_model() { options.model } else { String::new() },
                 quant: options.quant.to_string(),
-                context: None,
+                context: options.context.map(|context| context as u32),
             };
-            let session = Session::create(
-                &store,
-                name.as_deref(),
-                &setup,
-                json!({ "date": Settings::default().dated().date }),
-                &messages,
-                force,
-            )?;
+            let session = Session::create(&store, name.as_deref(), &setup, settings, &messages, force)?;
             replaced.map(|old| home.remove_kv_of(old.owner)).transpose()?;
             let name = &session.summary().name;
             let text = format!("imported {} as {name}", terminal::counted(messages.len(), "message"));

@@ -129,6 +129,15 @@ impl Core {
         let started = Instant::now();
         self.runner.step(&spans, &|| scheduled().all(|(active, _)| unwanted(active)), &mut self.logits)?;
 
+        // One NaN anywhere in a row's pass spreads to all of its logits.
+        let row_len = (self.logits.len() / spans.iter().map(|span| span.wanted).sum::<usize>().max(1)).max(1);
+        let finite = self.logits.iter().step_by(row_len).all(|logit| !logit.is_nan());
+        ensure!(
+            finite,
+            Model,
+            "the model computed NaN, so its weights are damaged or overflow this type; get the model again, or use --dtype f32"
+        );
+
         let (timings, elapsed) = (&mut self.timings, started.elapsed());
         let rows: usize = spans.iter().map(|span| span.tokens.len()).sum();
         let prompt_rows: usize =

@@ -75,7 +75,14 @@ impl Checkpoint {
 
 impl WeightFile {
     pub fn open(path: &Path) -> Result<Self> {
-        let failed = |cause| error!(Model, "can't read {} ({cause}); check the model's files", path.display());
+        let failed = |cause: std::io::Error| match cause.kind() {
+            std::io::ErrorKind::OutOfMemory => error!(
+                Memory,
+                "{} doesn't fit in this process's memory limit; raise it, or choose a smaller model",
+                path.display()
+            ),
+            _ => error!(Model, "can't read {} ({cause}); check the model's files", path.display()),
+        };
         let file = File::open(path).map_err(failed)?;
         Ok(Self { path: path.into(), bytes: files::map(&file).map_err(failed)?.into(), file })
     }

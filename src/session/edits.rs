@@ -135,8 +135,8 @@ impl Session {
         })
     }
 
-    pub fn set_settings(&mut self, settings: serde_json::Value) -> Result<()> {
-        self.commit(|_, _| Ok(Operation::new(Action::Set, vec![Change::Settings(settings)])))
+    pub fn set_settings(&mut self, action: Action, settings: serde_json::Value) -> Result<()> {
+        self.commit(|_, _| Ok(Operation::new(action, vec![Change::Settings(settings)])))
     }
 
     pub fn mark(&mut self, name: &str) -> Result<()> {
@@ -187,23 +187,12 @@ impl Session {
         Ok(acted_on)
     }
 
-    /// Destroys every version of these turns, and the typed lines that they came from. A turn that asked the same
-    /// thing at the same place on another branch, or before an undo, counts as a version.
+    /// Destroys every version of these turns, and the typed lines that they came from. Undone turns that nothing can
+    /// bring back go too, since no number names them any more.
     pub fn forget(&mut self, turns: RangeInclusive<usize>) -> Result<()> {
-        let chosen = select(&self.history, turns)?;
+        let chosen: Vec<TextId> = select(&self.history, turns)?.iter().map(|(_, turn)| turn.lineage).collect();
         self.commit(|history, writer| {
-            let question = |turn: &Turn| history.texts.get(&turn.question?).map(|text| &text.content);
-            let mut lineages: Vec<TextId> = chosen.iter().map(|(_, turn)| turn.lineage).collect();
-            let in_view: Vec<TextId> = history.visible(history.head()).iter().map(|(_, turn)| turn.lineage).collect();
-            for (revision, _) in history.revisions.values() {
-                let is_twin = |(place, turn): &(usize, &Turn)| {
-                    chosen.iter().any(|(own_place, own)| {
-                        own_place == place && question(own).is_some() && question(own) == question(turn)
-                    })
-                };
-                let twins = (revision.at..).zip(&revision.insert).filter(is_twin).map(|(_, turn)| turn.lineage);
-                lineages.extend(twins.filter(|lineage| !in_view.contains(lineage)));
-            }
+            let mut lineages = [history.twins(&chosen), history.unreachable(), chosen].concat();
             lineages.sort_unstable();
             lineages.dedup();
             let texts: Vec<(&TextId, &Text)> =

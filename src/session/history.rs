@@ -142,6 +142,21 @@ impl History {
         })
     }
 
+    /// How many turns have been destroyed.
+    pub fn forgotten(&self) -> usize {
+        self.forgotten.len()
+    }
+
+    /// Every head that a name has now, or would have after some undos or redos.
+    pub(super) fn heads(&self) -> impl Iterator<Item = Head> {
+        let stacked =
+            self.undo.iter().chain(&self.redo).flat_map(|step| &step.changes).filter_map(|change| match change {
+                Change::Branch { head, .. } | Change::Mark { head, .. } => *head,
+                _ => None,
+            });
+        self.branches.values().chain(self.marks.values()).copied().chain(stacked)
+    }
+
     /// What the next undo, or redo, would act on.
     pub(super) fn next_step(&self, action: Action) -> Option<Action> {
         let steps = if action == Action::Undo { &self.undo } else { &self.redo };
@@ -189,7 +204,7 @@ impl History {
         }
     }
 
-    fn turns_at(&self, mut head: Head) -> Vec<Turn> {
+    pub(super) fn turns_at(&self, mut head: Head) -> Vec<Turn> {
         let mut splices = Vec::new();
         while let Some((revision, _)) = self.revisions.get(&head).filter(|_| head != self.current.0) {
             splices.push(revision);
@@ -244,7 +259,7 @@ impl History {
         self.forgotten.extend(operation.forgotten);
         let step = self.invert(Step { number: self.operations, action: operation.action, changes: operation.changes });
         match operation.action {
-            Action::Start | Action::Forget => {}
+            Action::Start | Action::Reopen | Action::Forget => {}
             Action::Undo | Action::Redo => loop {
                 let undoing = operation.action == Action::Undo;
                 let step =

@@ -31,6 +31,8 @@ impl Operation {
 pub enum Action {
     /// The first operation, which can't be undone.
     Start,
+    /// Settings from the command line of a later start. They aren't undone either, and leave redo as it was.
+    Reopen,
     Ask,
     Retry,
     Replay,

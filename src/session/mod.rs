@@ -7,6 +7,7 @@ mod edits;
 mod history;
 mod log;
 mod store;
+mod traces;
 
 pub use edits::Answer;
 pub use history::{Exchange, Transcript, Version};

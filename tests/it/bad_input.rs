@@ -68,6 +68,8 @@ fn a_truncated_checkpoint_and_templates_that_never_end() {
         cli.fails(&["run", "hi", "-m", "m"], "", 1, &["doesn't finish"]);
     }
     let weights = std::fs::read(cli.path("m/model.safetensors")).unwrap();
+    cli.write("m/model.safetensors", [&weights[..weights.len() - 8], &[0xff; 8]].concat());
+    cli.fails(&["run", "hi", "--raw", "-m", "m"], "", 1, &["NaN"]);
     for len in [0, 5, 200, weights.len() - 1] {
         cli.write("m/model.safetensors", &weights[..len]);
         cli.fails(&["run", "hi", "-m", "m"], "", 1, &["truncated"]);

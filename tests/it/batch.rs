@@ -65,6 +65,9 @@ fn an_ambiguous_or_oversized_file_names_its_cause() {
         ("title,body\na,b\n".to_owned(), "--column"),
         ("question,query\na,b\n".into(), "`question` or `query`"),
         ("id,prompt\n1,fine\n2,\"open\n3,lost\n".into(), "line 3 opens a quote"),
+        ("id,sentence,kind\n1,Why?,math\n2,How?,text\n3,When?,art\n".into(), "--column"),
+        ("instruction,input\nTranslate,Good morning\n".into(), "--template"),
+        ("id,prompt\n1,\"first\n2,\"second\"\n".into(), "line 2: a quote opens"),
         ("prompt,prompt\na,b\n".into(), "prompt"),
         (format!("prompt\n\"{}", "long\n".repeat(2 << 20)), "8 MiB"),
         ("prompt\n".into(), "no prompts"),
@@ -73,6 +76,18 @@ fn an_ambiguous_or_oversized_file_names_its_cause() {
         cli.write("a.csv", text);
         cli.fails(&["batch", "a.csv"], "", 1, &[words]);
     }
+}
+
+#[test]
+fn odd_but_clear_tables_lose_nothing() {
+    let cli = Cli::new("llama");
+    cli.write("a.csv", "prompt\n\"To be\" is from which play?\nTranslate this; text\n");
+    assert_eq!(
+        hashes(&cli.json(&["batch", "a.csv"], "")),
+        ["\"To be\" is from which play?", "Translate this; text"].map(|prompt| solo(&cli, prompt))
+    );
+    let exported = cli.json(&["batch", "-"], "Row Name;Question;seed;temperature\nx;hi;1.0;0,7\n");
+    assert_eq!(hashes(&exported), [solo(&cli, "hi")]);
 }
 
 #[test]
@@ -147,6 +162,15 @@ fn resuming_from_any_cut_loses_and_repeats_no_row() {
         }
     }
     cli.fails(&["batch", "in.jsonl", "-o", "out.csv", "--resume"], "", 1, &["settings have changed"]);
+    let edited: String =
+        std::fs::read_to_string(cli.path("out.jsonl")).unwrap().split_inclusive('\n').skip(2).collect();
+    cli.write("out.jsonl", edited);
+    cli.fails(
+        &[&["batch", "in.jsonl", "-o", "out.jsonl", "--resume"][..], &SHORT].concat(),
+        "",
+        1,
+        &["has been edited"],
+    );
     cli.write("in.jsonl", "\"other\"");
     cli.fails(
         &[&["batch", "in.jsonl", "-o", "out.csv", "--resume"][..], &SHORT].concat(),

@@ -182,7 +182,9 @@ fn walk(family: &str, operations: &[(u8, usize, usize)]) {
             15 => {
                 let branch = pick(&plain.state.branches).unwrap();
                 chat.switch(&branch).unwrap();
-                plain.change(None).state.current = branch;
+                if branch != plain.state.current {
+                    plain.change(None).state.current = branch;
+                }
             }
             16 => pick(&plain.state.marks).into_iter().for_each(|mark| {
                 chat.rewind_to(&mark).unwrap();

@@ -45,7 +45,7 @@ pub struct Reading {
     /// [default: by the file's extension, or its content]
     #[arg(long, value_enum)]
     format: Option<Format>,
-    /// The column that holds the prompts [default: prompt, question, input, instruction, query or text]
+    /// The column that holds the prompts [default: prompt, question, instruction, input, query or text]
     #[arg(long, value_name = "NAME")]
     column: Option<String>,
     /// Build each prompt from columns, as in 'Q: {question} A. {A}'

@@ -179,21 +179,34 @@ impl Output {
 
         let (mut file, table) = (open_alone(path)?, table_for(path, carried));
         let mut records = whole_records(&file, table.as_ref().map(|(delimiter, _)| *delimiter));
-        let Some(mut end) = (if table.is_some() { records.next().map(|(end, _)| end) } else { Some(0) }) else {
+        let Some(mut end) = (if table.is_some() { records.next().map(|header| header.end) } else { Some(0) }) else {
             drop(records);
             drop(file);
             return Self::create(path, identity, carried);
         };
         while let Some(row) = rows.next().transpose()? {
-            let found: Vec<(u64, bool)> = records.by_ref().take(row.records()).collect();
+            let found: Vec<Written> = records.by_ref().take(row.records()).collect();
+            let id = if table.is_some() { guarded(as_text(&row.id)) } else { as_text(&row.id) };
+            ensure!(
+                found.iter().all(|record| record.id == id),
+                Request,
+                "{} has been edited, and no longer follows the input; restore it, {advice}",
+                path.display()
+            );
             if found.len() < row.records() {
                 *rows = Box::new(std::iter::once(Ok(row)).chain(std::mem::replace(rows, Box::new(std::iter::empty()))));
                 break;
             }
-            end = found[found.len() - 1].0;
+            end = found[found.len() - 1].end;
             totals.rows += 1;
-            totals.failed += usize::from(found.iter().any(|&(_, failed)| failed));
+            totals.failed += usize::from(found.iter().any(|record| record.failed));
         }
+        ensure!(
+            records.next().is_none(),
+            Request,
+            "{} has more records than the input gives; restore it, {advice}",
+            path.display()
+        );
         drop(records);
         file.set_len(end)
             .and_then(|()| file.seek(io::SeekFrom::End(0)))
@@ -231,21 +244,29 @@ impl Output {
 }
 
 /// A cell that a spreadsheet would run as a formula gets an apostrophe before it.
+fn guarded(cell: String) -> String {
+    let is_number = cell.parse::<f64>().is_ok_and(f64::is_finite);
+    let is_formula =
+        cell.starts_with(['\t', '\r']) || (cell.trim_start().starts_with(['=', '+', '-', '@']) && !is_number);
+    if is_formula { format!("'{cell}") } else { cell }
+}
+
 fn csv_line(delimiter: u8, cells: impl Iterator<Item = String>) -> Vec<u8> {
-    let is_formula = |cell: &str| {
-        cell.starts_with(['\t', '\r'])
-            || (cell.trim_start().starts_with(['=', '+', '-', '@']) && !cell.parse::<f64>().is_ok_and(f64::is_finite))
-    };
     let mut writer =
         csv::WriterBuilder::new().delimiter(delimiter).quote_style(csv::QuoteStyle::NonNumeric).from_writer(Vec::new());
-    writer
-        .write_record(cells.map(|cell| if is_formula(&cell) { format!("'{cell}") } else { cell }))
-        .expect("writing to memory can't fail");
+    writer.write_record(cells.map(guarded)).expect("writing to memory can't fail");
     writer.into_inner().expect("writing to memory can't fail")
 }
 
-/// Where each whole record ends, and whether it is an error, up to the first that is cut short.
-fn whole_records(file: &File, delimiter: Option<u8>) -> Box<dyn Iterator<Item = (u64, bool)> + '_> {
+struct Written {
+    /// Where the record ends in the file.
+    end: u64,
+    id: String,
+    failed: bool,
+}
+
+/// The records up to the first that is cut short.
+fn whole_records(file: &File, delimiter: Option<u8>) -> Box<dyn Iterator<Item = Written> + '_> {
     let ends_line = move |end: u64| {
         let mut last = [0];
         file.read_exact_at(&mut last, end - 1).is_ok() && last == *b"\n"
@@ -258,7 +279,7 @@ fn whole_records(file: &File, delimiter: Option<u8>) -> Box<dyn Iterator<Item = 
                     let line = line.ok()?;
                     *end += line.len() as u64 + 1;
                     let record: Value = serde_json::from_slice(&line).ok().filter(|_| ends_line(*end))?;
-                    Some((*end, record["type"] == "error"))
+                    Some(Written { end: *end, id: as_text(&record["id"]), failed: record["type"] == "error" })
                 })
                 .fuse(),
         );
@@ -269,7 +290,11 @@ fn whole_records(file: &File, delimiter: Option<u8>) -> Box<dyn Iterator<Item = 
             let mut record = csv::ByteRecord::new();
             let end =
                 csv.read_byte_record(&mut record).ok()?.then(|| csv.position().byte()).filter(|&end| ends_line(end))?;
-            Some((end, record.iter().next_back() == Some(b"error")))
+            Some(Written {
+                end,
+                id: String::from_utf8_lossy(record.get(0)?).into(),
+                failed: record.iter().next_back() == Some(b"error"),
+            })
         })
         .fuse(),
     )

@@ -12,8 +12,8 @@ pub type Fields = Map<String, Value>;
 /// Where a prompt is looked for. An earlier group wins; two names from one group are ambiguous.
 const PROMPT_NAMES: [&[&str]; 3] = [
     &["prompt", "messages", "turns"],
-    &["prompts", "question", "questions", "instruction", "query"],
-    &["input", "text", "message", "content"],
+    &["prompts", "question", "questions", "instruction", "input", "query"],
+    &["text", "message", "content"],
 ];
 const ID_NAMES: [&str; 3] = ["id", "custom_id", "question_id"];
 const NUMBERS: [&str; 3] = ["seed", "temperature", "max_tokens"];
@@ -93,9 +93,12 @@ impl Reading {
         };
         match PROMPT_NAMES.iter().map(in_group).find(|found| !found.is_empty()) {
             Some(found) if found.len() == 1 => Ok(found),
-            Some(found) => {
-                Err(error!(Request, "the prompt could be `{}` or `{}`; choose with --column", found[0], found[1]))
-            }
+            Some(found) => Err(error!(
+                Request,
+                "the prompt could be `{}` or `{}`; choose with --column, or join them with --template",
+                found[0],
+                found[1]
+            )),
             None => Err(error!(
                 Request,
                 "there is no `prompt`, `messages` or `turns`; name the column with --column, among: {}",
@@ -129,8 +132,9 @@ impl Reading {
                 settings: body,
             });
         }
+        let given = fields.iter().filter(|(_, value)| !value.is_null() || self.template.is_some());
         let names: Vec<String> = self
-            .prompt_fields(&fields.keys().map(String::as_str).collect::<Vec<_>>())?
+            .prompt_fields(&given.map(|(name, _)| name.as_str()).collect::<Vec<_>>())?
             .into_iter()
             .map(Into::into)
             .collect();
@@ -167,7 +171,9 @@ impl Reading {
         ensure!(!ask.turns.is_empty() || !ask.messages.is_empty(), Request, "the list is empty; give it a question");
         ask.turns.iter().try_for_each(|question| check_question(question))?;
         ask.system = take(fields, "system").map(|text| as_text(&text));
-        NUMBERS.iter().for_each(|name| ask.settings[name] = take(fields, name).map(from_cell).unwrap_or_default());
+        NUMBERS
+            .iter()
+            .for_each(|name| ask.settings[name] = take(fields, name).map(number_from_cell).unwrap_or_default());
         Ok(ask)
     }
 }
@@ -200,4 +206,16 @@ pub fn as_text(value: &Value) -> String {
 /// A table's cell holds a number or a list as text.
 fn from_cell(value: Value) -> Value {
     value.as_str().and_then(|text| serde_json::from_str(text).ok()).unwrap_or(value)
+}
+
+/// Exports write whole numbers as `3.0`, and in many countries fractions as `0,7`.
+fn number_from_cell(value: Value) -> Value {
+    let text = as_text(&value);
+    let fraction = text
+        .trim()
+        .split_once(',')
+        .filter(|(_, digits)| digits.len() != 3)
+        .map(|(whole, digits)| format!("{whole}.{digits}"));
+    let text = fraction.unwrap_or(text);
+    serde_json::from_str(text.trim().strip_suffix(".0").unwrap_or(&text)).unwrap_or(value)
 }

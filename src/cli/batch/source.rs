@@ -102,8 +102,11 @@ impl Source {
             .collect();
         let is_json = |line: &String| serde_json::from_str::<Value>(line).is_ok_and(|value| value.is_object());
         let first = opening.first().map_or("", |line| line.trim());
-        let is_array =
-            first.strip_prefix('[').is_some_and(|rest| rest.trim().is_empty() || rest.trim().starts_with(['{', '"']));
+        let is_one_of_several = opening.len() > 1 && serde_json::from_str::<Value>(first).is_ok();
+        let is_array = !is_one_of_several
+            && first
+                .strip_prefix('[')
+                .is_some_and(|rest| rest.trim().is_empty() || rest.trim().starts_with(['{', '"']));
         Ok(match self.name.extension().unwrap_or_default().to_string_lossy().to_lowercase().as_str() {
             "txt" | "md" => Format::Text,
             "csv" => Format::Csv,

@@ -25,20 +25,25 @@ pub fn is_header(line: &str, reading: &Reading) -> bool {
     DELIMITERS.iter().any(|&delimiter| {
         let names: Vec<&str> = line.split(char::from(delimiter)).map(|name| name.trim().trim_matches('"')).collect();
         names.len() > 1
-            && names.iter().all(|name| !name.contains([' ', '?', '.']))
+            && names.iter().all(|name| name.split(' ').count() <= 3 && !name.contains(['?', '.']))
             && reading.prompt_fields(&names).is_ok()
     })
 }
 
-/// The header's index among the first rows. A title is a row of one cell, so a wider row that fits is preferred.
+/// The header's index among the first rows. Only narrower rows, which are titles, may stand above it, so a cell
+/// that happens to say `text` makes no header of a row of data.
 fn find_header(rows: &[Cells], reading: &Reading) -> Result<usize> {
     let fit = |(_, cells): &Cells| {
         reading
             .prompt_fields(&cells.iter().map(String::as_str).filter(|name| !name.trim().is_empty()).collect::<Vec<_>>())
             .map(drop)
     };
-    let fitting = || rows.iter().enumerate().filter(|(_, row)| fit(row).is_ok());
-    if let Some((index, _)) = fitting().find(|(_, row)| width(row) > 1).or_else(|| fitting().next()) {
+    let under_titles = |index: usize| rows[..index].iter().all(|above| width(above) < width(&rows[index]).max(2));
+    let fitting = || (0..rows.len()).filter(|&index| fit(&rows[index]).is_ok() && under_titles(index));
+    // A title such as "Questions" fits too. A wider row beats it if the next row is wide as well.
+    let heads_a_table =
+        |&index: &usize| width(&rows[index]) > 1 && rows.get(index + 1).is_some_and(|next| width(next) > 1);
+    if let Some(index) = fitting().find(heads_a_table).or_else(|| fitting().next()) {
         return Ok(index);
     }
     let likeliest = rows
@@ -56,8 +61,15 @@ fn width((_, cells): &Cells) -> usize {
 fn under_header<'a>(rows: impl Iterator<Item = Result<Cells>> + 'a, reading: &Reading) -> Result<Records<'a>> {
     let mut rows = rows.filter(|row| !row.as_ref().is_ok_and(|row| width(row) == 0));
     let mut top = rows.by_ref().take(HEADER_ROWS).collect::<Result<Vec<_>>>()?;
-    let (header_line, header) =
-        top.drain(..=find_header(&top, reading)?).next_back().expect("the header is among them");
+    let titles = find_header(&top, reading)?;
+    let (header_line, header) = top.drain(..=titles).next_back().expect("the header is among them");
+    if titles > 0 {
+        // The file is read more than once.
+        static SAID: std::sync::Once = std::sync::Once::new();
+        SAID.call_once(|| {
+            crate::cli::terminal::note(format_args!("the header is on line {header_line}; what is above it is skipped"))
+        });
+    }
     let names: Vec<String> = header.iter().map(|name| name.trim().to_owned()).collect();
     if let Some(twice) =
         names.iter().enumerate().find(|(index, name)| !name.is_empty() && names[..*index].contains(name))
@@ -109,7 +121,7 @@ fn split<'a>(reader: impl Read + 'a, delimiter: u8) -> Result<impl Iterator<Item
     let (row_bytes, mut quoted) = (Rc::new(Cell::new(0)), false);
     let lines = Box::new(
         Lines::new(reader, MESSAGE_LIMIT_BYTES)?
-            .map(move |line| line.map(|line| without_padding(&line, delimiter, &mut quoted)))
+            .map(move |line| made_strict(&line?, delimiter.into(), &mut quoted))
             .chain([Ok(END.into())]),
     );
     let feed = Feed { lines, line: io::Cursor::default(), row_bytes: row_bytes.clone() };
@@ -134,22 +146,45 @@ fn split<'a>(reader: impl Read + 'a, delimiter: u8) -> Result<impl Iterator<Item
     }))
 }
 
-/// Drops the spaces that people type after a delimiter, which would also hide a cell's opening quote from the CSV
-/// reader. `quoted` says whether a quoted cell goes on from the line before.
-fn without_padding(line: &str, delimiter: u8, quoted: &mut bool) -> String {
-    // A quote opens a cell at its start, and right after a closing one, where the two stand for a plain quote.
-    let (mut after_delimiter, mut may_open) = (false, true);
-    let keep = |&c: &char| {
-        if c == ' ' && after_delimiter {
-            return false;
+/// Makes a line strict CSV, since the reader would quietly drop stray quotes and merge rows. Spaces after a delimiter
+/// go, and a cell that only starts with a quotation keeps it. `quoted` says whether a cell goes on from the last line.
+fn made_strict(mut rest: &str, delimiter: char, quoted: &mut bool) -> Result<String> {
+    let mut out = String::new();
+    loop {
+        let plain_len = rest.find(delimiter).unwrap_or(rest.len());
+        if *quoted || rest.starts_with('"') {
+            let Some(end) = after_closing_quote(rest, usize::from(!*quoted)) else {
+                *quoted = true;
+                return Ok(out + rest);
+            };
+            let (after, continued) = (rest[end..].trim_start_matches(' '), std::mem::take(quoted));
+            if after.is_empty() || after.starts_with(delimiter) {
+                (out, rest) = (out + &rest[..end], after);
+            } else {
+                ensure!(
+                    !continued,
+                    Request,
+                    "a quote opens here and isn't closed at the end of a cell; close it, or double it"
+                );
+                (out, rest) = (out + &format!("\"{}\"", rest[..plain_len].replace('"', "\"\"")), &rest[plain_len..]);
+            }
+        } else {
+            (out, rest) = (out + &rest[..plain_len], &rest[plain_len..]);
         }
-        let is_quote = c == '"' && (*quoted || may_open);
-        *quoted ^= is_quote;
-        after_delimiter = !*quoted && c == char::from(delimiter);
-        may_open = after_delimiter || is_quote;
-        true
-    };
-    line.chars().filter(keep).collect()
+        let Some(next) = rest.strip_prefix(delimiter) else { return Ok(out) };
+        out.push(delimiter);
+        rest = next.trim_start_matches(' ');
+    }
+}
+
+fn after_closing_quote(text: &str, mut from: usize) -> Option<usize> {
+    loop {
+        from += text[from..].find('"')? + 1;
+        if !text[from..].starts_with('"') {
+            return Some(from);
+        }
+        from += 1;
+    }
 }
 
 /// Decoded lines for the CSV reader, which would otherwise take in a row of any size.

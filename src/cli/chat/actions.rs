@@ -38,10 +38,11 @@ impl Repl {
 
     pub(super) fn send(&mut self, text: &str) -> Result<Response> {
         crate::message::check_question(text)?;
-        let question = self.attached.iter().map(String::as_str).chain([text]).collect::<Vec<_>>().join("\n\n");
+        let question =
+            self.attached.iter().map(|(text, _)| text.as_str()).chain([text]).collect::<Vec<_>>().join("\n\n");
         let reply = self.watch(|chat, on_event| chat.send(&question, on_event));
         if reply.is_err() && !self.attached.is_empty() {
-            terminal::note("the file from /read is still attached; /undo takes it off");
+            terminal::note("the file from /read still goes before your next message");
         }
         let reply = reply?;
         self.attached.clear();
@@ -49,7 +50,8 @@ impl Repl {
     }
 
     pub(super) fn undo(&mut self, _: &str) -> Result<Response> {
-        if self.attached.pop().is_some() {
+        let operations = self.chat.session().history().operations();
+        if self.attached.pop_if(|(_, earlier)| *earlier == operations).is_some() {
             return Ok(Response::Done("took the file off your next message".into()));
         }
         let undone = self.chat.step(Action::Undo)?;
@@ -107,7 +109,6 @@ impl Repl {
 
     pub(super) fn clear(&mut self, _: &str) -> Result<Response> {
         self.chat.rewind(0)?;
-        self.attached.clear();
         Ok(Response::Done("cleared; /undo brings the turns back".into()))
     }
 
@@ -209,7 +210,7 @@ impl Repl {
         if tokens >= runtime.context() {
             return Err(runtime.too_long(tokens));
         }
-        self.attached.push(text);
+        self.attached.push((text, self.chat.session().history().operations()));
         Ok(Response::Done(format!("read {}; it goes before your next message", counted(tokens, "token"))))
     }
 

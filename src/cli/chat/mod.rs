@@ -12,7 +12,7 @@ use super::input::Lines;
 use super::terminal::{self, counted};
 use super::{Passed, interrupt};
 use crate::error::{ErrorKind, Result};
-use crate::runtime::Store;
+use crate::runtime::{Action, Session, Store, Summary};
 use crate::{Chat, Message, Reply, Role, Settings};
 use commands::Input;
 use editor::Editor;
@@ -55,8 +55,8 @@ struct Repl {
     editor: Option<Editor>,
     json: bool,
     background: bool,
-    /// Files from /read, which go before the next message.
-    attached: Vec<String>,
+    /// Files from /read, which go before the next message, each with how many operations came before it.
+    attached: Vec<(String, usize)>,
     last: Option<Reply>,
     passed: Passed,
 }
@@ -65,13 +65,7 @@ pub fn run(args: &Args, flags: &Flags) -> Result<Passed> {
     let store = if args.ephemeral { Store::in_memory()? } else { flags::home()?.store()? };
     let saved = match &args.session {
         Some(name) => store.find(name)?,
-        None if args.resume => Some(
-            store
-                .sessions()?
-                .into_iter()
-                .next()
-                .ok_or_else(|| error!(Request, "there is no chat to continue; start one with `retake`"))?,
-        ),
+        None if args.resume => Some(latest(&store)?),
         None => None,
     };
     let started = flags.start(saved.as_ref().map(|saved| &saved.setup))?;
@@ -102,6 +96,17 @@ pub fn run(args: &Args, flags: &Flags) -> Result<Passed> {
     outcome.map(|()| repl.passed)
 }
 
+/// A chat that was only opened, here or in another terminal, is passed over.
+fn latest(store: &Store) -> Result<Summary> {
+    for summary in store.sessions()? {
+        let session = Session::open(store, &summary.name)?;
+        if session.history().operations() > 1 || !session.history().transcript().turns.is_empty() {
+            return Ok(summary);
+        }
+    }
+    Err(error!(Request, "there is no chat to continue; start one with `retake`"))
+}
+
 /// Flags that are given replace what a saved chat had.
 fn open(started: &Started, store: &Store, name: Option<&str>, flags: &Flags) -> Result<Chat> {
     let (runtime, system) = (&started.runtime, started.system.as_deref());
@@ -110,10 +115,10 @@ fn open(started: &Started, store: &Store, name: Option<&str>, flags: &Flags) -> 
         Some(name) => Chat::open_or_create(runtime, store, name, &started.settings, &opening)?,
         None => Chat::create(runtime, store, None, &started.settings, &opening)?,
     };
-    chat.set_settings(Settings {
-        priorities: started.settings.priorities.clone(),
-        ..flags.settings(chat.settings())?
-    })?;
+    chat.set_settings_by(
+        Action::Reopen,
+        Settings { priorities: started.settings.priorities.clone(), ..flags.settings(chat.settings())? },
+    )?;
     if system.is_some() && system != chat.session().history().transcript().system {
         chat.set_system(system)?;
     }
@@ -197,7 +202,8 @@ impl Repl {
             ));
         }
         match commands::parse(line)? {
-            Input::Message(text) => self.send(text),
+            // Without records to read, a script can tell only by the exit code that a message went unanswered.
+            Input::Message(text) => self.send(text).inspect_err(|_| self.passed &= self.json || self.editor.is_some()),
             Input::Command(command, rest) => (command.run)(self, rest).map_err(|cause| command.explain(cause)),
         }
     }

@@ -26,6 +26,8 @@ use wire::Api;
 
 /// How long replies in progress get to finish after SIGTERM.
 const DRAIN: Duration = Duration::from_secs(120);
+/// How long clients then get to read them.
+const LAST_READ: Duration = Duration::from_secs(3);
 
 #[derive(clap::Args)]
 #[group(id = "serve")]
@@ -95,12 +97,17 @@ async fn serve(server: Arc<Server>, listener: TcpListener, as_json: bool) -> std
         _ = stream.set_nodelay(true)
     });
     let (stop, stopping) = tokio::sync::oneshot::channel::<()>();
-    let serving = axum::serve(listener, routes(server)).with_graceful_shutdown(async { _ = stopping.await });
+    let serving = axum::serve(listener, routes(server.clone())).with_graceful_shutdown(async { _ = stopping.await });
     let patience = async {
         signalled().await;
         terminal::note("finishing the replies in progress; signal again to stop at once");
         drop(stop);
-        let _ = tokio::time::timeout(DRAIN, signalled()).await;
+        // A connection that never finishes its request has no reply to wait for.
+        let drained = async {
+            let _all = server.queue.acquire_many(server.max_queue).await;
+            tokio::time::sleep(LAST_READ).await;
+        };
+        tokio::select! { _ = tokio::time::timeout(DRAIN, drained) => {}, () = signalled() => {} }
     };
     tokio::select! { outcome = serving => outcome, () = patience => Ok(()) }
 }

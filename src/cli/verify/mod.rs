@@ -47,11 +47,15 @@ pub fn run(args: &Args, flags: &Flags) -> Result<Passed> {
         "the file has {}; give three or more",
         terminal::counted(prompts.len(), "prompt")
     );
+    if prompts.len() > 4 {
+        terminal::note(format_args!("the stages use the first three prompts and the last, of {}", prompts.len()));
+    }
     let session =
         args.session.as_ref().map(|name| Session::open(&flags::home()?.store_to_read()?, name)).transpose()?;
     let system = flags.system()?.unwrap_or_else(|| SYSTEM.into());
     flags.settings(Settings::default())?;
     let runtime = Runtime::open(Options {
+        cache: true,
         disk_cache_bytes: 0,
         ..flags.options(session.as_ref().map(|session| &session.summary().setup))?
     })?;

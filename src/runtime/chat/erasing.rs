@@ -4,7 +4,7 @@ use super::Chat;
 use crate::cache::{Label, common_len};
 use crate::error::Result;
 use crate::runtime::{Event, Prompt, Request, Work};
-use crate::step::PAGE_TOKENS;
+use crate::step::{PAGE_TOKENS, Token};
 use std::collections::HashSet;
 use std::ops::{ControlFlow, RangeInclusive};
 
@@ -56,13 +56,18 @@ impl Chat {
     /// Destroys turns for good: all their versions on every branch, the typed lines that they came from, and all K/V
     /// that may derive from them, in memory and on disk. Later replies that repeat their text are left as they are.
     pub fn forget(&mut self, turns: RangeInclusive<usize>) -> Result<()> {
-        let coming = |chat: &Self| {
-            chat.coming_prefix(&chat.session.history().transcript()).map(|(prefix, _)| prefix).unwrap_or_default()
-        };
-        let before = coming(self);
+        let before = self.coming_tokens();
         self.session.forget(turns)?;
-        let after = coming(self);
+        self.purge(before)
+    }
 
+    fn coming_tokens(&self) -> Vec<Token> {
+        self.coming_prefix(&self.session.history().transcript()).map(|(prefix, _)| prefix).unwrap_or_default()
+    }
+
+    /// Destroys the K/V that may derive from forgotten turns. `before` is the chat's tokens while it had them.
+    pub(super) fn purge(&mut self, before: Vec<Token>) -> Result<()> {
+        let after = self.coming_tokens();
         self.runtime.0.engine.call(|core| core.end_background())?;
         (self.held, self.lease, self.preparing, self.previous) = Default::default();
         // Pages of the messages that remain can't derive from anything else. All others of this chat's may.

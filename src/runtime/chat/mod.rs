@@ -108,7 +108,7 @@ impl Chat {
 
     /// The settings that replies are made with.
     pub fn settings(&self) -> Settings {
-        // An imported chat has only a date, and takes the rest from its model.
+        // An imported chat may have only a date, and takes the rest from its model.
         let mut merged = to_json(&self.runtime.settings());
         self.session
             .history()
@@ -123,11 +123,15 @@ impl Chat {
 
     /// Changes the settings.
     pub fn set_settings(&mut self, settings: Settings) -> Result<()> {
+        self.set_settings_by(Action::Set, settings)
+    }
+
+    pub(crate) fn set_settings_by(&mut self, action: Action, settings: Settings) -> Result<()> {
         settings.validate()?;
         let now = self.settings();
         let settings = Settings { date: settings.date.or(now.date.clone()), ..settings };
         if to_json(&settings) != to_json(&now) {
-            self.session.set_settings(to_json(&settings))?;
+            self.session.set_settings(action, to_json(&settings))?;
         }
         self.unsaved = settings;
         Ok(())
@@ -155,7 +159,8 @@ impl Chat {
 
     /// Keeps the first `turns` turns.
     pub fn rewind(&mut self, turns: usize) -> Result<()> {
-        self.change(|session| session.rewind(turns))
+        // An operation that changes nothing would still end what can be redone.
+        if turns == self.turns() { Ok(()) } else { self.change(|session| session.rewind(turns)) }
     }
 
     /// Puts the current branch back to a mark.
@@ -187,7 +192,7 @@ impl Chat {
 
     /// Goes to another branch.
     pub fn switch(&mut self, branch: &str) -> Result<()> {
-        self.change(|session| session.switch(branch))
+        if branch == self.branch() { Ok(()) } else { self.change(|session| session.switch(branch)) }
     }
 
     /// Removes a mark, or a branch other than the current one.
@@ -197,7 +202,12 @@ impl Chat {
 
     /// Reads what other processes have done to a saved chat, and says whether they did anything.
     pub fn sync(&mut self) -> Result<bool> {
-        self.session.catch_up().inspect(|&changed| self.make_exact_if(changed))
+        let (forgotten, changed) = (self.session.history().forgotten(), self.session.catch_up()?);
+        if self.session.history().forgotten() > forgotten {
+            self.purge(self.held.ids.clone())?;
+        }
+        self.make_exact_if(changed);
+        Ok(changed)
     }
 
     pub(crate) fn session(&self) -> &Session {
