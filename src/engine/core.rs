@@ -146,6 +146,7 @@ impl Core {
         timings.decode += elapsed.mul_f64((rows - prompt_rows) as f64 / rows as f64);
         timings.prefill_tokens += prompt_rows;
         match rows {
+            1 if timings.single_row.is_zero() => timings.single_row = elapsed,
             1 => timings.single_row = (3 * timings.single_row + elapsed) / 4,
             8.. => {
                 timings.long_row = elapsed / rows as u32;

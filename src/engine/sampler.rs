@@ -15,6 +15,7 @@ const NEGLIGIBLE: f32 = 21.0;
 
 /// How tokens are chosen. The steps apply in the order of the fields.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 #[non_exhaustive]
 pub struct Sampling {
     /// Lowers the logits of the last 64 tokens by this factor; 1 is off.

@@ -16,6 +16,8 @@ const WORTH_WAITING: usize = 16;
 const MOST_DRAFTING: usize = 2;
 /// The share of a step's rows that prompts get beside generating sequences, or in the background.
 const SHORT_STEP_DIVISOR: usize = 8;
+/// A cap on a row's measured cost, so that one step that the system held up can't turn drafts off for good.
+const DEAREST_ROW: f32 = 0.6;
 
 impl Core {
     pub(super) fn admit(&mut self) {
@@ -101,7 +103,8 @@ impl Core {
         let short = generating > 0 || self.running.iter().all(|(active, _)| active.job.background);
         let mut left = if short { self.limits.step_rows.div_ceil(SHORT_STEP_DIVISOR) } else { self.limits.step_rows };
         let (single, row) = (self.timings.single_row.as_secs_f32(), self.timings.long_row.as_secs_f32());
-        let cost = StepCost { row_share: if single > 0.0 && row > 0.0 { (row / single).min(1.0) } else { 0.35 } };
+        let cost =
+            StepCost { row_share: if single > 0.0 && row > 0.0 { (row / single).min(DEAREST_ROW) } else { 0.35 } };
         let drafts = (self.running.len() <= MOST_DRAFTING).then_some(cost);
 
         // Each prompt first gets an equal share, so that a short one isn't stuck behind a long one.

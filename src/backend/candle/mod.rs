@@ -43,6 +43,7 @@ impl Rows {
     }
 }
 
+#[doc(hidden)]
 impl From<candle_core::Error> for Error {
     fn from(cause: candle_core::Error) -> Self {
         let text = cause.to_string();
