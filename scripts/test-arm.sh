@@ -16,10 +16,12 @@ export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER=$emulator
 export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUSTFLAGS="-C target-feature=+fp16"
 export CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER=cc
 options=(--locked --target aarch64-unknown-linux-gnu --config profile.dev.package.retake.opt-level=1)
-# This toolchain is one release older than ours, and a dependency uses a macro that it has only as unstable.
+# This toolchain is one release older than ours, and some dependencies use a macro that it has only as unstable.
 export RUSTC_BOOTSTRAP=1
-options+=(--ignore-rust-version -Zprofile-rustflags
-    --config 'profile.dev.package."sysinfo@0.39.6".rustflags=["-Zcrate-attr=feature(cfg_select)"]')
+options+=(--ignore-rust-version -Zprofile-rustflags)
+for package in sysinfo@0.39.6 rustyline rusqlite; do
+    options+=(--config "profile.dev.package.'$package'.rustflags=['-Zcrate-attr=feature(cfg_select)']")
+done
 cargo build "${options[@]}"
 
 RETAKE_HOME=$(mktemp -d)
