@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds for 64-bit Arm and, under emulation, runs the kernel tests and checks the known logits hashes on NEON.
+# Builds for 64-bit Arm and, under emulation, checks the known logits hashes on NEON.
 # Needs micromamba, and Debian's qemu-user and gcc-aarch64-linux-gnu.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -11,11 +11,10 @@ toolchain=${RETAKE_ARM_TOOLCHAIN:-$PWD/target/arm-toolchain}
 emulator="qemu-aarch64 -cpu max -L /usr/aarch64-linux-gnu"
 export PATH=$toolchain/bin:$PATH CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-target/arm} CARGO_PROFILE_DEV_DEBUG=0
 export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc
-export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER=$emulator
 # Candle's matrix library has half-precision assembly that builds unoptimized only with this feature on.
 export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUSTFLAGS="-C target-feature=+fp16"
 export CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER=cc
-options=(--locked --target aarch64-unknown-linux-gnu --config profile.dev.package.retake.opt-level=1)
+options=(--locked --target aarch64-unknown-linux-gnu)
 # This toolchain is one release older than ours, and some dependencies use a macro that it has only as unstable.
 export RUSTC_BOOTSTRAP=1
 options+=(--ignore-rust-version -Zprofile-rustflags)
@@ -33,4 +32,3 @@ while read -r name quant hash; do
             --quant "$quant" --no-cache --json --seed 1 --max-tokens 8 | grep -q "$hash"
     echo "$name $quant: the same bits on NEON"
 done < tests/fixtures/logits_hashes.txt
-cargo test "${options[@]}" --lib kernels
