@@ -1,17 +1,17 @@
-//! The one error type. Its message is a single line that says what went wrong and what to do.
+//! The one error type. It says what went wrong, and apart from that what to do.
 
-use std::fmt::Display;
+use std::fmt::{self, Display};
 use std::path::Path;
 
 /// The result of everything in this crate that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// A failure, with a message for the user and a [`kind`](Error::kind) for programs.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{message}")]
+/// A failure. It displays as one line: its message, then any hint.
+#[derive(Clone, Debug)]
 pub struct Error {
     kind: ErrorKind,
     message: String,
+    hint: Option<String>,
 }
 
 /// What sort of thing failed.
@@ -41,8 +41,23 @@ pub enum ErrorKind {
 }
 
 impl Error {
+    /// What sort of thing failed.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// What went wrong.
+    pub fn message(&self) -> String {
+        self.message.clone()
+    }
+
+    /// What to do about it.
+    pub fn hint(&self) -> Option<String> {
+        self.hint.clone()
+    }
+
     pub(crate) fn new(kind: ErrorKind, message: impl Display) -> Self {
-        Self { kind, message: message.to_string().lines().map(str::trim).collect::<Vec<_>>().join(" ") }
+        Self { kind, message: one_line(message), hint: None }
     }
 
     pub(crate) fn io(action: &str, path: &Path, cause: impl Display) -> Self {
@@ -53,10 +68,33 @@ impl Error {
         Self::new(ErrorKind::Interrupted, "interrupted")
     }
 
-    /// What sort of thing failed.
-    pub fn kind(&self) -> ErrorKind {
-        self.kind
+    pub(crate) fn with_hint(self, hint: impl Display) -> Self {
+        Self { hint: Some(one_line(hint)), ..self }
     }
+
+    pub(crate) fn with_kind(self, kind: ErrorKind) -> Self {
+        Self { kind, ..self }
+    }
+
+    /// Puts `place`, such as `line 3: `, before the message.
+    pub(crate) fn within(self, place: impl Display) -> Self {
+        Self { message: one_line(format_args!("{place}{}", self.message)), ..self }
+    }
+}
+
+impl Display for Error {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match &self.hint {
+            Some(hint) => write!(out, "{}; {hint}", self.message),
+            None => write!(out, "{}", self.message),
+        }
+    }
+}
+
+impl std::error::Error for Error {}
+
+fn one_line(text: impl Display) -> String {
+    text.to_string().lines().map(str::trim).collect::<Vec<_>>().join(" ")
 }
 
 /// Makes an [`Error`] of the named kind from a format string.
@@ -66,12 +104,12 @@ macro_rules! error {
     };
 }
 
-/// Returns an [`Error`] of the named kind unless the condition holds.
+/// Returns the error unless the condition holds.
 macro_rules! ensure {
-    ($condition:expr, $kind:ident, $($message:tt)*) => {
+    ($condition:expr, $error:expr $(,)?) => {
         let holds: bool = $condition;
         if !holds {
-            return Err(error!($kind, $($message)*).into());
+            return Err($error.into());
         }
     };
 }

@@ -56,18 +56,18 @@ impl TryFrom<serde_json::Value> for Message {
     fn try_from(message: serde_json::Value) -> Result<Self> {
         use serde_json::Value;
         let role = Role::deserialize(&message["role"]).map_err(|_| {
-            error!(Request, "the role {} isn't supported; use system, developer, user or assistant", message["role"])
+            error!(Request, "the role {} isn't supported", message["role"])
+                .with_hint("use system, developer, user or assistant")
         })?;
         for key in ["tool_calls", "function_call", "audio"] {
             ensure!(
                 message[key].is_null() || message[key] == Value::Array(Vec::new()),
-                Request,
-                "`{key}` isn't supported; send text only"
+                error!(Request, "`{key}` isn't supported").with_hint("send text only")
             );
         }
         let text_of = |part: &Value| match (&part["type"], &part["text"]) {
             (kind, Value::String(text)) if kind == "text" => Ok(text.clone()),
-            (kind, _) => Err(error!(Request, "content of the type {kind} isn't supported; send text only")),
+            (kind, _) => Err(error!(Request, "content of the type {kind} isn't supported").with_hint("send text only")),
         };
         let content = match &message["content"] {
             Value::String(text) => text.clone(),
@@ -81,7 +81,10 @@ impl TryFrom<serde_json::Value> for Message {
 
 /// Refuses a question that is empty or over the limit.
 pub(crate) fn check_question(text: &str) -> Result<()> {
-    ensure!(!text.trim().is_empty(), Request, "the prompt is empty; give some text");
-    ensure!(text.len() <= MESSAGE_LIMIT_BYTES, Request, "the prompt is over the limit of 8 MiB; shorten it");
+    ensure!(!text.trim().is_empty(), error!(Request, "the prompt is empty").with_hint("give some text"));
+    ensure!(
+        text.len() <= MESSAGE_LIMIT_BYTES,
+        error!(Request, "the prompt is over the limit of 8 MiB").with_hint("shorten it")
+    );
     Ok(())
 }

@@ -151,8 +151,8 @@ impl Cache {
         let limit = bytesize::ByteSize(self.settings.limit_bytes);
         ensure!(
             self.used_bytes + bytes <= limit.0,
-            Memory,
-            "all {limit} of K/V memory is in use; shorten the prompt, lower --ctx or --parallel, or raise --kv-limit"
+            error!(Memory, "all {limit} of K/V memory is in use")
+                .with_hint("shorten the prompt, lower --ctx or --parallel, or raise --kv-limit")
         );
         loop {
             match make(slots) {

@@ -16,7 +16,7 @@ pub struct Retention {
 impl Retention {
     /// After `duration`, counted from each request that asks for this, the tokens return to the default.
     pub fn new(priority: u8, duration: Option<Duration>) -> Result<Self> {
-        ensure!(priority <= 100, Setting, "the priority {priority} is out of range; give 0 to 100");
+        ensure!(priority <= 100, error!(Setting, "the priority {priority} is out of range").with_hint("give 0 to 100"));
         Ok(Self { priority, duration, deadline_ms: None })
     }
 
@@ -45,14 +45,12 @@ impl Priorities {
     pub fn range(mut self, tokens: Range<usize>, retention: Retention) -> Result<Self> {
         ensure!(
             tokens.start < tokens.end,
-            Setting,
-            "the token range {tokens:?} is empty or reversed; put its start before its end"
+            error!(Setting, "the token range {tokens:?} is empty or reversed")
+                .with_hint("put its start before its end")
         );
         if let Some((other, _)) = self.ranges.iter().find(|(other, _)| overlap(other, &tokens)) {
-            return Err(error!(
-                Setting,
-                "the token ranges {other:?} and {tokens:?} overlap; give each token one priority"
-            ));
+            return Err(error!(Setting, "the token ranges {other:?} and {tokens:?} overlap")
+                .with_hint("give each token one priority"));
         }
         self.ranges.push((tokens, retention));
         Ok(self)

@@ -148,8 +148,9 @@ fn list(home: &Home, as_json: bool) -> Result<()> {
 }
 
 fn add(home: &Home, name: String, priority: u8, ttl: Option<Duration>, force: bool, flags: &Flags) -> Result<()> {
-    let text =
-        flags.system()?.ok_or_else(|| error!(Setting, "a prefix needs its text; give --system-file or --system"))?;
+    let text = flags
+        .system()?
+        .ok_or_else(|| error!(Setting, "a prefix needs its text").with_hint("give --system-file or --system"))?;
     crate::message::check_question(&text)?;
     let (store, started) = (home.store()?, flags.start(None)?);
     let (runtime, setup) = (&started.runtime, started.runtime.setup());
@@ -210,12 +211,8 @@ fn read_trace(path: &Path, block_tokens: u64) -> Result<Vec<replay::Request>> {
     let (mut numbers, mut requests) = (HashMap::new(), Vec::new());
     for (index, line) in Lines::new(input::open(path)?, crate::message::MESSAGE_LIMIT_BYTES)?.enumerate() {
         let bad = |cause: &dyn std::fmt::Display| {
-            error!(
-                Request,
-                "line {} of {} isn't a request with `hash_ids` ({cause}); fix it",
-                index + 1,
-                path.display()
-            )
+            error!(Request, "line {} of {} isn't a request with `hash_ids` ({cause})", index + 1, path.display())
+                .with_hint("fix it")
         };
         let line = line.map_err(|cause| bad(&cause))?;
         if !line.trim().is_empty() {
@@ -232,9 +229,7 @@ fn read_trace(path: &Path, block_tokens: u64) -> Result<Vec<replay::Request>> {
     }
     ensure!(
         !numbers.is_empty(),
-        Request,
-        "{} has no blocks; give a trace with `hash_ids` on each line",
-        path.display()
+        error!(Request, "{} has no blocks", path.display()).with_hint("give a trace with `hash_ids` on each line")
     );
     Ok(requests)
 }

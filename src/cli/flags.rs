@@ -129,7 +129,7 @@ pub struct CacheFlags {
 }
 
 pub fn parse_switch(text: &str) -> Result<bool> {
-    ensure!(["on", "off"].contains(&text), Setting, "`{text}` isn't on or off");
+    ensure!(["on", "off"].contains(&text), error!(Setting, "`{text}` isn't on or off"));
     Ok(text == "on")
 }
 
@@ -235,7 +235,10 @@ impl Flags {
     pub fn system(&self) -> Result<Option<String>> {
         let Some(path) = &self.reply.system_file else { return Ok(self.reply.system.clone()) };
         let text = input::read_text(path)?;
-        ensure!(!text.trim().is_empty(), Request, "{} is empty; put the system prompt in it", path.display());
+        ensure!(
+            !text.trim().is_empty(),
+            error!(Request, "{} is empty", path.display()).with_hint("put the system prompt in it")
+        );
         Ok(Some(text))
     }
 }

@@ -11,8 +11,8 @@ pub fn open(path: &Path) -> Result<Box<dyn Read>> {
     if path == Path::new("-") {
         return Ok(Box::new(io::stdin()));
     }
-    ensure!(!path.is_dir(), Io, "{} is a folder; give a file", path.display());
-    Ok(Box::new(File::open(path).map_err(|cause| Error::io("open", path, format_args!("{cause}; check the path")))?))
+    ensure!(!path.is_dir(), error!(Io, "{} is a folder", path.display()).with_hint("give a file"));
+    Ok(Box::new(File::open(path).map_err(|cause| Error::io("open", path, cause).with_hint("check the path"))?))
 }
 
 /// A whole file of up to one message's size, with `\n` between its lines and none after the last.
@@ -61,7 +61,7 @@ impl<'a> Lines<'a> {
     }
 
     fn too_long(&self) -> Error {
-        error!(Request, "it is over the limit of {} MiB; shorten it", self.limit_bytes >> 20)
+        error!(Request, "it is over the limit of {} MiB", self.limit_bytes >> 20).with_hint("shorten it")
     }
 
     fn read_line(&mut self) -> Result<Option<String>> {
@@ -89,8 +89,8 @@ impl<'a> Lines<'a> {
         }
         ensure!(
             !line.contains(&0),
-            Request,
-            "it holds NUL bytes, so it is binary, or UTF-16 without a byte-order mark; save it as UTF-8"
+            error!(Request, "it holds NUL bytes, so it is binary, or UTF-16 without a byte-order mark")
+                .with_hint("save it as UTF-8")
         );
         Ok(Some(
             String::from_utf8(line).unwrap_or_else(|other| {

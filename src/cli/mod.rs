@@ -42,8 +42,7 @@ pub fn main() -> ExitCode {
 fn dispatch(Arguments { command, chat, flags }: Arguments) -> Result<Passed> {
     ensure!(
         command.is_none() || chat == chat::Args::default(),
-        Setting,
-        "put -s, --continue and --ephemeral after their command"
+        error!(Setting, "put -s, --continue and --ephemeral after their command")
     );
     match command.unwrap_or(Command::Chat(chat)) {
         Command::Chat(args) => return chat::run(&args, &flags),

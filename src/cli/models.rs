@@ -56,16 +56,13 @@ fn list(as_json: bool) -> Result<()> {
 
 fn remove(name: &str) -> Result<()> {
     let Source::Hub { repository, tag } = Source::parse(name)? else {
-        return Err(error!(
-            Request,
-            "{name} is your own file or folder, which retake leaves alone; remove it yourself"
-        ));
+        return Err(error!(Request, "{name} is your own file or folder, which retake leaves alone")
+            .with_hint("remove it yourself"));
     };
     let (folder, path) = (hub::cache_folder(&repository), hub::downloaded(&repository, tag.as_deref()));
     ensure!(
         path.is_some() || (tag.is_none() && folder.exists()),
-        Request,
-        "{name} isn't downloaded; `retake models` shows what is"
+        error!(Request, "{name} isn't downloaded").with_hint("`retake models` shows what is")
     );
     path.iter().try_for_each(|path| flags::home()?.remove_packed(Some(path)))?;
     let removed = match path.filter(|_| tag.is_some()) {

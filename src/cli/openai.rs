@@ -24,7 +24,7 @@ pub fn field<T: DeserializeOwned>(body: &Value, name: &str) -> Result<Option<T>>
 pub fn messages(list: &Value) -> Result<Vec<Message>> {
     let list = list.as_array().ok_or_else(|| error!(Request, "`messages` must be a list of messages"))?;
     let read = |(index, message): (usize, &Value)| {
-        Message::try_from(message.clone()).map_err(|cause| error!(Request, "in message {}, {cause}", index + 1))
+        Message::try_from(message.clone()).map_err(|cause| cause.within(format_args!("in message {}, ", index + 1)))
     };
     list.iter().enumerate().map(read).collect()
 }
@@ -80,13 +80,14 @@ fn refuse_unimplemented(body: &Value) -> Result<()> {
     for (name, off) in fields {
         ensure!(
             body[name].is_null() || off.as_array().is_some_and(|off| off.contains(&body[name])),
-            Setting,
-            "`{name}` isn't supported; leave it out"
+            error!(Setting, "`{name}` isn't supported").with_hint("leave it out")
         );
     }
     let other =
         body["chat_template_kwargs"].as_object().and_then(|given| given.keys().find(|key| *key != "enable_thinking"));
-    other.map_or(Ok(()), |key| Err(error!(Setting, "`chat_template_kwargs` can't set `{key}`; leave it out")))
+    other.map_or(Ok(()), |key| {
+        Err(error!(Setting, "`chat_template_kwargs` can't set `{key}`").with_hint("leave it out"))
+    })
 }
 
 #[derive(Deserialize)]
@@ -109,7 +110,10 @@ struct RangeFields {
 
 impl RetentionFields {
     fn priorities(self) -> Result<Priorities> {
-        ensure!(self.ranges.len() <= MOST_RANGES, Setting, "`retention` has over {MOST_RANGES} ranges; give fewer");
+        ensure!(
+            self.ranges.len() <= MOST_RANGES,
+            error!(Setting, "`retention` has over {MOST_RANGES} ranges").with_hint("give fewer")
+        );
         let retention =
             |fields: &RangeFields| Retention::new(fields.priority, fields.duration_seconds.map(Duration::from_secs));
         let start = self.generated.as_ref().map_or(Ok(Priorities::default()), |fields| {

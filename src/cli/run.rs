@@ -31,7 +31,10 @@ pub fn run(args: &Args, flags: &Flags) -> Result<()> {
 
     let started = flags.start(None)?;
     let (runtime, settings) = (&started.runtime, &started.settings);
-    ensure!(!args.raw || started.system.is_none(), Setting, "--raw has no system prompt; put that text in the prompt");
+    ensure!(
+        !args.raw || started.system.is_none(),
+        error!(Setting, "--raw has no system prompt").with_hint("put that text in the prompt")
+    );
     let prompt = if args.raw {
         runtime.raw_prompt(&question)?
     } else {

@@ -15,10 +15,16 @@ pub struct Args {
 
 pub fn run(args: &Args, flags: &Flags) -> Result<()> {
     let text = input::read_text(&args.file)?;
-    ensure!(!text.trim().is_empty(), Request, "{} is empty; give some text to score", args.file.display());
+    ensure!(
+        !text.trim().is_empty(),
+        error!(Request, "{} is empty", args.file.display()).with_hint("give some text to score")
+    );
     let runtime = &flags.start(None)?.runtime;
     let tokens: Vec<u32> = runtime.first_token().into_iter().chain(runtime.tokenize(&text)?).collect();
-    ensure!(tokens.len() > 1, Request, "the text has one token, and the first isn't scored; give a longer text");
+    ensure!(
+        tokens.len() > 1,
+        error!(Request, "the text has one token, and the first isn't scored").with_hint("give a longer text")
+    );
     interrupt::catch();
 
     // Each window opens with the last token of the one before, so that every token but the first is scored once.

@@ -134,8 +134,8 @@ impl Core {
         let finite = self.logits.iter().step_by(row_len).all(|logit| !logit.is_nan());
         ensure!(
             finite,
-            Model,
-            "the model computed NaN, so its weights are damaged or overflow this type; get the model again, or use --dtype f32"
+            error!(Model, "the model computed NaN, so its weights are damaged or overflow this type")
+                .with_hint("get the model again, or use --dtype f32")
         );
 
         let (timings, elapsed) = (&mut self.timings, started.elapsed());

@@ -82,7 +82,8 @@ impl Engine {
         let leases = Leases { holds: Default::default(), issued: 0, commands: commands.clone() };
         let core = Core::new(runner, cache, limits, leases, unseen.clone());
         let thread = std::thread::Builder::new().name("retake-engine".into()).spawn(move || serve(core, &inbox));
-        let thread = thread.map_err(|cause| error!(Memory, "can't start a thread ({cause}); close other programs"))?;
+        let thread = thread
+            .map_err(|cause| error!(Memory, "can't start a thread ({cause})").with_hint("close other programs"))?;
         Ok(Self { commands, unseen, thread: Some(thread) })
     }
 
@@ -111,7 +112,7 @@ impl Engine {
 }
 
 pub fn stopped() -> Error {
-    error!(Device, "the engine has stopped; start retake again")
+    error!(Device, "the engine has stopped").with_hint("start retake again")
 }
 
 impl Drop for Engine {

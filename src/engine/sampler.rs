@@ -41,15 +41,19 @@ impl Sampling {
         let Self { repeat_penalty, temperature, top_p, min_p, .. } = *self;
         ensure!(
             (0.0..=100.0).contains(&temperature),
-            Setting,
-            "the temperature {temperature} is out of range; give 0 to 100"
+            error!(Setting, "the temperature {temperature} is out of range").with_hint("give 0 to 100")
         );
-        ensure!(top_p > 0.0 && top_p <= 1.0, Setting, "top-p {top_p} is out of range; give more than 0 and at most 1");
-        ensure!((0.0..=1.0).contains(&min_p), Setting, "min-p {min_p} is out of range; give 0 to 1");
+        ensure!(
+            top_p > 0.0 && top_p <= 1.0,
+            error!(Setting, "top-p {top_p} is out of range").with_hint("give more than 0 and at most 1")
+        );
+        ensure!(
+            (0.0..=1.0).contains(&min_p),
+            error!(Setting, "min-p {min_p} is out of range").with_hint("give 0 to 1")
+        );
         ensure!(
             (0.01..=100.0).contains(&repeat_penalty),
-            Setting,
-            "the repeat penalty {repeat_penalty} is out of range; give 0.01 to 100"
+            error!(Setting, "the repeat penalty {repeat_penalty} is out of range").with_hint("give 0.01 to 100")
         );
         Ok(())
     }

@@ -49,12 +49,12 @@ impl Source {
         }
         ensure!(
             !name.contains('/') && !name.ends_with(".gguf"),
-            Model,
-            "there is no file or folder {name}; check the path"
+            error!(Model, "there is no file or folder {name}").with_hint("check the path")
         );
         Err(match nearest(name, CATALOG.iter().map(|entry| entry.name)) {
-            Some(near) => error!(Model, "there is no model `{name}`; did you mean `{near}`?"),
-            None => error!(Model, "there is no model `{name}`; give a name from `retake models`, a hub id or a path"),
+            Some(near) => error!(Model, "there is no model `{name}`").with_hint(format!("did you mean `{near}`?")),
+            None => error!(Model, "there is no model `{name}`")
+                .with_hint("give a name from `retake models`, a hub id or a path"),
         })
     }
 }

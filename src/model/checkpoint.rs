@@ -76,12 +76,11 @@ impl Checkpoint {
 impl WeightFile {
     pub fn open(path: &Path) -> Result<Self> {
         let failed = |cause: std::io::Error| match cause.kind() {
-            std::io::ErrorKind::OutOfMemory => error!(
-                Memory,
-                "{} doesn't fit in this process's memory limit; raise it, or choose a smaller model",
-                path.display()
-            ),
-            _ => error!(Model, "can't read {} ({cause}); check the model's files", path.display()),
+            std::io::ErrorKind::OutOfMemory => {
+                error!(Memory, "{} doesn't fit in this process's memory limit", path.display())
+                    .with_hint("raise it, or choose a smaller model")
+            }
+            _ => error!(Model, "can't read {} ({cause})", path.display()).with_hint("check the model's files"),
         };
         let file = File::open(path).map_err(failed)?;
         Ok(Self { path: path.into(), bytes: files::map(&file).map_err(failed)?.into(), file })

@@ -32,7 +32,8 @@ impl Config {
     }
 
     pub fn need<T: DeserializeOwned>(&self, key: &str) -> Result<T> {
-        self.get(key)?.ok_or_else(|| error!(Model, "the model's configuration lacks `{key}`; get the model again"))
+        self.get(key)?
+            .ok_or_else(|| error!(Model, "the model's configuration lacks `{key}`").with_hint("get the model again"))
     }
 
     pub fn flag(&self, key: &str) -> Result<bool> {
@@ -64,10 +65,8 @@ impl Config {
 
     pub fn unsupported(&self, key: &str) -> Error {
         let value: String = self.0.get(key).unwrap_or(&Value::Null).to_string().chars().take(80).collect();
-        error!(
-            Model,
-            "the model's setting `{key}` = {value} isn't supported; choose another model (see docs/models.md)"
-        )
+        error!(Model, "the model's setting `{key}` = {value} isn't supported")
+            .with_hint("choose another model (see docs/models.md)")
     }
 
     pub fn to_json(&self) -> String {

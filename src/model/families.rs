@@ -159,7 +159,8 @@ impl Family {
         FAMILIES.iter().find(|family| fits(family)).ok_or_else(|| {
             let what = if name.contains("moe") { " (a mixture of experts)" } else { "" };
             let known = FAMILIES.map(|family| family.name).join(", ");
-            error!(Model, "the architecture `{name}`{what} isn't supported; choose a dense model of: {known}")
+            error!(Model, "the architecture `{name}`{what} isn't supported")
+                .with_hint(format!("choose a dense model of: {known}"))
         })
     }
 }

@@ -23,8 +23,9 @@ pub fn open(folder: &Path) -> Result<Checkpoint> {
     for name in shards(folder)? {
         let path = folder.join(name);
         let file = WeightFile::open(&path)?;
-        let (header_bytes, header) = SafeTensors::read_metadata(&file.bytes)
-            .map_err(|cause| error!(Model, "{} is truncated or damaged ({cause}); get it again", path.display()))?;
+        let (header_bytes, header) = SafeTensors::read_metadata(&file.bytes).map_err(|cause| {
+            error!(Model, "{} is truncated or damaged ({cause})", path.display()).with_hint("get it again")
+        })?;
         for (name, info) in header.tensors() {
             let format = match info.dtype {
                 Dtype::F32 => Ok(Format::F32),
@@ -52,14 +53,15 @@ pub fn shards(folder: &Path) -> Result<BTreeSet<String>> {
         return Ok([WEIGHTS.into()].into());
     }
     let index = folder.join(INDEX);
-    ensure!(index.exists(), Model, "{} has no {WEIGHTS}; give a safetensors folder or a .gguf file", folder.display());
+    ensure!(
+        index.exists(),
+        error!(Model, "{} has no {WEIGHTS}", folder.display()).with_hint("give a safetensors folder or a .gguf file")
+    );
     let names: BTreeSet<String> =
         read_json(&index)?.need::<BTreeMap<String, String>>("weight_map")?.into_values().collect();
     ensure!(
         names.iter().all(|name| !name.contains(['/', '\\'])),
-        Model,
-        "{} names files outside its folder",
-        index.display()
+        error!(Model, "{} names files outside its folder", index.display())
     );
     Ok(names)
 }
@@ -70,14 +72,17 @@ pub fn is_whole(path: &Path) -> bool {
 
 fn read_text(path: &Path) -> Result<String> {
     let text = std::fs::read_to_string(path);
-    let text =
-        text.map_err(|cause| error!(Model, "can't read {} ({cause}); check the model's files", path.display()))?;
+    let text = text.map_err(|cause| {
+        error!(Model, "can't read {} ({cause})", path.display()).with_hint("check the model's files")
+    })?;
     Ok(text.strip_prefix('\u{feff}').map_or_else(|| text.clone(), Into::into))
 }
 
 pub fn read_json(path: &Path) -> Result<Config> {
     let parsed = serde_json::from_str(&read_text(path)?);
-    parsed.map(Config).map_err(|cause| error!(Model, "{} isn't valid ({cause}); get it again", path.display()))
+    parsed
+        .map(Config)
+        .map_err(|cause| error!(Model, "{} isn't valid ({cause})", path.display()).with_hint("get it again"))
 }
 
 pub fn text_parts(folder: &Path, config: &Config) -> Result<TextParts> {
@@ -85,7 +90,7 @@ pub fn text_parts(folder: &Path, config: &Config) -> Result<TextParts> {
     let optional_json = |name: &str| optional(name).map_or(Ok(Config::default()), |path| read_json(&path));
     let path = folder.join("tokenizer.json");
     let tokenizer = tokenizers::Tokenizer::from_bytes(read_text(&path)?)
-        .map_err(|cause| error!(Model, "{} isn't valid ({cause}); get it again", path.display()))?;
+        .map_err(|cause| error!(Model, "{} isn't valid ({cause})", path.display()).with_hint("get it again"))?;
     let (settings, generation) = (optional_json("tokenizer_config.json")?, optional_json("generation_config.json")?);
 
     let template = match (optional("chat_template.jinja"), settings.0.get("chat_template")) {

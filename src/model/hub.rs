@@ -31,7 +31,10 @@ impl Hub {
         if let Some(path) = downloaded(repository, tag.as_deref()) {
             return Ok(path);
         }
-        ensure!(!self.offline, Model, "{repository} isn't downloaded, and offline mode is on; unset HF_HUB_OFFLINE");
+        ensure!(
+            !self.offline,
+            error!(Model, "{repository} isn't downloaded, and offline mode is on").with_hint("unset HF_HUB_OFFLINE")
+        );
         let client =
             HFClient::builder().retry_max_attempts(2).build_sync().map_err(|cause| explain(repository, cause))?;
         let (owner, name) = hf_hub::split_id(repository);
@@ -105,7 +108,8 @@ impl Download<'_> {
         let names: Vec<String> = entries.into_iter().filter_map(file).filter(|name| name.ends_with(".gguf")).collect();
         let Some(name) = pick_gguf(&names, tag) else {
             let others = if names.is_empty() { "none".into() } else { names.join(", ") };
-            return Err(error!(Model, "{} has no single {tag} file; its GGUF files: {others}", self.repository));
+            return Err(error!(Model, "{} has no single {tag} file", self.repository)
+                .with_hint(format!("its GGUF files: {others}")));
         };
         self.required(name)
     }
@@ -113,10 +117,8 @@ impl Download<'_> {
     fn required(&self, name: &str) -> Result<PathBuf> {
         self.optional(name)?.ok_or_else(|| {
             let repository = self.repository;
-            error!(
-                Model,
-                "{repository} isn't on the hub or has no {name}; check the name (for GGUF, add a tag such as :Q4_K_M)"
-            )
+            error!(Model, "{repository} isn't on the hub or has no {name}")
+                .with_hint("check the name (for GGUF, add a tag such as :Q4_K_M)")
         })
     }
 
@@ -138,22 +140,23 @@ impl Download<'_> {
 
 fn explain(repository: &str, cause: HFError) -> Error {
     match cause {
-        HFError::AuthRequired { .. } | HFError::Forbidden { .. } => error!(
-            Model,
-            "{repository} is gated, private or missing; check the name, accept its terms on the hub, and set HF_TOKEN"
-        ),
-        HFError::RepoNotFound { .. } => error!(Model, "the hub has no {repository}; check the name"),
+        HFError::AuthRequired { .. } | HFError::Forbidden { .. } => {
+            error!(Model, "{repository} is gated, private or missing")
+                .with_hint("check the name, accept its terms on the hub, and set HF_TOKEN")
+        }
+        HFError::RepoNotFound { .. } => error!(Model, "the hub has no {repository}").with_hint("check the name"),
         HFError::Request { source, .. } if source.is_connect() => {
-            error!(
-                Model,
-                "can't reach the hub to download {repository}; check the network or HF_ENDPOINT, or give a folder"
-            )
+            error!(Model, "can't reach the hub to download {repository}")
+                .with_hint("check the network or HF_ENDPOINT, or give a folder")
         }
-        HFError::Request { .. } => error!(Model, "the download of {repository} was cut short; run the command again"),
-        HFError::CacheLockTimeout { .. } => error!(Model, "another process is downloading {repository}; wait for it"),
-        other => {
-            error!(Model, "can't download {repository} ({other}); check the disk and the network, and run it again")
+        HFError::Request { .. } => {
+            error!(Model, "the download of {repository} was cut short").with_hint("run the command again")
         }
+        HFError::CacheLockTimeout { .. } => {
+            error!(Model, "another process is downloading {repository}").with_hint("wait for it")
+        }
+        other => error!(Model, "can't download {repository} ({other})")
+            .with_hint("check the disk and the network, and run it again"),
     }
 }
 

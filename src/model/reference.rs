@@ -31,8 +31,8 @@ impl Reference {
         let biased = checkpoint.config.flag("attention_bias")? || checkpoint.config.flag("mlp_bias")?;
         ensure!(
             checkpoint.gguf.is_none() && ["llama", "qwen2", "qwen3"].contains(&family) && !biased,
-            Model,
-            "the reference reads only safetensors checkpoints of plain Llama, Qwen2 and Qwen3; leave out --reference"
+            error!(Model, "the reference reads only safetensors checkpoints of plain Llama, Qwen2 and Qwen3")
+                .with_hint("leave out --reference")
         );
         let mut tensors = std::collections::HashMap::new();
         for name in folder::shards(&checkpoint.path)? {
@@ -80,6 +80,6 @@ fn config<T: DeserializeOwned>(checkpoint: &Checkpoint) -> Result<T> {
     let config =
         checkpoint.config.clone().with_defaults(serde_json::from_str(assumed).expect("the defaults are valid"));
     serde_json::from_str(&config.to_json()).map_err(|cause| {
-        error!(Model, "candle-transformers can't read this configuration ({cause}); leave out --reference")
+        error!(Model, "candle-transformers can't read this configuration ({cause})").with_hint("leave out --reference")
     })
 }

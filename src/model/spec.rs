@@ -145,8 +145,8 @@ fn refuse_unimplemented(config: &Config, family: &Family) -> Result<()> {
     for key in ["num_local_experts", "num_experts", "enable_moe_block"] {
         ensure!(
             present(key).is_none(),
-            Model,
-            "this is a mixture of experts (`{key}`), which isn't supported; choose a dense model"
+            error!(Model, "this is a mixture of experts (`{key}`), which isn't supported")
+                .with_hint("choose a dense model")
         );
     }
     let activations = match family.activation {

@@ -62,7 +62,7 @@ impl Home {
     /// The platform's data and cache folders, which the `retake` command uses by default.
     pub fn platform() -> Result<Self> {
         let folders = directories::ProjectDirs::from("", "", "retake")
-            .ok_or_else(|| error!(Io, "can't find a home folder; set RETAKE_HOME"))?;
+            .ok_or_else(|| error!(Io, "can't find a home folder").with_hint("set RETAKE_HOME"))?;
         Ok(Self { data: folders.data_dir().into(), cache: folders.cache_dir().into() })
     }
 

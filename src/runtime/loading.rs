@@ -53,8 +53,7 @@ impl Model {
         let target = target(options.device)?;
         ensure!(
             target.is_some() || options.dtype.is_none(),
-            Setting,
-            "--dtype is for GPUs and candle-cpu; leave it out"
+            error!(Setting, "--dtype is for GPUs and candle-cpu").with_hint("leave it out")
         );
         instruction_set(options)?;
         let source = Source::parse(&options.model)?;
@@ -71,10 +70,13 @@ impl Model {
         let room_bytes = target.as_ref().and_then(Target::free_bytes).unwrap_or(memory_bytes);
         ensure!(
             weight_bytes < room_bytes,
-            Memory,
-            "the weights need {}, but there is only {} of memory; choose a smaller model, or --quant q4_0",
-            ByteSize(weight_bytes),
-            ByteSize(room_bytes)
+            error!(
+                Memory,
+                "the weights need {}, but there is only {} of memory",
+                ByteSize(weight_bytes),
+                ByteSize(room_bytes)
+            )
+            .with_hint("choose a smaller model, or --quant q4_0")
         );
 
         // Reading the tokenizer takes as long as everything else in a second start.
@@ -82,9 +84,9 @@ impl Model {
             let parts = scope.spawn(|| checkpoint.text_parts());
             let placed = place(&checkpoint, &matrices, &layout, target, options);
             (
-                parts
-                    .join()
-                    .unwrap_or_else(|_| Err(error!(Model, "the model's tokenizer is damaged; get the model again"))),
+                parts.join().unwrap_or_else(|_| {
+                    Err(error!(Model, "the model's tokenizer is damaged").with_hint("get the model again"))
+                }),
                 placed,
             )
         });
@@ -209,12 +211,8 @@ fn instruction_set(options: &Options) -> Result<InstructionSet> {
         sets.iter().find(|set| options.kernels.as_ref().is_none_or(|name| name.eq_ignore_ascii_case(set.name())));
     found.copied().ok_or_else(|| {
         let names: Vec<&str> = sets.iter().map(|set| set.name()).collect();
-        error!(
-            Setting,
-            "this processor has no `{}` kernels; set RETAKE_KERNELS to {}, or unset it",
-            options.kernels.as_deref().unwrap_or_default(),
-            names.join(" or ")
-        )
+        error!(Setting, "this processor has no `{}` kernels", options.kernels.as_deref().unwrap_or_default())
+            .with_hint(format!("set RETAKE_KERNELS to {}, or unset it", names.join(" or ")))
     })
 }
 
@@ -269,7 +267,10 @@ fn recommended_sampling(parts: &TextParts) -> Result<Sampling> {
         min_p: given.get("min_p")?.unwrap_or(usual.min_p),
         repeat_penalty: given.get("repetition_penalty")?.unwrap_or(usual.repeat_penalty),
     };
-    sampling.validate().map(|()| sampling).map_err(|cause| error!(Model, "in the model's generation settings, {cause}"))
+    sampling
+        .validate()
+        .map(|()| sampling)
+        .map_err(|cause| cause.with_kind(crate::ErrorKind::Model).within("in the model's generation settings, "))
 }
 
 /// The machine's memory, or the container's share of it.

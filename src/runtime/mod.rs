@@ -177,8 +177,8 @@ impl Runtime {
     fn check_shiftable(&self) -> Result<()> {
         ensure!(
             !self.is_recurrent(),
-            Request,
-            "this model is recurrent: its state has absorbed the tokens, so they can't be shifted out; erase without --shift"
+            error!(Request, "this model is recurrent: its state has absorbed the tokens, so they can't be shifted out")
+                .with_hint("erase without --shift")
         );
         Ok(())
     }

@@ -119,9 +119,8 @@ impl Options {
         for (name, value, least, most) in counts {
             ensure!(
                 value.is_none_or(|value| (least..=most).contains(&value)),
-                Setting,
-                "{name} {} is out of range; give {least} to {most}",
-                value.unwrap_or(0)
+                error!(Setting, "{name} {} is out of range", value.unwrap_or(0))
+                    .with_hint(format!("give {least} to {most}"))
             );
         }
         Ok(())
@@ -137,8 +136,7 @@ impl Options {
         let context = self.context.unwrap_or(model_limit.min(LONGEST_DEFAULT_CONTEXT));
         ensure!(
             context <= model_limit,
-            Setting,
-            "--ctx {context} is more than this model's {model_limit} positions; lower it"
+            error!(Setting, "--ctx {context} is more than this model's {model_limit} positions").with_hint("lower it")
         );
         Ok(context)
     }

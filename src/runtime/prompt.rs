@@ -32,7 +32,7 @@ impl Prompt {
 
 impl Runtime {
     pub(crate) fn prompt(&self, messages: &[Message], settings: &Settings) -> Result<Prompt> {
-        ensure!(!messages.is_empty(), Request, "there are no messages; give at least one");
+        ensure!(!messages.is_empty(), error!(Request, "there are no messages").with_hint("give at least one"));
         self.check_bytes(messages.iter().map(|message| message.content.len()).sum())?;
         let model = &self.0.model;
         let escape = |message: &Message| {
@@ -83,8 +83,9 @@ impl Runtime {
         let advice = if self.context() < self.0.model.context() { "shorten it, or raise --ctx" } else { "shorten it" };
         error!(
             ContextFull,
-            "the prompt has {tokens} tokens, and the context of {} must hold it and the reply; {advice}",
+            "the prompt has {tokens} tokens, and the context of {} must hold it and the reply",
             self.context()
         )
+        .with_hint(format!("{advice}"))
     }
 }

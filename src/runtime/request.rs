@@ -107,7 +107,7 @@ impl Runtime {
         settings.validate()?;
         let (model, options, len) = (&self.0.model, &self.0.options, tokens.ids.len());
         let generates = matches!(work, Work::Generate | Work::GenerateAll);
-        ensure!(len > 0, Request, "the prompt is empty; give some text");
+        ensure!(len > 0, error!(Request, "the prompt is empty").with_hint("give some text"));
         self.check_tokens(&tokens.ids)?;
         if len + usize::from(generates) > self.context() {
             return Err(self.too_long(len));
@@ -202,7 +202,8 @@ impl Runtime {
         let size = self.0.model.vocabulary();
         let outside = tokens.iter().find(|&&token| token as usize >= size);
         outside.map_or(Ok(()), |token| {
-            Err(error!(Request, "the token {token} isn't among the model's {size}; use this model's own tokenizer"))
+            Err(error!(Request, "the token {token} isn't among the model's {size}")
+                .with_hint("use this model's own tokenizer"))
         })
     }
 

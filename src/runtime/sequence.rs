@@ -78,7 +78,10 @@ impl Sequence {
 
     /// Keeps the first `len` tokens. It is an error if there are fewer.
     pub fn truncate(&mut self, len: usize) -> Result<()> {
-        ensure!(len <= self.len(), Request, "can't keep {len} tokens of {}; give a smaller length", self.len());
+        ensure!(
+            len <= self.len(),
+            error!(Request, "can't keep {len} tokens of {}", self.len()).with_hint("give a smaller length")
+        );
         self.generated = self.generated.saturating_sub(self.len() - len);
         self.tokens.truncate(len);
         Ok(())
@@ -138,9 +141,8 @@ impl Sequence {
     fn check(&self, range: &Range<usize>) -> Result<bool> {
         ensure!(
             range.start <= range.end && range.end <= self.len(),
-            Request,
-            "can't erase {range:?} of {} tokens; give a forward range within them",
-            self.len()
+            error!(Request, "can't erase {range:?} of {} tokens", self.len())
+                .with_hint("give a forward range within them")
         );
         Ok(!range.is_empty())
     }

@@ -52,17 +52,19 @@ pub enum Overflow {
 impl Settings {
     pub(crate) fn validate(&self) -> Result<()> {
         self.sampling.validate()?;
-        ensure!(self.max_tokens != Some(0), Setting, "the token limit 0 is out of range; give 1 or more");
+        ensure!(
+            self.max_tokens != Some(0),
+            error!(Setting, "the token limit 0 is out of range").with_hint("give 1 or more")
+        );
         let plain = self.stop.iter().all(|stop| (1..=LONGEST_STOP_BYTES).contains(&stop.len()));
         ensure!(
             plain && self.stop.len() <= MOST_STOPS,
-            Setting,
-            "give at most {MOST_STOPS} stop strings, each of 1 to {LONGEST_STOP_BYTES} bytes"
+            error!(Setting, "give at most {MOST_STOPS} stop strings, each of 1 to {LONGEST_STOP_BYTES} bytes")
         );
         ensure!(
             self.logprobs.is_none_or(|count| count <= MOST_LOGPROBS),
-            Setting,
-            "that many log-probabilities are out of range; give 0 to {MOST_LOGPROBS}"
+            error!(Setting, "that many log-probabilities are out of range")
+                .with_hint(format!("give 0 to {MOST_LOGPROBS}"))
         );
         self.rendering().map(drop)
     }
@@ -74,8 +76,9 @@ impl Settings {
     }
 
     pub(super) fn rendering(&self) -> Result<Rendering> {
-        let parse =
-            |date: &String| date.parse().map_err(|_| error!(Setting, "`{date}` isn't a date; write it as 2025-01-15"));
+        let parse = |date: &String| {
+            date.parse().map_err(|_| error!(Setting, "`{date}` isn't a date").with_hint("write it as 2025-01-15"))
+        };
         Ok(Rendering {
             date: self.date.as_ref().map_or_else(|| Ok(jiff::ZonedDateTime::now().date()), parse)?,
             think: self.think,

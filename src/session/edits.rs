@@ -38,9 +38,10 @@ impl Session {
                     (Role::System, _) => {
                         return Err(error!(
                             Request,
-                            "message {} is a system message, which must come first; move it",
+                            "message {} is a system message, which must come first",
                             index + 1
-                        ));
+                        )
+                        .with_hint("move it"));
                     }
                     (Role::User, _) => revision.insert.push(Turn { lineage: id, question: Some(id), reply: None }),
                     (Role::Assistant, Some(turn)) => turn.reply = Some(id),
@@ -74,8 +75,7 @@ impl Session {
         self.commit(|history, writer| {
             ensure!(
                 turns.iter().all(|(_, turn)| !history.forgotten.contains(&turn.lineage)),
-                Request,
-                "another process has forgotten that turn"
+                error!(Request, "another process has forgotten that turn")
             );
             let answered = |(&(_, turn), answer): (&(usize, Turn), _)| {
                 Ok(Turn { reply: Some(add_answer(writer, turn.lineage, answer)?), ..turn })
@@ -158,7 +158,10 @@ impl Session {
     pub fn switch(&mut self, name: &str) -> Result<()> {
         self.commit(|history, _| {
             history.resolve(name)?;
-            ensure!(history.branches.contains_key(name), Request, "`{name}` is a mark; /rewind {name} goes back to it");
+            ensure!(
+                history.branches.contains_key(name),
+                error!(Request, "`{name}` is a mark").with_hint(format!("/rewind {name} goes back to it"))
+            );
             Ok(Operation::new(Action::Switch, vec![Change::Current(name.into())]))
         })
     }
@@ -167,7 +170,10 @@ impl Session {
     pub fn drop_name(&mut self, name: &str) -> Result<()> {
         self.commit(|history, _| {
             history.resolve(name)?;
-            ensure!(name != history.branch, Request, "`{name}` is the current branch; /switch to another first");
+            ensure!(
+                name != history.branch,
+                error!(Request, "`{name}` is the current branch").with_hint("/switch to another first")
+            );
             let (name, is_mark) = (name.to_owned(), history.marks.contains_key(name));
             Ok(Operation::new(
                 Action::Drop,
@@ -222,14 +228,15 @@ fn add_answer(writer: &Writer, lineage: TextId, answer: &Answer) -> Result<TextI
 
 fn select(history: &History, numbers: RangeInclusive<usize>) -> Result<Vec<(usize, Turn)>> {
     let (mut turns, (first, last)) = (history.visible(history.head()), numbers.into_inner());
-    ensure!(!turns.is_empty(), Request, "there are no turns yet; send a message first");
-    ensure!(first <= last, Request, "the range {first}-{last} is reversed; write {last}-{first}");
+    ensure!(!turns.is_empty(), error!(Request, "there are no turns yet").with_hint("send a message first"));
+    ensure!(
+        first <= last,
+        error!(Request, "the range {first}-{last} is reversed").with_hint(format!("write {last}-{first}"))
+    );
     let outside = if first == 0 { first } else { last };
     ensure!(
         first >= 1 && last <= turns.len(),
-        Request,
-        "there is no turn {outside}; the turns are 1 to {}",
-        turns.len()
+        error!(Request, "there is no turn {outside}").with_hint(format!("the turns are 1 to {}", turns.len()))
     );
     Ok(turns.drain(first - 1..last).collect())
 }
@@ -257,8 +264,14 @@ fn revise(
 
 fn new_name(history: &History, name: &str) -> Result<String> {
     check_name(name, "branch or mark", false)?;
-    ensure!(name.parse::<u64>().is_err(), Request, "a number would be taken for a turn; put a letter in the name");
-    ensure!(!history.is_name(name), Request, "`{name}` exists already; choose another name, or /drop {name} first");
+    ensure!(
+        name.parse::<u64>().is_err(),
+        error!(Request, "a number would be taken for a turn").with_hint("put a letter in the name")
+    );
+    ensure!(
+        !history.is_name(name),
+        error!(Request, "`{name}` exists already").with_hint(format!("choose another name, or /drop {name} first"))
+    );
     Ok(name.into())
 }
 
@@ -267,8 +280,7 @@ pub(super) fn check_name(name: &str, what: &str, spaces: bool) -> Result<()> {
     let rule = if spaces { "" } else { " without spaces" };
     ensure!(
         plain && !name.trim().is_empty() && name.chars().count() <= LONGEST_NAME,
-        Request,
-        "a {what} needs a name of 1 to {LONGEST_NAME} printable characters{rule}"
+        error!(Request, "a {what} needs a name of 1 to {LONGEST_NAME} printable characters{rule}")
     );
     Ok(())
 }

@@ -136,8 +136,10 @@ impl History {
     pub(super) fn resolve(&self, name: &str) -> Result<Head> {
         self.branches.get(name).or(self.marks.get(name)).copied().ok_or_else(|| {
             match nearest(name, self.names().map(|(name, _)| name)) {
-                Some(near) => error!(Request, "there is no branch or mark `{name}`; did you mean `{near}`?"),
-                None => error!(Request, "there is no branch or mark `{name}`; /tree shows them"),
+                Some(near) => {
+                    error!(Request, "there is no branch or mark `{name}`").with_hint(format!("did you mean `{near}`?"))
+                }
+                None => error!(Request, "there is no branch or mark `{name}`").with_hint("/tree shows them"),
             }
         })
     }

@@ -29,8 +29,10 @@ pub struct Rendering {
 
 impl Template {
     pub fn new(source: Option<&str>, bos_token: String, eos_token: String) -> Self {
-        let missing =
-            || error!(Model, "this model has no chat template; choose its instruct version, or use `retake run --raw`");
+        let missing = || {
+            error!(Model, "this model has no chat template")
+                .with_hint("choose its instruct version, or use `retake run --raw`")
+        };
         let environment = source.ok_or_else(missing).and_then(|source| compile(source).map_err(explain));
         Self { environment, bos_token, eos_token }
     }
@@ -87,11 +89,11 @@ fn explain(cause: minijinja::Error) -> Error {
         ErrorKind::CannotUnpack => {
             error!(Request, "the model's chat template refuses these messages: {}", cause.detail().unwrap_or_default())
         }
-        ErrorKind::OutOfFuel | ErrorKind::WriteFailure => error!(
-            Model,
-            "the model's chat template doesn't finish, or writes over 64 MiB; fix it, or choose another model"
-        ),
-        _ => error!(Model, "the model's chat template fails ({cause}); fix it, or choose another model"),
+        ErrorKind::OutOfFuel | ErrorKind::WriteFailure => {
+            error!(Model, "the model's chat template doesn't finish, or writes over 64 MiB")
+                .with_hint("fix it, or choose another model")
+        }
+        _ => error!(Model, "the model's chat template fails ({cause})").with_hint("fix it, or choose another model"),
     }
 }
 

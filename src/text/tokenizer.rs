@@ -74,7 +74,8 @@ impl Tokenizer {
 
     /// Tokenizes text in which markers count, and any users' text is escaped.
     pub fn encode(&self, text: &str) -> Result<Vec<Token>> {
-        let failed = |cause| -> Error { error!(Model, "the tokenizer failed ({cause}); get the model again") };
+        let failed =
+            |cause| -> Error { error!(Model, "the tokenizer failed ({cause})").with_hint("get the model again") };
         let mut parts = self.inner.get_added_vocabulary().extract_and_normalize(self.inner.get_normalizer(), text);
         parts
             .normalize(|part| {

@@ -34,19 +34,23 @@ impl Target {
     pub fn cuda(ordinal: usize) -> Result<Self> {
         ensure!(
             cfg!(feature = "cuda"),
-            Device,
-            "this build has no CUDA; install the CUDA toolkit and build with `--features cuda`"
+            error!(Device, "this build has no CUDA")
+                .with_hint("install the CUDA toolkit and build with `--features cuda`")
         );
         let device = Device::new_cuda(ordinal).map_err(|cause| {
-            error!(Device, "can't open CUDA device {ordinal} ({cause}); check `nvidia-smi`, or use --device cpu")
+            error!(Device, "can't open CUDA device {ordinal} ({cause})")
+                .with_hint("check `nvidia-smi`, or use --device cpu")
         })?;
         Ok(Self { name: format!("cuda ({})", cuda_model(&device)), device, tiling: Tiling::GPU })
     }
 
     pub fn metal() -> Result<Self> {
-        ensure!(cfg!(feature = "metal"), Device, "this build has no Metal; on a Mac, build with `--features metal`");
-        let device =
-            Device::new_metal(0).map_err(|cause| error!(Device, "can't open Metal ({cause}); use --device cpu"))?;
+        ensure!(
+            cfg!(feature = "metal"),
+            error!(Device, "this build has no Metal").with_hint("on a Mac, build with `--features metal`")
+        );
+        let device = Device::new_metal(0)
+            .map_err(|cause| error!(Device, "can't open Metal ({cause})").with_hint("use --device cpu"))?;
         // The GPU is part of the processor, so the processor's name tells one kind from another.
         let system = sysinfo::System::new_with_specifics(sysinfo::RefreshKind::nothing().with_cpu(Default::default()));
         let model = system.cpus().first().map_or("", sysinfo::Cpu::brand);

@@ -49,9 +49,10 @@ impl From<candle_core::Error> for Error {
         let text = cause.to_string();
         let line = text.lines().next().unwrap_or_default();
         if line.to_lowercase().replace('_', " ").contains("out of memory") {
-            return error!(Memory, "the device is out of memory; lower --ctx or --parallel, or use a smaller model");
+            return error!(Memory, "the device is out of memory")
+                .with_hint("lower --ctx or --parallel, or use a smaller model");
         }
-        error!(Device, "the device failed: {line}; --device cpu avoids it")
+        error!(Device, "the device failed: {line}").with_hint("--device cpu avoids it")
     }
 }
 

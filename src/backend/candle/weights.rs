@@ -29,8 +29,8 @@ impl DeviceWeights {
         let quantized = matrices.iter().any(|matrix| !matrix.format.is_float());
         ensure!(
             !quantized || float.is_none_or(|format| format == Format::F32),
-            Setting,
-            "quantized weights run with F32 activations; leave out --dtype, or add --quant none"
+            error!(Setting, "quantized weights run with F32 activations")
+                .with_hint("leave out --dtype, or add --quant none")
         );
         let dtype = float_dtype(float.unwrap_or(if quantized || target.device.is_cpu() {
             Format::F32

@@ -42,8 +42,9 @@ impl Memory {
 impl Slots for Cpu {
     fn allocate(&mut self, kind: Kind) -> Result<Slot> {
         let len = self.memory.sizes.bytes(kind) as usize;
-        let bytes = bytemuck::allocation::try_zeroed_vec(len)
-            .map_err(|()| error!(Memory, "out of memory for K/V; lower --ctx, --parallel or --cache-size"))?;
+        let bytes = bytemuck::allocation::try_zeroed_vec(len).map_err(|()| {
+            error!(Memory, "out of memory for K/V").with_hint("lower --ctx, --parallel or --cache-size")
+        })?;
         self.import(kind, bytes.into())
     }
 

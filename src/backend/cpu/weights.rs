@@ -53,8 +53,8 @@ impl PackedWeights {
             convert(&mut &mut bytes[..])?;
             bytes.make_read_only()
         };
-        let bytes =
-            in_memory().map_err(|cause| error!(Memory, "no memory for the weights ({cause}); try a smaller model"))?;
+        let bytes = in_memory()
+            .map_err(|cause| error!(Memory, "no memory for the weights ({cause})").with_hint("try a smaller model"))?;
         Ok(Self { bytes, places })
     }
 

@@ -72,20 +72,17 @@ pub fn check_destination(path: &Path, input: &Path, may_exist: bool) -> Result<(
     let ending = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
     ensure!(
         !["xlsx", "xls"].contains(&ending.as_str()),
-        Setting,
-        "workbooks can't be written; name the output .csv or .jsonl"
+        error!(Setting, "workbooks can't be written").with_hint("name the output .csv or .jsonl")
     );
     let file_id = |path: &Path| path.metadata().ok().filter(|meta| meta.is_file()).map(|meta| (meta.dev(), meta.ino()));
     ensure!(
         file_id(path).is_none() || file_id(path) != file_id(input),
-        Setting,
-        "the output is the input; choose another name"
+        error!(Setting, "the output is the input").with_hint("choose another name")
     );
     ensure!(
         may_exist || !path.is_file(),
-        Request,
-        "{} exists already; add --resume to finish it, or --force to overwrite it",
-        path.display()
+        error!(Request, "{} exists already", path.display())
+            .with_hint("add --resume to finish it, or --force to overwrite it")
     );
     Ok(())
 }
@@ -119,9 +116,7 @@ fn open_alone(path: &Path) -> Result<File> {
         .map_err(|cause| Error::io("write", path, cause))?;
     ensure!(
         !path.is_file() || !matches!(file.try_lock(), Err(std::fs::TryLockError::WouldBlock)),
-        Request,
-        "another process is writing {}; wait for it",
-        path.display()
+        error!(Request, "another process is writing {}", path.display()).with_hint("wait for it")
     );
     Ok(file)
 }
@@ -161,19 +156,18 @@ impl Output {
         let earlier: Option<Identity> =
             std::fs::read(Identity::path(path)).ok().and_then(|note| serde_json::from_slice(&note).ok());
         let earlier = earlier.ok_or_else(|| {
-            error!(Request, "nothing says what {} was made from; choose another output, {advice}", path.display())
+            error!(Request, "nothing says what {} was made from", path.display())
+                .with_hint(format!("choose another output, {advice}"))
         })?;
         ensure!(
             earlier.input == identity.input,
-            Request,
-            "the input has changed since {} was begun; restore it, {advice}",
-            path.display()
+            error!(Request, "the input has changed since {} was begun", path.display())
+                .with_hint(format!("restore it, {advice}"))
         );
         ensure!(
             earlier.setup == identity.setup,
-            Request,
-            "the model or the settings have changed since {} was begun; use the same, {advice}",
-            path.display()
+            error!(Request, "the model or the settings have changed since {} was begun", path.display())
+                .with_hint(format!("use the same, {advice}"))
         );
         *identity = earlier;
 
@@ -189,9 +183,8 @@ impl Output {
             let id = if table.is_some() { guarded(as_text(&row.id)) } else { as_text(&row.id) };
             ensure!(
                 found.iter().all(|record| record.id == id),
-                Request,
-                "{} has been edited, and no longer follows the input; restore it, {advice}",
-                path.display()
+                error!(Request, "{} has been edited, and no longer follows the input", path.display())
+                    .with_hint(format!("restore it, {advice}"))
             );
             if found.len() < row.records() {
                 *rows = Box::new(std::iter::once(Ok(row)).chain(std::mem::replace(rows, Box::new(std::iter::empty()))));
@@ -203,9 +196,8 @@ impl Output {
         }
         ensure!(
             records.next().is_none(),
-            Request,
-            "{} has more records than the input gives; restore it, {advice}",
-            path.display()
+            error!(Request, "{} has more records than the input gives", path.display())
+                .with_hint(format!("restore it, {advice}"))
         );
         drop(records);
         file.set_len(end)

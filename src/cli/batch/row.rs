@@ -58,14 +58,17 @@ fn template_parts(template: &str) -> Result<Vec<String>> {
                 parts.last_mut().expect("there is a part").push(c)
             }
             '{' | '}' if in_name == (c == '}') => parts.push(String::new()),
-            '{' | '}' => return Err(error!(Setting, "--template has a stray {c}; write {c}{c} for a plain one")),
+            '{' | '}' => {
+                return Err(
+                    error!(Setting, "--template has a stray {c}").with_hint(format!("write {c}{c} for a plain one"))
+                );
+            }
             _ => parts.last_mut().expect("there is a part").push(c),
         }
     }
     ensure!(
         parts.len() % 2 == 1 && parts.len() > 1,
-        Setting,
-        "--template needs a column's name in braces, as in 'Q: {{question}}'"
+        error!(Setting, "--template needs a column's name in braces, as in 'Q: {{question}}'")
     );
     Ok(parts)
 }
@@ -79,8 +82,9 @@ impl Reading {
     pub fn prompt_fields<'a>(&self, names: &[&'a str]) -> Result<Vec<&'a str>> {
         let listing = || crate::cli::terminal::excerpt(&names.join(", "), 200);
         let need = |wanted: &str| {
-            lookup(names, wanted)
-                .ok_or_else(|| error!(Request, "there is no column `{wanted}`; choose among: {}", listing()))
+            lookup(names, wanted).ok_or_else(|| {
+                error!(Request, "there is no column `{wanted}`").with_hint(format!("choose among: {}", listing()))
+            })
         };
         if let Some(template) = &self.template {
             return template_parts(template)?.iter().skip(1).step_by(2).map(|name| need(name)).collect();
@@ -93,17 +97,10 @@ impl Reading {
         };
         match PROMPT_NAMES.iter().map(in_group).find(|found| !found.is_empty()) {
             Some(found) if found.len() == 1 => Ok(found),
-            Some(found) => Err(error!(
-                Request,
-                "the prompt could be `{}` or `{}`; choose with --column, or join them with --template",
-                found[0],
-                found[1]
-            )),
-            None => Err(error!(
-                Request,
-                "there is no `prompt`, `messages` or `turns`; name the column with --column, among: {}",
-                listing()
-            )),
+            Some(found) => Err(error!(Request, "the prompt could be `{}` or `{}`", found[0], found[1])
+                .with_hint("choose with --column, or join them with --template")),
+            None => Err(error!(Request, "there is no `prompt`, `messages` or `turns`")
+                .with_hint(format!("name the column with --column, among: {}", listing()))),
         }
     }
 
@@ -118,11 +115,13 @@ impl Reading {
     fn ask(&self, fields: &mut Fields) -> Result<Ask> {
         if fields.get("body").is_some_and(Value::is_object) && fields.contains_key("url") {
             let [body, url, _] = ["body", "url", "method"].map(|name| take(fields, name).unwrap_or_default());
-            ensure!(url == "/v1/chat/completions", Request, "the url {url} isn't supported; use /v1/chat/completions");
+            ensure!(
+                url == "/v1/chat/completions",
+                error!(Request, "the url {url} isn't supported").with_hint("use /v1/chat/completions")
+            );
             ensure!(
                 body["n"].is_null() || body["n"] == 1,
-                Request,
-                "`n` isn't supported in a file; repeat the row with other seeds"
+                error!(Request, "`n` isn't supported in a file").with_hint("repeat the row with other seeds")
             );
             return Ok(Ask {
                 system: None,
@@ -168,7 +167,10 @@ impl Reading {
                 }
             },
         }
-        ensure!(!ask.turns.is_empty() || !ask.messages.is_empty(), Request, "the list is empty; give it a question");
+        ensure!(
+            !ask.turns.is_empty() || !ask.messages.is_empty(),
+            error!(Request, "the list is empty").with_hint("give it a question")
+        );
         ask.turns.iter().try_for_each(|question| check_question(question))?;
         ask.system = take(fields, "system").map(|text| as_text(&text));
         NUMBERS
@@ -186,7 +188,7 @@ impl Row {
 }
 
 pub fn at_line(line: usize, cause: &Error) -> Error {
-    error!(Request, "line {line}: {cause}")
+    cause.clone().with_kind(crate::ErrorKind::Request).within(format_args!("line {line}: "))
 }
 
 /// Removes a field. An empty one counts as absent.

@@ -80,8 +80,8 @@ impl Source {
         let for_text = reading.comments || reading.conversation;
         ensure!(
             !for_text || source.format == Format::Text,
-            Setting,
-            "--comments and --conversation are for text files; leave them out, or add --format text"
+            error!(Setting, "--comments and --conversation are for text files")
+                .with_hint("leave them out, or add --format text")
         );
         Ok(source)
     }
@@ -113,11 +113,8 @@ impl Source {
             "tsv" | "tab" => Format::Tsv,
             "xlsx" | "xlsm" => Format::Xlsx,
             "xls" | "ods" => {
-                return Err(error!(
-                    Request,
-                    "{} is a workbook that isn't supported; save it as xlsx or CSV",
-                    self.name.display()
-                ));
+                return Err(error!(Request, "{} is a workbook that isn't supported", self.name.display())
+                    .with_hint("save it as xlsx or CSV"));
             }
             _ if is_array => Format::Json,
             "jsonl" | "ndjson" => Format::Jsonl,
@@ -141,7 +138,7 @@ impl Source {
     }
 
     pub fn rows(&self) -> Result<Rows<'_>> {
-        let in_file = |cause: Error| Error::new(cause.kind(), format_args!("{}: {cause}", self.name.display()));
+        let in_file = |cause: Error| cause.within(format_args!("{}: ", self.name.display()));
         let records = records(self.start(), self.format, &self.reading).map_err(in_file)?;
         Ok(Box::new(records.zip(1..).map(move |(record, number)| {
             record.map(|(line, fields)| self.reading.row(line, number, fields)).map_err(in_file)
@@ -157,15 +154,17 @@ impl Source {
                 if !survey.columns.contains(name) {
                     ensure!(
                         survey.columns.len() < MOST_COLUMNS,
-                        Request,
-                        "{} has over {MOST_COLUMNS} columns; remove some",
-                        self.name.display()
+                        error!(Request, "{} has over {MOST_COLUMNS} columns", self.name.display())
+                            .with_hint("remove some")
                     );
                     survey.columns.push(name.clone());
                 }
             }
         }
-        ensure!(survey.rows > 0, Request, "{} has no prompts; put at least one in it", self.name.display());
+        ensure!(
+            survey.rows > 0,
+            error!(Request, "{} has no prompts", self.name.display()).with_hint("put at least one in it")
+        );
         Ok(survey)
     }
 }
@@ -207,23 +206,24 @@ fn lines<'a>(
 }
 
 fn object(text: &str) -> Result<Fields> {
-    ensure!(text.len() <= MESSAGE_LIMIT_BYTES, Request, "it is over the limit of 8 MiB; shorten it");
+    ensure!(
+        text.len() <= MESSAGE_LIMIT_BYTES,
+        error!(Request, "it is over the limit of 8 MiB").with_hint("shorten it")
+    );
     match serde_json::from_str(text) {
         Ok(Value::Object(fields)) => Ok(fields),
         Ok(Value::String(prompt)) => Ok(Fields::from_iter([("prompt".into(), prompt.into())])),
-        Ok(other) => Err(error!(
-            Request,
-            "{} isn't a row; give an object with `prompt`, `messages` or `turns`",
-            crate::cli::terminal::excerpt(&other.to_string(), 40)
-        )),
-        Err(cause) => Err(error!(Request, "it isn't valid JSON, at column {}; fix it", cause.column())),
+        Ok(other) => Err(error!(Request, "{} isn't a row", crate::cli::terminal::excerpt(&other.to_string(), 40))
+            .with_hint("give an object with `prompt`, `messages` or `turns`")),
+        Err(cause) => Err(error!(Request, "it isn't valid JSON, at column {}", cause.column()).with_hint("fix it")),
     }
 }
 
 fn array(text: &str) -> Result<Records<'static>> {
     let whole = |text| serde_json::from_str::<&RawValue>(text).map(|one| vec![one]);
     let items = if text.trim_start().starts_with('[') { serde_json::from_str(text) } else { whole(text) };
-    let items: Vec<&RawValue> = items.map_err(|cause| error!(Request, "it isn't valid JSON ({cause}); fix it"))?;
+    let items: Vec<&RawValue> =
+        items.map_err(|cause| error!(Request, "it isn't valid JSON ({cause})").with_hint("fix it"))?;
     let (mut line, mut counted_to) = (1, 0);
     let record = |item: &RawValue| {
         let start = item.get().as_ptr() as usize - text.as_ptr() as usize;

@@ -50,7 +50,7 @@ fn find_header(rows: &[Cells], reading: &Reading) -> Result<usize> {
         .iter()
         .rev()
         .max_by_key(|row| width(row))
-        .ok_or_else(|| error!(Request, "it has no rows; put a header and prompts in it"))?;
+        .ok_or_else(|| error!(Request, "it has no rows").with_hint("put a header and prompts in it"))?;
     fit(likeliest).map(|()| 0)
 }
 
@@ -74,16 +74,14 @@ fn under_header<'a>(rows: impl Iterator<Item = Result<Cells>> + 'a, reading: &Re
     if let Some(twice) =
         names.iter().enumerate().find(|(index, name)| !name.is_empty() && names[..*index].contains(name))
     {
-        return Err(error!(Request, "line {header_line} has two columns named `{}`; rename one", twice.1));
+        return Err(error!(Request, "line {header_line} has two columns named `{}`", twice.1).with_hint("rename one"));
     }
     let fields = move |cells: Vec<String>| {
         let spilt = cells.iter().skip(names.len()).any(|cell| !cell.trim().is_empty());
         ensure!(
             !spilt,
-            Request,
-            "it has {} cells under a header of {}; put quotes around text that holds the delimiter",
-            cells.len(),
-            names.len()
+            error!(Request, "it has {} cells under a header of {}", cells.len(), names.len())
+                .with_hint("put quotes around text that holds the delimiter")
         );
         let name = |(index, name): (usize, &String)| {
             if name.is_empty() { format!("column {}", index + 1) } else { name.clone() }
@@ -136,7 +134,8 @@ fn split<'a>(reader: impl Read + 'a, delimiter: u8) -> Result<impl Iterator<Item
                 let line = (csv.position().line() as usize).saturating_sub(1 + record.as_slice().matches('\n').count());
                 let open = record.as_slice().strip_suffix('\n').is_some_and(|text| text.ends_with(END));
                 Some(if open {
-                    Err(error!(Request, "line {} opens a quote that is never closed; close it, or double it", line + 1))
+                    Err(error!(Request, "line {} opens a quote that is never closed", line + 1)
+                        .with_hint("close it, or double it"))
                 } else {
                     Ok((line, record.iter().map(Into::into).collect()))
                 })
@@ -163,8 +162,8 @@ fn made_strict(mut rest: &str, delimiter: char, quoted: &mut bool) -> Result<Str
             } else {
                 ensure!(
                     !continued,
-                    Request,
-                    "a quote opens here and isn't closed at the end of a cell; close it, or double it"
+                    error!(Request, "a quote opens here and isn't closed at the end of a cell")
+                        .with_hint("close it, or double it")
                 );
                 (out, rest) = (out + &format!("\"{}\"", rest[..plain_len].replace('"', "\"\"")), &rest[plain_len..]);
             }
@@ -213,8 +212,9 @@ pub fn workbook(reader: impl Read + Seek, reading: &Reading) -> Result<Records<'
     let names = book.sheet_names();
     if let Some(wanted) = &reading.sheet {
         let name = names.iter().find(|name| name.eq_ignore_ascii_case(wanted));
-        let name =
-            name.ok_or_else(|| error!(Request, "there is no sheet `{wanted}`; choose among: {}", names.join(", ")))?;
+        let name = name.ok_or_else(|| {
+            error!(Request, "there is no sheet `{wanted}`").with_hint(format!("choose among: {}", names.join(", ")))
+        })?;
         return under_header(sheet(&mut book, name)?.into_iter().map(Ok), reading);
     }
     let (mut found, mut first_failure) = (Vec::new(), None);
@@ -226,15 +226,13 @@ pub fn workbook(reader: impl Read + Seek, reading: &Reading) -> Result<Records<'
     }
     ensure!(
         found.len() < 2,
-        Request,
-        "the sheets `{}` and `{}` both have prompts; choose with --sheet",
-        found[0].0,
-        found[1].0
+        error!(Request, "the sheets `{}` and `{}` both have prompts", found[0].0, found[1].0)
+            .with_hint("choose with --sheet")
     );
     found
         .pop()
         .map(|(_, records)| records)
-        .ok_or_else(|| first_failure.unwrap_or_else(|| error!(Request, "it has no sheets; add one")))
+        .ok_or_else(|| first_failure.unwrap_or_else(|| error!(Request, "it has no sheets").with_hint("add one")))
 }
 
 /// Reads cell by cell, since one stray cell far away would make a dense sheet enormous.
@@ -260,8 +258,7 @@ fn sheet(book: &mut Xlsx<impl Read + Seek>, name: &str) -> Result<Vec<Cells>> {
         bytes += text.len() + (column + 1).saturating_sub(row.len()) * size_of::<String>();
         ensure!(
             bytes <= WHOLE_FILE_LIMIT_BYTES,
-            Request,
-            "the sheet `{name}` is over the limit of 256 MiB; save it as CSV"
+            error!(Request, "the sheet `{name}` is over the limit of 256 MiB").with_hint("save it as CSV")
         );
         row.resize(row.len().max(column + 1), String::new());
         row[column] = text;
@@ -273,5 +270,5 @@ fn sheet(book: &mut Xlsx<impl Read + Seek>, name: &str) -> Result<Vec<Cells>> {
 }
 
 fn damaged(cause: calamine::XlsxError) -> Error {
-    error!(Request, "it isn't a readable xlsx workbook ({cause}); save it again, or as CSV")
+    error!(Request, "it isn't a readable xlsx workbook ({cause})").with_hint("save it again, or as CSV")
 }

@@ -99,7 +99,7 @@ impl Repl {
     }
 
     pub(super) fn rewind(&mut self, rest: &str) -> Result<Response> {
-        ensure!(!rest.is_empty(), Setting, "give a count of turns or a mark");
+        ensure!(!rest.is_empty(), error!(Setting, "give a count of turns or a mark"));
         match rest.parse() {
             Ok(turns) => self.chat.rewind(turns)?,
             Err(_) => self.chat.rewind_to(rest)?,
@@ -185,7 +185,7 @@ impl Repl {
     }
 
     pub(super) fn switch(&mut self, name: &str) -> Result<Response> {
-        ensure!(!name.is_empty(), Setting, "give a branch");
+        ensure!(!name.is_empty(), error!(Setting, "give a branch"));
         self.chat.switch(name)?;
         self.changed(format_args!("now on {name}"))
     }
@@ -195,7 +195,7 @@ impl Repl {
     }
 
     pub(super) fn read(&mut self, rest: &str) -> Result<Response> {
-        ensure!(!rest.is_empty() && rest != "-", Setting, "give a file");
+        ensure!(!rest.is_empty() && rest != "-", error!(Setting, "give a file"));
         // Completion writes a path as a shell would, but a plain one with spaces is fine too.
         let unquoted = shlex::split(rest)
             .filter(|words| words.len() == 1 && !std::path::Path::new(rest).exists())
@@ -205,7 +205,10 @@ impl Repl {
             .zip(std::env::home_dir())
             .map_or_else(|| unquoted.clone().into(), |(rest, home)| home.join(rest));
         let (text, runtime) = (input::read_text(&path)?, self.chat.runtime());
-        ensure!(!text.trim().is_empty(), Request, "{} is empty; give a file with text", path.display());
+        ensure!(
+            !text.trim().is_empty(),
+            error!(Request, "{} is empty", path.display()).with_hint("give a file with text")
+        );
         let tokens = runtime.raw_prompt(&text)?.len();
         if tokens >= runtime.context() {
             return Err(runtime.too_long(tokens));
@@ -250,7 +253,7 @@ impl Repl {
 
     pub(super) fn diff(&mut self, rest: &str) -> Result<Response> {
         let ((old, new), history) = (first_word(rest), self.chat.session().history());
-        ensure!(!old.is_empty(), Setting, "give one or two branches or marks");
+        ensure!(!old.is_empty(), error!(Setting, "give one or two branches or marks"));
         Ok(view(views::diff(
             &history.version(old)?,
             &history.version(if new.is_empty() { history.branch() } else { new })?,
@@ -274,8 +277,8 @@ impl Repl {
         self.passed &= !row.failed();
         ensure!(
             !row.failed(),
-            Request,
-            "FAIL: the cached state differs from a cold run; please report this, and use --no-cache meanwhile"
+            error!(Request, "FAIL: the cached state differs from a cold run")
+                .with_hint("please report this, and use --no-cache meanwhile")
         );
         Ok(Response::View(json!({ "type": "ok", "stage": row }), verify::table(&[row])))
     }

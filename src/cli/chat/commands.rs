@@ -82,9 +82,8 @@ pub fn parse(line: &str) -> Result<Input<'_>> {
         Some(command) if !pasted || (command.usage.contains("TEXT") && line[word.len()..].starts_with(' ')) => {
             ensure!(
                 rest.is_empty() || !command.usage.is_empty(),
-                Request,
-                "{} takes nothing after it; to send this as a message, start it with //",
-                command.name
+                error!(Request, "{} takes nothing after it", command.name)
+                    .with_hint("to send this as a message, start it with //")
             );
             Ok(Input::Command(command, rest))
         }
@@ -92,14 +91,10 @@ pub fn parse(line: &str) -> Result<Input<'_>> {
             Ok(Input::Message(line))
         }
         _ => Err(match nearest(word, COMMANDS.iter().map(|command| command.name)) {
-            Some(near) => error!(
-                Request,
-                "there is no command {word}; did you mean {near}? To send it as a message, start it with //"
-            ),
-            None => error!(
-                Request,
-                "there is no command {word}; /help lists them. To send it as a message, start it with //"
-            ),
+            Some(near) => error!(Request, "there is no command {word}")
+                .with_hint(format!("did you mean {near}? To send it as a message, start it with //")),
+            None => error!(Request, "there is no command {word}")
+                .with_hint("/help lists them. To send it as a message, start it with //"),
         }),
     }
 }

@@ -9,10 +9,11 @@ pub fn edit(text: &str) -> Result<String> {
     let editor = ["VISUAL", "EDITOR"]
         .into_iter()
         .find_map(|name| std::env::var(name).ok().filter(|editor| !editor.trim().is_empty()));
-    let editor = editor.ok_or_else(|| error!(Setting, "no editor is set; set $EDITOR, or give the text"))?;
+    let editor =
+        editor.ok_or_else(|| error!(Setting, "no editor is set").with_hint("set $EDITOR, or give the text"))?;
     let words = shlex::split(&editor)
         .filter(|words| !words.is_empty())
-        .ok_or_else(|| error!(Request, "$EDITOR isn't a command; check its quotes"))?;
+        .ok_or_else(|| error!(Request, "$EDITOR isn't a command").with_hint("check its quotes"))?;
 
     // A folder of its own, so that an editor's backup files are removed with it.
     let scratch = flags::home()?.scratch();
@@ -22,7 +23,7 @@ pub fn edit(text: &str) -> Result<String> {
     files::write_whole(&path, &[text.as_bytes(), b"\n"]).map_err(failed)?;
 
     let status = Command::new(&words[0]).args(&words[1..]).arg(&path).status();
-    let status = status.map_err(|cause| error!(Request, "can't run {editor} ({cause}); check $EDITOR"))?;
-    ensure!(status.success(), Request, "{editor} failed ({status}), so nothing has changed");
+    let status = status.map_err(|cause| error!(Request, "can't run {editor} ({cause})").with_hint("check $EDITOR"))?;
+    ensure!(status.success(), error!(Request, "{editor} failed ({status}), so nothing has changed"));
     input::read_text(&path)
 }

@@ -104,7 +104,7 @@ fn latest(store: &Store) -> Result<Summary> {
             return Ok(summary);
         }
     }
-    Err(error!(Request, "there is no chat to continue; start one with `retake`"))
+    Err(error!(Request, "there is no chat to continue").with_hint("start one with `retake`"))
 }
 
 /// Flags that are given replace what a saved chat had.

@@ -102,7 +102,7 @@ impl Server {
         // The parser refuses nesting deeper than 128.
         let body: Value =
             serde_json::from_slice(body).map_err(|cause| error!(Request, "the body isn't valid JSON ({cause})"))?;
-        ensure!(body.is_object(), Request, "the body must be a JSON object");
+        ensure!(body.is_object(), error!(Request, "the body must be a JSON object"));
         let (runtime, settings) = (&self.started.runtime, self.settings(api, &body)?);
         let (each, salt) =
             (field(&body, "n")?.unwrap_or(1_usize), field::<String>(&body, "cache_salt")?.unwrap_or_default());
@@ -123,7 +123,7 @@ impl Server {
         };
         let count = each.saturating_mul(prompts.len());
         let most = MOST_CHOICES.min(self.max_queue as usize);
-        ensure!((1..=most).contains(&count), Setting, "`n` times the number of prompts must be 1 to {most}");
+        ensure!((1..=most).contains(&count), error!(Setting, "`n` times the number of prompts must be 1 to {most}"));
         let permits: Vec<_> =
             std::iter::once(Ok(permit)).chain((1..count).map(|_| self.permit())).collect::<Result<_, _>>()?;
 
@@ -169,14 +169,13 @@ impl Server {
             Api::Chat => {
                 let (wanted, top) =
                     (field(body, "logprobs")?.unwrap_or(false), field(body, "top_logprobs")?.unwrap_or(0));
-                ensure!(wanted || top == 0, Setting, "`top_logprobs` needs `logprobs` to be true");
+                ensure!(wanted || top == 0, error!(Setting, "`top_logprobs` needs `logprobs` to be true"));
                 wanted.then_some(top)
             }
         };
         ensure!(
             settings.logprobs.is_none_or(|count| count <= MOST_LOGPROBS),
-            Setting,
-            "`top_logprobs` may be at most {MOST_LOGPROBS}"
+            error!(Setting, "`top_logprobs` may be at most {MOST_LOGPROBS}")
         );
         settings.max_tokens = settings.max_tokens.or((api == Api::Text).then_some(TEXT_TOKENS));
         Ok(settings)

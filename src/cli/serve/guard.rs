@@ -24,9 +24,8 @@ impl Guard {
         let key = args.api_key.as_ref().filter(|key| !key.is_empty()).map(|key| blake3::hash(key.as_bytes()));
         ensure!(
             key.is_some() || address.ip().is_loopback(),
-            Setting,
-            "other machines could reach {}, so it needs a key; give --api-key or RETAKE_API_KEY",
-            args.host
+            error!(Setting, "other machines could reach {}, so it needs a key", args.host)
+                .with_hint("give --api-key or RETAKE_API_KEY")
         );
         let hosts = args
             .allow_host

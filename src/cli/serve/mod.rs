@@ -66,9 +66,10 @@ struct Server {
 pub fn run(args: Args, flags: &Flags) -> Result<()> {
     let host = args.host.trim_matches(['[', ']']);
     let address: Option<SocketAddr> = (host, args.port).to_socket_addrs().ok().and_then(|mut all| all.next());
-    let address = address.ok_or_else(|| error!(Setting, "`{host}` isn't an address; give one such as 127.0.0.1"))?;
+    let address =
+        address.ok_or_else(|| error!(Setting, "`{host}` isn't an address").with_hint("give one such as 127.0.0.1"))?;
     let guard = Guard::new(&args, address)?;
-    let failed = |cause| error!(Io, "can't listen on {address} ({cause}); choose another --port");
+    let failed = |cause| error!(Io, "can't listen on {address} ({cause})").with_hint("choose another --port");
     let listener = TcpListener::bind(address).map_err(failed)?;
     listener.set_nonblocking(true).map_err(failed)?;
 

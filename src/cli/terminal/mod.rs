@@ -25,7 +25,7 @@ pub const CYAN: Style = AnsiColor::Cyan.on_default();
 pub fn write_failed(cause: io::Error) -> Error {
     match cause.kind() {
         io::ErrorKind::BrokenPipe => Error::new(ErrorKind::Closed, cause),
-        _ => error!(Io, "can't write the output ({cause}); check the disk"),
+        _ => error!(Io, "can't write the output ({cause})").with_hint("check the disk"),
     }
 }
 

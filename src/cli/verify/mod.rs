@@ -43,9 +43,7 @@ pub fn run(args: &Args, flags: &Flags) -> Result<Passed> {
         args.prompts.as_deref().map_or_else(|| Ok(SCRIPT.lines().map(String::from).collect()), batch::read_prompts)?;
     ensure!(
         prompts.len() >= 3,
-        Request,
-        "the file has {}; give three or more",
-        terminal::counted(prompts.len(), "prompt")
+        error!(Request, "the file has {}", terminal::counted(prompts.len(), "prompt")).with_hint("give three or more")
     );
     if prompts.len() > 4 {
         terminal::note(format_args!("the stages use the first three prompts and the last, of {}", prompts.len()));
@@ -115,7 +113,7 @@ fn check_saved(judge: &mut Judge, session: Session) -> Result<()> {
     let saved = Chat::resume(&runtime, session);
     let (mut chat, turns) =
         (Chat::create(&runtime, &Store::in_memory()?, None, &saved.settings(), &saved.messages())?, saved.turns());
-    ensure!(turns > 0, Request, "that chat has no turns; send a message in it first");
+    ensure!(turns > 0, error!(Request, "that chat has no turns").with_hint("send a message in it first"));
     chat.rewind(turns / 2)?;
     chat.recompute(|_| interrupt::flow())?;
     chat.undo()?;

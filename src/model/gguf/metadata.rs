@@ -53,7 +53,10 @@ impl Header {
         let architecture: String = self.settings.need("general.architecture")?;
         let family = Family::of_gguf(&architecture)?;
         let parts = self.settings.optional_size("split.count")?.unwrap_or(1);
-        ensure!(parts == 1, Model, "this is one of {parts} parts; join them with `llama-gguf-split --merge`");
+        ensure!(
+            parts == 1,
+            error!(Model, "this is one of {parts} parts").with_hint("join them with `llama-gguf-split --merge`")
+        );
         let own_key = |(key, value): (&String, &Value)| {
             Some((key.strip_prefix(&architecture)?.strip_prefix('.')?.into(), value.clone()))
         };
@@ -63,9 +66,7 @@ impl Header {
         let count = own.size("block_count")?.saturating_sub(own.optional_size("nextn_predict_layers")?.unwrap_or(0));
         ensure!(
             count <= tensors.len(),
-            Model,
-            "the file names {count} layers but has {} tensors; get it again",
-            tensors.len()
+            error!(Model, "the file names {count} layers but has {} tensors", tensors.len()).with_hint("get it again")
         );
         if count < own.size("block_count")? {
             let layer = |name: &str| name.strip_prefix("blk.")?.split('.').next()?.parse::<usize>().ok();

@@ -44,11 +44,10 @@ pub fn open(path: &Path) -> Result<Checkpoint> {
     let file = WeightFile::open(path)?;
     ensure!(
         file.bytes.starts_with(b"GGUF"),
-        Model,
-        "{} isn't a GGUF file; give a .gguf file or a checkpoint's folder",
-        path.display()
+        error!(Model, "{} isn't a GGUF file", path.display()).with_hint("give a .gguf file or a checkpoint's folder")
     );
-    let damaged = |cause: &str| error!(Model, "{} is truncated or damaged ({cause}); get it again", path.display());
+    let damaged =
+        |cause: &str| error!(Model, "{} is truncated or damaged ({cause})", path.display()).with_hint("get it again");
     let head = &file.bytes[..file.bytes.len().min(HEADER_LIMIT_BYTES)];
     // The reader divides by an alignment that it doesn't check.
     let zero_alignment = |key: &[u8]| key.starts_with(b"general.alignment") && key[21] == 0 && key[22] == 0;
@@ -112,8 +111,6 @@ fn format(dtype: GgmlDType) -> Result<Format, String> {
 }
 
 pub fn unsupported_type(tensor: &str, name: &str) -> Error {
-    error!(
-        Model,
-        "{tensor} has the type {name}, which isn't supported; get a file in F32, F16, BF16, Q8_0, Q4_0, Q5_0, Q4_K, Q5_K or Q6_K"
-    )
+    error!(Model, "{tensor} has the type {name}, which isn't supported")
+        .with_hint("get a file in F32, F16, BF16, Q8_0, Q4_0, Q5_0, Q4_K, Q5_K or Q6_K")
 }

@@ -20,7 +20,7 @@ pub fn text_parts(header: &Header) -> Result<TextParts> {
     let settings = &header.settings;
     let list = |name: &str| header.lists.get(&format!("tokenizer.ggml.{name}")).map_or(&[][..], Vec::as_slice);
     let tokens: Vec<&String> = list("tokens").iter().filter_map(|token| token.to_string().ok()).collect();
-    ensure!(!tokens.is_empty(), Model, "the file has no tokenizer; get one that does");
+    ensure!(!tokens.is_empty(), error!(Model, "the file has no tokenizer").with_hint("get one that does"));
     let named = |name: &str| -> Result<Option<(u32, String)>> {
         let id: Option<u32> = settings.get(&format!("tokenizer.ggml.{name}_token_id"))?;
         Ok(id.and_then(|id| Some((id, (*tokens.get(id as usize)?).clone()))))
@@ -38,7 +38,7 @@ pub fn text_parts(header: &Header) -> Result<TextParts> {
         }
         _ => return Err(settings.unsupported("tokenizer.ggml.model")),
     };
-    let invalid = |cause| error!(Model, "the file's tokenizer isn't valid ({cause}); get the file again");
+    let invalid = |cause| error!(Model, "the file's tokenizer isn't valid ({cause})").with_hint("get the file again");
     let bpe =
         BPE::builder().vocab_and_merges(vocabulary, merges).byte_fallback(model != "gpt2").ignore_merges(whole_words);
     let mut tokenizer = Tokenizer::from_bytes(pipeline.to_string()).map_err(invalid)?;

@@ -189,8 +189,7 @@ fn attention(reader: &mut Reader, spec: &Spec, own: AttentionSpec, earlier: &[La
             let section = owner.attention.section;
             ensure!(
                 (section.heads, section.head_dim) == (own.kv_heads, dim),
-                Model,
-                "layers that share K/V differ in shape; get the model again"
+                error!(Model, "layers that share K/V differ in shape").with_hint("get the model again")
             );
             [KEYS, KEY_NORM, VALUES].into_iter().for_each(|name| reader.skip(name));
             (section, None)

@@ -47,10 +47,8 @@ impl<'a> Reader<'a> {
         let unused =
             self.checkpoint.tensors.keys().find(|name| !self.taken.contains(*name) && !name.ends_with("inv_freq"));
         match unused {
-            Some(name) => Err(error!(
-                Model,
-                "the checkpoint's tensor `{name}` has no place in its configuration; this variant isn't supported"
-            )),
+            Some(name) => Err(error!(Model, "the checkpoint's tensor `{name}` has no place in its configuration")
+                .with_hint("this variant isn't supported")),
             None => Ok((self.matrices, self.layout)),
         }
     }
@@ -70,8 +68,9 @@ impl<'a> Reader<'a> {
 
     fn take(&mut self, name: &str) -> Result<(&'a Stored, Format)> {
         let stored = self.checkpoint.tensors.get(name);
-        let stored =
-            stored.ok_or_else(|| error!(Model, "the checkpoint lacks the tensor `{name}`; get the model again"))?;
+        let stored = stored.ok_or_else(|| {
+            error!(Model, "the checkpoint lacks the tensor `{name}`").with_hint("get the model again")
+        })?;
         self.taken.insert(name.into());
         Ok((stored, *stored.format.as_ref().map_err(|format| unsupported_type(name, format))?))
     }
@@ -86,9 +85,9 @@ impl<'a> Reader<'a> {
         if stored.shape.iter().product::<usize>() != len {
             return Err(wrong_shape(name, stored, &[len]));
         }
-        stored
-            .floats()
-            .ok_or_else(|| error!(Model, "the tensor `{name}` is {format:?} but must be a float; get another file"))
+        stored.floats().ok_or_else(|| {
+            error!(Model, "the tensor `{name}` is {format:?} but must be a float").with_hint("get another file")
+        })
     }
 
     /// A tensor whose name has no further suffix.
@@ -168,9 +167,6 @@ fn unsupported_type(name: &str, format: &str) -> Error {
 }
 
 fn wrong_shape(name: &str, stored: &Stored, expected: &[usize]) -> Error {
-    error!(
-        Model,
-        "the tensor `{name}` has the shape {:?}, but the configuration needs {expected:?}; get the model again",
-        stored.shape
-    )
+    error!(Model, "the tensor `{name}` has the shape {:?}, but the configuration needs {expected:?}", stored.shape)
+        .with_hint("get the model again")
 }

@@ -46,7 +46,7 @@ impl Chat {
             .options()
             .home
             .as_ref()
-            .ok_or_else(|| error!(Setting, "a saved chat needs a home; set `Options::home`"))?;
+            .ok_or_else(|| error!(Setting, "a saved chat needs a home").with_hint("set `Options::home`"))?;
         Self::open_or_create(runtime, &home.store()?, name, &runtime.settings(), &[])
     }
 

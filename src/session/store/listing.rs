@@ -40,8 +40,8 @@ fn all<T>(db: &Connection, query: &str, read: impl FnMut(&Row) -> rusqlite::Resu
 
 fn missing<'a>(what: &str, name: &str, known: impl Iterator<Item = &'a String>, listing: &str) -> Error {
     match nearest(name, known.map(String::as_str)) {
-        Some(near) => error!(Request, "there is no {what} `{name}`; did you mean `{near}`?"),
-        None => error!(Request, "there is no {what} `{name}`; `retake {listing} list` shows them"),
+        Some(near) => error!(Request, "there is no {what} `{name}`").with_hint(format!("did you mean `{near}`?")),
+        None => error!(Request, "there is no {what} `{name}`").with_hint(format!("`retake {listing} list` shows them")),
     }
 }
 
@@ -91,8 +91,7 @@ impl Store {
             let name = name.map_or_else(made_up, Into::into);
             ensure!(
                 replace || !taken.contains(&name),
-                Request,
-                "the chat `{name}` exists already; choose another name, or add --force"
+                error!(Request, "the chat `{name}` exists already").with_hint("choose another name, or add --force")
             );
             db.execute("DELETE FROM sessions WHERE name = ?1", [&name])?;
             let (owner, now) = (fastrand::i64(1..), jiff::Timestamp::now().as_millisecond());
@@ -169,7 +168,10 @@ impl Store {
         );
         let added =
             self.change(|db| Ok(db.execute(&statement, params![name, text, model, quant, priority, deadline_ms])?))?;
-        ensure!(added > 0, Request, "the prefix `{name}` exists already; choose another name, or add --force");
+        ensure!(
+            added > 0,
+            error!(Request, "the prefix `{name}` exists already").with_hint("choose another name, or add --force")
+        );
         Ok(())
     }
 

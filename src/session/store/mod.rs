@@ -50,7 +50,8 @@ impl Store {
         // SQLite gives the journal the permissions of this file. Closing a file drops the process's locks on it.
         if !path.exists() {
             files::open_private(path).map_err(|cause| {
-                error!(Store, "can't create {} ({cause}); set RETAKE_HOME, or use --ephemeral", path.display())
+                error!(Store, "can't create {} ({cause})", path.display())
+                    .with_hint("set RETAKE_HOME, or use --ephemeral")
             })?;
         }
         Self::prepare(Connection::open(path), Some(path.into()))
@@ -95,8 +96,8 @@ impl Store {
         let place = name_of(self.path.as_deref());
         ensure!(
             version <= MIGRATIONS.len() as i64,
-            Store,
-            "{place} is from a newer release (version {version}); upgrade retake. It was left as it is"
+            error!(Store, "{place} is from a newer release (version {version})")
+                .with_hint("upgrade retake. It was left as it is")
         );
         let sound = if version == 0 {
             number("SELECT count(*) FROM sqlite_schema")? == 0
@@ -149,24 +150,22 @@ fn name_of(path: Option<&Path>) -> String {
 }
 
 fn damaged(path: Option<&Path>, what: &str) -> Error {
-    error!(
-        Store,
-        "{} is damaged ({what}) and was left as it is; restore a backup, or move it away to start afresh",
-        name_of(path)
-    )
+    error!(Store, "{} is damaged ({what}) and was left as it is", name_of(path))
+        .with_hint("restore a backup, or move it away to start afresh")
 }
 
 fn explain(path: Option<&Path>, cause: &rusqlite::Error) -> Error {
     let place = name_of(path);
     match cause.sqlite_error_code() {
         Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure) => {
-            error!(Store, "can't write {place} ({cause}), so this change wasn't saved; free some disk space")
+            error!(Store, "can't write {place} ({cause}), so this change wasn't saved")
+                .with_hint("free some disk space")
         }
         Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => {
-            error!(Store, "another process keeps {place} locked; close it and try again")
+            error!(Store, "another process keeps {place} locked").with_hint("close it and try again")
         }
         Some(ErrorCode::ReadOnly | ErrorCode::CannotOpen | ErrorCode::PermissionDenied) => {
-            error!(Store, "can't write {place} ({cause}); check its permissions, or use --ephemeral")
+            error!(Store, "can't write {place} ({cause})").with_hint("check its permissions, or use --ephemeral")
         }
         _ => damaged(path, &cause.to_string()),
     }

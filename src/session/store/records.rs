@@ -40,7 +40,7 @@ impl Store {
                 "UPDATE sessions SET updated_ms = ?2 WHERE id = ?1",
                 [session, jiff::Timestamp::now().as_millisecond()],
             )?;
-            ensure!(found == 1, Store, "another process has removed this chat; start a new one");
+            ensure!(found == 1, error!(Store, "another process has removed this chat").with_hint("start a new one"));
             Ok(work(&self.writer(db, session))?)
         })
     }
