@@ -42,7 +42,7 @@ mod text;
 
 pub use cache::{Priorities, Retention};
 pub use engine::Sampling;
-pub use error::{Error, ErrorKind, Result};
+pub use error::{Error, ErrorKind, Result, Setting, Wording};
 pub use message::{Message, Role};
 pub use notice::Notice;
 pub use runtime::{

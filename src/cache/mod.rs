@@ -26,7 +26,7 @@ pub use ram::Ram;
 pub use stats::Stats;
 pub use trail::{Hold, Storing, Terms, Trail};
 
-use crate::error::{ErrorKind, Result};
+use crate::error::{ErrorKind, Result, Setting};
 use crate::step::{Bytes, Kind, Sizes, Slot, Slots};
 use policy::Policy;
 use std::sync::Arc;
@@ -152,7 +152,15 @@ impl Cache {
         ensure!(
             self.used_bytes + bytes <= limit.0,
             error!(Memory, "all {limit} of K/V memory is in use")
-                .with_hint("shorten the prompt, lower --ctx or --parallel, or raise --kv-limit")
+                .with_hint(phrase![
+                    "shorten the prompt, lower ",
+                    Setting::Context,
+                    " or ",
+                    Setting::Parallel,
+                    ", or raise ",
+                    Setting::KvLimitBytes
+                ])
+                .about(Setting::KvLimitBytes)
         );
         loop {
             match make(slots) {

@@ -1,7 +1,7 @@
 //! How much a caller wants the K/V of some tokens kept, and for how long.
 
 use super::label::Hint;
-use crate::error::Result;
+use crate::error::{Result, Setting};
 use std::ops::Range;
 use std::time::Duration;
 
@@ -16,7 +16,12 @@ pub struct Retention {
 impl Retention {
     /// After `duration`, counted from each request that asks for this, the tokens return to the default.
     pub fn new(priority: u8, duration: Option<Duration>) -> Result<Self> {
-        ensure!(priority <= 100, error!(Setting, "the priority {priority} is out of range").with_hint("give 0 to 100"));
+        ensure!(
+            priority <= 100,
+            error!(Setting, "the priority {priority} is out of range")
+                .with_hint("give 0 to 100")
+                .about(Setting::Priorities)
+        );
         Ok(Self { priority, duration, deadline_ms: None })
     }
 
@@ -47,10 +52,12 @@ impl Priorities {
             tokens.start < tokens.end,
             error!(Setting, "the token range {tokens:?} is empty or reversed")
                 .with_hint("put its start before its end")
+                .about(Setting::Priorities)
         );
         if let Some((other, _)) = self.ranges.iter().find(|(other, _)| overlap(other, &tokens)) {
             return Err(error!(Setting, "the token ranges {other:?} and {tokens:?} overlap")
-                .with_hint("give each token one priority"));
+                .with_hint("give each token one priority")
+                .about(Setting::Priorities));
         }
         self.ranges.push((tokens, retention));
         Ok(self)

@@ -16,6 +16,7 @@ mod serve;
 mod sessions;
 mod terminal;
 mod verify;
+mod wording;
 
 use crate::error::{ErrorKind, Result};
 use args::{Arguments, Command};
@@ -28,7 +29,7 @@ type Passed = bool;
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
     interrupt::survive_file_size_limit();
-    match dispatch(Arguments::parse()) {
+    match dispatch(Arguments::parse()).map_err(|cause| cause.worded(wording::flag)) {
         Ok(passed) => ExitCode::from(u8::from(!passed)),
         Err(cause) if cause.kind() == ErrorKind::Closed => ExitCode::SUCCESS,
         Err(cause) if cause.kind() == ErrorKind::Interrupted => ExitCode::from(130),

@@ -155,11 +155,8 @@ fn read_messages(file: &std::path::Path) -> Result<Vec<Message>> {
     let shape = r#"give {"messages": [{"role": ..., "content": ...}]}"#;
     let text = input::read_up_to(file, IMPORT_LIMIT_BYTES)?;
     let mut whole: Value = serde_json::from_str(&text)
-        .map_err(|cause| error!(Request, "{} isn't JSON ({cause})", file.display()).with_hint(format!("{shape}")))?;
+        .map_err(|cause| error!(Request, "{} isn't JSON ({cause})", file.display()).with_hint(shape))?;
     let list = whole.get_mut("messages").map(Value::take).unwrap_or(whole);
-    ensure!(
-        list.is_array(),
-        error!(Request, "{} has no list of messages", file.display()).with_hint(format!("{shape}"))
-    );
+    ensure!(list.is_array(), error!(Request, "{} has no list of messages", file.display()).with_hint(shape));
     super::openai::messages(&list)
 }

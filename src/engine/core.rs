@@ -5,7 +5,7 @@ use super::job::{Finish, Job, Outcome};
 use super::sampler::Sampler;
 use super::{Leases, Limits};
 use crate::cache::{Cache, Hold, Label, Trail};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result, Setting};
 use crate::step::{Runner, Span};
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -135,7 +135,7 @@ impl Core {
         ensure!(
             finite,
             error!(Model, "the model computed NaN, so its weights are damaged or overflow this type")
-                .with_hint("get the model again, or use --dtype f32")
+                .with_hint(phrase!["get the model again, or use ", Setting::Dtype, " f32"])
         );
 
         let (timings, elapsed) = (&mut self.timings, started.elapsed());

@@ -3,7 +3,7 @@
 //! The noise for a token is a hash of the seed and its index in the reply, so it doesn't matter what was sampled
 //! before, beside it or ahead of it. Ties go to the lower token id. No platform mathematics is used.
 
-use crate::error::Result;
+use crate::error::{Result, Setting};
 use crate::step::Token;
 use serde::{Deserialize, Serialize};
 use std::cmp::Ordering;
@@ -41,19 +41,25 @@ impl Sampling {
         let Self { repeat_penalty, temperature, top_p, min_p, .. } = *self;
         ensure!(
             (0.0..=100.0).contains(&temperature),
-            error!(Setting, "the temperature {temperature} is out of range").with_hint("give 0 to 100")
+            error!(Setting, "the temperature {temperature} is out of range")
+                .with_hint("give 0 to 100")
+                .about(Setting::Temperature)
         );
         ensure!(
             top_p > 0.0 && top_p <= 1.0,
-            error!(Setting, "top-p {top_p} is out of range").with_hint("give more than 0 and at most 1")
+            error!(Setting, "top-p {top_p} is out of range")
+                .with_hint("give more than 0 and at most 1")
+                .about(Setting::TopP)
         );
         ensure!(
             (0.0..=1.0).contains(&min_p),
-            error!(Setting, "min-p {min_p} is out of range").with_hint("give 0 to 1")
+            error!(Setting, "min-p {min_p} is out of range").with_hint("give 0 to 1").about(Setting::MinP)
         );
         ensure!(
             (0.01..=100.0).contains(&repeat_penalty),
-            error!(Setting, "the repeat penalty {repeat_penalty} is out of range").with_hint("give 0.01 to 100")
+            error!(Setting, "the repeat penalty {repeat_penalty} is out of range")
+                .with_hint("give 0.01 to 100")
+                .about(Setting::RepeatPenalty)
         );
         Ok(())
     }

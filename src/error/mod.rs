@@ -1,4 +1,14 @@
-//! The one error type. It says what went wrong, and apart from that what to do.
+//! The one error type. It is data: a kind, a message, a hint and the setting at fault.
+//!
+//! No error names a flag, a command or a variable of ours. It names a [`Setting`], which each front end words.
+
+mod phrase;
+mod setting;
+mod spelling;
+
+pub(crate) use phrase::Phrase;
+pub use setting::{Setting, Wording};
+pub(crate) use spelling::{nearest, suggestion};
 
 use std::fmt::{self, Display};
 use std::path::Path;
@@ -10,8 +20,9 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Clone, Debug)]
 pub struct Error {
     kind: ErrorKind,
-    message: String,
-    hint: Option<String>,
+    message: Phrase,
+    hint: Option<Phrase>,
+    setting: Option<Setting>,
 }
 
 /// What sort of thing failed.
@@ -48,16 +59,44 @@ impl Error {
 
     /// What went wrong.
     pub fn message(&self) -> String {
-        self.message.clone()
+        self.message.to_string()
     }
 
     /// What to do about it.
     pub fn hint(&self) -> Option<String> {
-        self.hint.clone()
+        self.hint.as_ref().map(Phrase::to_string)
     }
 
-    pub(crate) fn new(kind: ErrorKind, message: impl Display) -> Self {
-        Self { kind, message: one_line(message), hint: None }
+    /// The setting at fault, if one is.
+    pub fn setting(&self) -> Option<Setting> {
+        self.setting
+    }
+
+    /// The same error in a front end's own words for the settings that it names.
+    ///
+    /// ```
+    /// use retake::{Options, Runtime, Setting};
+    ///
+    /// let mut options = Options::default();
+    /// options.threads = Some(0);
+    /// let error = Runtime::open(options).err().unwrap();
+    /// let error = error.worded(|setting| (setting == Setting::Threads).then_some("-j"));
+    /// assert_eq!(error.to_string(), "-j 0 is out of range; give 1 to 1024");
+    /// ```
+    #[must_use]
+    pub fn worded(self, wording: impl Fn(Setting) -> Option<&'static str>) -> Self {
+        let message = self.message.worded(&wording);
+        let hint = self.hint.map(|hint| hint.worded(&wording));
+        Self { message, hint, ..self }
+    }
+
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<Phrase>) -> Self {
+        Self { kind, message: message.into(), hint: None, setting: None }
+    }
+
+    /// A setting that is wrong, with a message that begins with its name.
+    pub(crate) fn invalid(setting: Setting, fault: impl Into<Phrase>) -> Self {
+        Self::new(ErrorKind::Setting, Phrase::from(setting).then(" ").then(fault)).about(setting)
     }
 
     pub(crate) fn io(action: &str, path: &Path, cause: impl Display) -> Self {
@@ -68,8 +107,12 @@ impl Error {
         Self::new(ErrorKind::Interrupted, "interrupted")
     }
 
-    pub(crate) fn with_hint(self, hint: impl Display) -> Self {
-        Self { hint: Some(one_line(hint)), ..self }
+    pub(crate) fn with_hint(self, hint: impl Into<Phrase>) -> Self {
+        Self { hint: Some(hint.into()), ..self }
+    }
+
+    pub(crate) fn about(self, setting: Setting) -> Self {
+        Self { setting: Some(setting), ..self }
     }
 
     pub(crate) fn with_kind(self, kind: ErrorKind) -> Self {
@@ -78,7 +121,7 @@ impl Error {
 
     /// Puts `place`, such as `line 3: `, before the message.
     pub(crate) fn within(self, place: impl Display) -> Self {
-        Self { message: one_line(format_args!("{place}{}", self.message)), ..self }
+        Self { message: Phrase::from(place.to_string()).then(self.message), ..self }
     }
 }
 
@@ -93,14 +136,10 @@ impl Display for Error {
 
 impl std::error::Error for Error {}
 
-fn one_line(text: impl Display) -> String {
-    text.to_string().lines().map(str::trim).collect::<Vec<_>>().join(" ")
-}
-
 /// Makes an [`Error`] of the named kind from a format string.
 macro_rules! error {
     ($kind:ident, $($message:tt)*) => {
-        $crate::error::Error::new($crate::error::ErrorKind::$kind, format_args!($($message)*))
+        $crate::error::Error::new($crate::error::ErrorKind::$kind, format!($($message)*))
     };
 }
 
@@ -114,12 +153,9 @@ macro_rules! ensure {
     };
 }
 
-/// The candidate that `typed` is most likely a misspelling of.
-pub(crate) fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let typed: String = typed.chars().take(100).collect::<String>().to_lowercase();
-    let scored = candidates.into_iter().map(|name| (strsim::damerau_levenshtein(&typed, &name.to_lowercase()), name));
-    scored
-        .min_by_key(|&(distance, _)| distance)
-        .filter(|&(distance, name)| distance <= name.len().div_ceil(2))
-        .map(|(_, name)| name)
+/// Joins text and [`Setting`]s into a message or a hint.
+macro_rules! phrase {
+    ($($part:expr),+ $(,)?) => {
+        $crate::error::Phrase::default()$(.then($part))+
+    };
 }

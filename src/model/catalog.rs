@@ -1,6 +1,6 @@
 //! The short names of models, and what a model's name refers to.
 
-use crate::error::{Result, nearest};
+use crate::error::{Result, Setting, suggestion};
 use serde::Deserialize;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -49,12 +49,10 @@ impl Source {
         }
         ensure!(
             !name.contains('/') && !name.ends_with(".gguf"),
-            error!(Model, "there is no file or folder {name}").with_hint("check the path")
+            error!(Model, "there is no file or folder {name}").with_hint("check the path").about(Setting::Model)
         );
-        Err(match nearest(name, CATALOG.iter().map(|entry| entry.name)) {
-            Some(near) => error!(Model, "there is no model `{name}`").with_hint(format!("did you mean `{near}`?")),
-            None => error!(Model, "there is no model `{name}`")
-                .with_hint("give a name from `retake models`, a hub id or a path"),
-        })
+        let listed = || phrase!["give a name from ", Setting::ListModels, ", a hub id or a path"];
+        let hint = suggestion(name, CATALOG.iter().map(|entry| entry.name)).map_or_else(listed, Into::into);
+        Err(error!(Model, "there is no model `{name}`").with_hint(hint).about(Setting::Model))
     }
 }

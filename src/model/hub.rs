@@ -5,7 +5,7 @@ use super::config::Config;
 use super::folder::{self, INDEX, WEIGHTS};
 use super::gguf;
 use super::spec::Spec;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Setting};
 use crate::files;
 use crate::notice::Observer;
 use hf_hub::progress::{DownloadEvent, Progress, ProgressEvent, ProgressHandler};
@@ -33,7 +33,9 @@ impl Hub {
         }
         ensure!(
             !self.offline,
-            error!(Model, "{repository} isn't downloaded, and offline mode is on").with_hint("unset HF_HUB_OFFLINE")
+            error!(Model, "{repository} isn't downloaded, and offline mode is on")
+                .with_hint(phrase!["unset ", Setting::Offline])
+                .about(Setting::Offline)
         );
         let client =
             HFClient::builder().retry_max_attempts(2).build_sync().map_err(|cause| explain(repository, cause))?;

@@ -3,7 +3,7 @@
 use super::checkpoint::Checkpoint;
 use super::families::Family;
 use super::folder;
-use crate::error::Result;
+use crate::error::{Result, Setting};
 use crate::step::Token;
 use candle_core::{DType, Device, Tensor};
 use candle_nn::VarBuilder;
@@ -32,7 +32,7 @@ impl Reference {
         ensure!(
             checkpoint.gguf.is_none() && ["llama", "qwen2", "qwen3"].contains(&family) && !biased,
             error!(Model, "the reference reads only safetensors checkpoints of plain Llama, Qwen2 and Qwen3")
-                .with_hint("leave out --reference")
+                .with_hint(phrase!["leave out ", Setting::Reference])
         );
         let mut tensors = std::collections::HashMap::new();
         for name in folder::shards(&checkpoint.path)? {
@@ -80,6 +80,7 @@ fn config<T: DeserializeOwned>(checkpoint: &Checkpoint) -> Result<T> {
     let config =
         checkpoint.config.clone().with_defaults(serde_json::from_str(assumed).expect("the defaults are valid"));
     serde_json::from_str(&config.to_json()).map_err(|cause| {
-        error!(Model, "candle-transformers can't read this configuration ({cause})").with_hint("leave out --reference")
+        error!(Model, "candle-transformers can't read this configuration ({cause})")
+            .with_hint(phrase!["leave out ", Setting::Reference])
     })
 }

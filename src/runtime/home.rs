@@ -2,7 +2,7 @@
 
 use crate::cache::disk::Folder;
 use crate::cache::{self, Stats};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Setting};
 use crate::files::{self, Hashes};
 use crate::session::Store;
 use std::fs;
@@ -61,8 +61,9 @@ impl Home {
 
     /// The platform's data and cache folders, which the `retake` command uses by default.
     pub fn platform() -> Result<Self> {
-        let folders = directories::ProjectDirs::from("", "", "retake")
-            .ok_or_else(|| error!(Io, "can't find a home folder").with_hint("set RETAKE_HOME"))?;
+        let folders = directories::ProjectDirs::from("", "", "retake").ok_or_else(|| {
+            error!(Io, "can't find a home folder").with_hint(phrase!["set ", Setting::Home]).about(Setting::Home)
+        })?;
         Ok(Self { data: folders.data_dir().into(), cache: folders.cache_dir().into() })
     }
 

@@ -5,7 +5,7 @@ use crate::backend::candle::{Candle, DeviceWeights, Target};
 use crate::backend::cpu::{Cpu, PackFile, PackedWeights};
 use crate::backend::{ARITHMETIC_VERSION, Format, InstructionSet, Layout, Matrix};
 use crate::engine::Sampling;
-use crate::error::Result;
+use crate::error::{Error, Result, Setting};
 use crate::files::Hashes;
 use crate::model::catalog::Source;
 use crate::model::hub::Hub;
@@ -53,7 +53,7 @@ impl Model {
         let target = target(options.device)?;
         ensure!(
             target.is_some() || options.dtype.is_none(),
-            error!(Setting, "--dtype is for GPUs and candle-cpu").with_hint("leave it out")
+            Error::invalid(Setting::Dtype, "is for GPUs and candle-cpu").with_hint("leave it out")
         );
         instruction_set(options)?;
         let source = Source::parse(&options.model)?;
@@ -76,7 +76,8 @@ impl Model {
                 ByteSize(weight_bytes),
                 ByteSize(room_bytes)
             )
-            .with_hint("choose a smaller model, or --quant q4_0")
+            .with_hint(phrase!["choose a smaller model, or ", Setting::Quant, " q4_0"])
+            .about(Setting::Model)
         );
 
         // Reading the tokenizer takes as long as everything else in a second start.
@@ -212,7 +213,8 @@ fn instruction_set(options: &Options) -> Result<InstructionSet> {
     found.copied().ok_or_else(|| {
         let names: Vec<&str> = sets.iter().map(|set| set.name()).collect();
         error!(Setting, "this processor has no `{}` kernels", options.kernels.as_deref().unwrap_or_default())
-            .with_hint(format!("set RETAKE_KERNELS to {}, or unset it", names.join(" or ")))
+            .with_hint(phrase!["set ", Setting::Kernels, " to ", names.join(" or "), ", or unset it"])
+            .about(Setting::Kernels)
     })
 }
 

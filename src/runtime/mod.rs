@@ -35,7 +35,7 @@ pub(crate) use settings::fresh_seed;
 use crate::cache::disk::Disk;
 use crate::cache::{self, Cache, Ram, Stats, Tier};
 use crate::engine::{Engine, Limits};
-use crate::error::Result;
+use crate::error::{Result, Setting};
 use crate::message::Message;
 use crate::step::Token;
 use loading::Model;
@@ -178,7 +178,7 @@ impl Runtime {
         ensure!(
             !self.is_recurrent(),
             error!(Request, "this model is recurrent: its state has absorbed the tokens, so they can't be shifted out")
-                .with_hint("erase without --shift")
+                .with_hint(phrase!["erase without ", Setting::Shift])
         );
         Ok(())
     }

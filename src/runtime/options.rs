@@ -3,7 +3,7 @@
 use super::Home;
 use crate::cache::DEFAULT_OFFLOAD_THRESHOLD;
 use crate::cache::disk::Folder;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Setting};
 use crate::model::catalog::DEFAULT_MODEL;
 use crate::notice::{Notice, Observer};
 use std::fmt;
@@ -110,16 +110,17 @@ impl Options {
 
     pub(crate) fn validate(&self) -> Result<()> {
         let counts = [
-            ("--threads", self.threads, 1, 1024),
-            ("--ctx", self.context, 2, 1 << 24),
-            ("--parallel", Some(self.parallel), 1, 1024),
-            ("--step-tokens", Some(self.step_tokens), 1, 8192),
-            ("--offload-threshold", Some(self.offload_threshold.into()), 0, 101),
+            (Setting::Threads, self.threads, 1, 1024),
+            (Setting::Context, self.context, 2, 1 << 24),
+            (Setting::Parallel, Some(self.parallel), 1, 1024),
+            (Setting::StepTokens, Some(self.step_tokens), 1, 8192),
+            (Setting::OffloadThreshold, Some(self.offload_threshold.into()), 0, 101),
         ];
-        for (name, value, least, most) in counts {
+        for (setting, value, least, most) in counts {
+            let Some(value) = value else { continue };
             ensure!(
-                value.is_none_or(|value| (least..=most).contains(&value)),
-                error!(Setting, "{name} {} is out of range", value.unwrap_or(0))
+                (least..=most).contains(&value),
+                Error::invalid(setting, format!("{value} is out of range"))
                     .with_hint(format!("give {least} to {most}"))
             );
         }
@@ -136,7 +137,8 @@ impl Options {
         let context = self.context.unwrap_or(model_limit.min(LONGEST_DEFAULT_CONTEXT));
         ensure!(
             context <= model_limit,
-            error!(Setting, "--ctx {context} is more than this model's {model_limit} positions").with_hint("lower it")
+            Error::invalid(Setting::Context, format!("{context} is more than this model's {model_limit} positions"))
+                .with_hint("lower it")
         );
         Ok(context)
     }

@@ -3,7 +3,7 @@
 use super::{Runtime, Settings};
 use crate::cache::common_len;
 use crate::engine::Tokens;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Setting};
 use crate::message::{Message, Role};
 use crate::step::Token;
 use crate::text::Thinking;
@@ -80,12 +80,14 @@ impl Runtime {
     }
 
     pub(crate) fn too_long(&self, tokens: impl std::fmt::Display) -> Error {
-        let advice = if self.context() < self.0.model.context() { "shorten it, or raise --ctx" } else { "shorten it" };
-        error!(
-            ContextFull,
-            "the prompt has {tokens} tokens, and the context of {} must hold it and the reply",
-            self.context()
-        )
-        .with_hint(format!("{advice}"))
+        let context = self.context();
+        let hint = if context < self.0.model.context() {
+            phrase!["shorten it, or raise ", Setting::Context]
+        } else {
+            phrase!["shorten it"]
+        };
+        error!(ContextFull, "the prompt has {tokens} tokens, and the context of {context} must hold it and the reply")
+            .with_hint(hint)
+            .about(Setting::Context)
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::cache::Priorities;
 use crate::engine::Sampling;
-use crate::error::Result;
+use crate::error::{Result, Setting};
 use crate::text::Rendering;
 use serde::{Deserialize, Serialize};
 
@@ -54,17 +54,19 @@ impl Settings {
         self.sampling.validate()?;
         ensure!(
             self.max_tokens != Some(0),
-            error!(Setting, "the token limit 0 is out of range").with_hint("give 1 or more")
+            error!(Setting, "the token limit 0 is out of range").with_hint("give 1 or more").about(Setting::MaxTokens)
         );
         let plain = self.stop.iter().all(|stop| (1..=LONGEST_STOP_BYTES).contains(&stop.len()));
         ensure!(
             plain && self.stop.len() <= MOST_STOPS,
             error!(Setting, "give at most {MOST_STOPS} stop strings, each of 1 to {LONGEST_STOP_BYTES} bytes")
+                .about(Setting::Stop)
         );
         ensure!(
             self.logprobs.is_none_or(|count| count <= MOST_LOGPROBS),
             error!(Setting, "that many log-probabilities are out of range")
                 .with_hint(format!("give 0 to {MOST_LOGPROBS}"))
+                .about(Setting::Logprobs)
         );
         self.rendering().map(drop)
     }
@@ -77,7 +79,9 @@ impl Settings {
 
     pub(super) fn rendering(&self) -> Result<Rendering> {
         let parse = |date: &String| {
-            date.parse().map_err(|_| error!(Setting, "`{date}` isn't a date").with_hint("write it as 2025-01-15"))
+            date.parse().map_err(|_| {
+                error!(Setting, "`{date}` isn't a date").with_hint("write it as 2025-01-15").about(Setting::Date)
+            })
         };
         Ok(Rendering {
             date: self.date.as_ref().map_or_else(|| Ok(jiff::ZonedDateTime::now().date()), parse)?,

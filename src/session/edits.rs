@@ -4,7 +4,7 @@ use super::Session;
 use super::history::{FIRST_BRANCH, History};
 use super::log::{Action, Change, Head, Operation, Revision, TextId, Turn};
 use super::store::{Setup, Store, Text, Writer};
-use crate::error::Result;
+use crate::error::{Result, Setting};
 use crate::message::{Message, Role};
 use std::ops::{Range, RangeInclusive};
 
@@ -160,7 +160,8 @@ impl Session {
             history.resolve(name)?;
             ensure!(
                 history.branches.contains_key(name),
-                error!(Request, "`{name}` is a mark").with_hint(format!("/rewind {name} goes back to it"))
+                error!(Request, "`{name}` is a mark")
+                    .with_hint(phrase![Setting::Rewind, format!(" {name} goes back to it")])
             );
             Ok(Operation::new(Action::Switch, vec![Change::Current(name.into())]))
         })
@@ -172,7 +173,8 @@ impl Session {
             history.resolve(name)?;
             ensure!(
                 name != history.branch,
-                error!(Request, "`{name}` is the current branch").with_hint("/switch to another first")
+                error!(Request, "`{name}` is the current branch")
+                    .with_hint(phrase![Setting::Switch, " to another first"])
             );
             let (name, is_mark) = (name.to_owned(), history.marks.contains_key(name));
             Ok(Operation::new(
@@ -270,7 +272,11 @@ fn new_name(history: &History, name: &str) -> Result<String> {
     );
     ensure!(
         !history.is_name(name),
-        error!(Request, "`{name}` exists already").with_hint(format!("choose another name, or /drop {name} first"))
+        error!(Request, "`{name}` exists already").with_hint(phrase![
+            "choose another name, or ",
+            Setting::DropName,
+            format!(" {name} first")
+        ])
     );
     Ok(name.into())
 }

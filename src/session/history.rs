@@ -2,7 +2,7 @@
 
 use super::log::{Action, Change, Head, Operation, Revision, TextId, Turn};
 use super::store::Text;
-use crate::error::{Result, nearest};
+use crate::error::{Result, Setting, suggestion};
 use crate::message::{Message, Role};
 use serde_json::Value;
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -135,12 +135,9 @@ impl History {
 
     pub(super) fn resolve(&self, name: &str) -> Result<Head> {
         self.branches.get(name).or(self.marks.get(name)).copied().ok_or_else(|| {
-            match nearest(name, self.names().map(|(name, _)| name)) {
-                Some(near) => {
-                    error!(Request, "there is no branch or mark `{name}`").with_hint(format!("did you mean `{near}`?"))
-                }
-                None => error!(Request, "there is no branch or mark `{name}`").with_hint("/tree shows them"),
-            }
+            let listed = || phrase![Setting::ListVersions, " shows them"];
+            let hint = suggestion(name, self.names().map(|(name, _)| name)).map_or_else(listed, Into::into);
+            error!(Request, "there is no branch or mark `{name}`").with_hint(hint)
         })
     }
 

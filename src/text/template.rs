@@ -1,6 +1,6 @@
 //! A model's chat template, rendered as transformers renders it, within limits on work and size.
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Setting};
 use crate::message::Message;
 use minijinja::syntax::SyntaxConfig;
 use minijinja::value::{Kwargs, Serde};
@@ -31,7 +31,7 @@ impl Template {
     pub fn new(source: Option<&str>, bos_token: String, eos_token: String) -> Self {
         let missing = || {
             error!(Model, "this model has no chat template")
-                .with_hint("choose its instruct version, or use `retake run --raw`")
+                .with_hint(phrase!["choose its instruct version, or use ", Setting::TextPrompt])
         };
         let environment = source.ok_or_else(missing).and_then(|source| compile(source).map_err(explain));
         Self { environment, bos_token, eos_token }

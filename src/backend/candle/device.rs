@@ -1,6 +1,6 @@
 //! Opening a candle device, and the fixed shapes that are used on it.
 
-use crate::error::Result;
+use crate::error::{Result, Setting};
 use candle_core::Device;
 
 /// These decide the order of sums, so they are part of the fingerprint.
@@ -36,10 +36,12 @@ impl Target {
             cfg!(feature = "cuda"),
             error!(Device, "this build has no CUDA")
                 .with_hint("install the CUDA toolkit and build with `--features cuda`")
+                .about(Setting::Device)
         );
         let device = Device::new_cuda(ordinal).map_err(|cause| {
             error!(Device, "can't open CUDA device {ordinal} ({cause})")
-                .with_hint("check `nvidia-smi`, or use --device cpu")
+                .with_hint(phrase!["check `nvidia-smi`, or use ", Setting::Device, " cpu"])
+                .about(Setting::Device)
         })?;
         Ok(Self { name: format!("cuda ({})", cuda_model(&device)), device, tiling: Tiling::GPU })
     }
@@ -47,10 +49,15 @@ impl Target {
     pub fn metal() -> Result<Self> {
         ensure!(
             cfg!(feature = "metal"),
-            error!(Device, "this build has no Metal").with_hint("on a Mac, build with `--features metal`")
+            error!(Device, "this build has no Metal")
+                .with_hint("on a Mac, build with `--features metal`")
+                .about(Setting::Device)
         );
-        let device = Device::new_metal(0)
-            .map_err(|cause| error!(Device, "can't open Metal ({cause})").with_hint("use --device cpu"))?;
+        let device = Device::new_metal(0).map_err(|cause| {
+            error!(Device, "can't open Metal ({cause})")
+                .with_hint(phrase!["use ", Setting::Device, " cpu"])
+                .about(Setting::Device)
+        })?;
         // The GPU is part of the processor, so the processor's name tells one kind from another.
         let system = sysinfo::System::new_with_specifics(sysinfo::RefreshKind::nothing().with_cpu(Default::default()));
         let model = system.cpus().first().map_or("", sysinfo::Cpu::brand);

@@ -14,7 +14,7 @@ pub use weights::DeviceWeights;
 
 use super::slab::Slab;
 use super::{Activation, Attention, Backend, Layout, MatrixId, Recurrence, RopeId, Section, VectorId};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Setting};
 use crate::kernels::rowwise::push_turns;
 use crate::step::{Span, with_rows};
 use candle_core::{DType, Tensor};
@@ -49,10 +49,15 @@ impl From<candle_core::Error> for Error {
         let text = cause.to_string();
         let line = text.lines().next().unwrap_or_default();
         if line.to_lowercase().replace('_', " ").contains("out of memory") {
-            return error!(Memory, "the device is out of memory")
-                .with_hint("lower --ctx or --parallel, or use a smaller model");
+            return error!(Memory, "the device is out of memory").with_hint(phrase![
+                "lower ",
+                Setting::Context,
+                " or ",
+                Setting::Parallel,
+                ", or use a smaller model"
+            ]);
         }
-        error!(Device, "the device failed: {line}").with_hint("--device cpu avoids it")
+        error!(Device, "the device failed: {line}").with_hint(phrase![Setting::Device, " cpu avoids it"])
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::Target;
 use crate::backend::{Format, Layout, Matrix, MatrixId};
-use crate::error::Result;
+use crate::error::{Result, Setting};
 use crate::notice::Observer;
 use candle_core::quantized::{GgmlDType, QMatMul, ggml_file};
 use candle_core::{DType, Module, Tensor};
@@ -30,7 +30,8 @@ impl DeviceWeights {
         ensure!(
             !quantized || float.is_none_or(|format| format == Format::F32),
             error!(Setting, "quantized weights run with F32 activations")
-                .with_hint("leave out --dtype, or add --quant none")
+                .with_hint(phrase!["leave out ", Setting::Dtype, ", or add ", Setting::Quant, " none"])
+                .about(Setting::Dtype)
         );
         let dtype = float_dtype(float.unwrap_or(if quantized || target.device.is_cpu() {
             Format::F32

@@ -2,7 +2,7 @@
 
 use super::Cpu;
 use crate::backend::slab::Slab;
-use crate::error::Result;
+use crate::error::{Result, Setting};
 use crate::step::{Bytes, Kind, PAGE_TOKENS, Sizes, Slot, Slots};
 use std::sync::Arc;
 
@@ -43,7 +43,14 @@ impl Slots for Cpu {
     fn allocate(&mut self, kind: Kind) -> Result<Slot> {
         let len = self.memory.sizes.bytes(kind) as usize;
         let bytes = bytemuck::allocation::try_zeroed_vec(len).map_err(|()| {
-            error!(Memory, "out of memory for K/V").with_hint("lower --ctx, --parallel or --cache-size")
+            error!(Memory, "out of memory for K/V").with_hint(phrase![
+                "lower ",
+                Setting::Context,
+                ", ",
+                Setting::Parallel,
+                " or ",
+                Setting::CacheBytes
+            ])
         })?;
         self.import(kind, bytes.into())
     }

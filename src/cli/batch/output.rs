@@ -7,7 +7,7 @@ use super::row::{Fields, Row, as_text};
 use super::source::Rows;
 use crate::Reply;
 use crate::cli::terminal;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Setting};
 use crate::files;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -81,8 +81,13 @@ pub fn check_destination(path: &Path, input: &Path, may_exist: bool) -> Result<(
     );
     ensure!(
         may_exist || !path.is_file(),
-        error!(Request, "{} exists already", path.display())
-            .with_hint("add --resume to finish it, or --force to overwrite it")
+        error!(Request, "{} exists already", path.display()).with_hint(phrase![
+            "add ",
+            Setting::Resume,
+            " to finish it, or ",
+            Setting::Replace,
+            " to overwrite it"
+        ])
     );
     Ok(())
 }
@@ -213,7 +218,7 @@ impl Output {
             let ask = row.ask.as_ref().ok();
             record.extend(ask.filter(|ask| ask.numbered).map(|_| ("turn".into(), (index + 1).into())));
             let body = outcome.as_ref().map_or_else(
-                |cause| json!({ "type": "error", "line": row.line, "message": cause.to_string() }),
+                |cause| json!({ "type": "error", "line": row.line, "message": cause.clone().worded(crate::cli::wording::flag).to_string() }),
                 |reply| json!(reply),
             );
             record.extend(body.as_object().cloned().unwrap_or_default());

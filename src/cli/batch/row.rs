@@ -3,7 +3,7 @@
 use super::Reading;
 use crate::Message;
 use crate::cli::openai;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Setting};
 use crate::message::check_question;
 use serde_json::{Map, Value, json};
 
@@ -98,7 +98,7 @@ impl Reading {
         match PROMPT_NAMES.iter().map(in_group).find(|found| !found.is_empty()) {
             Some(found) if found.len() == 1 => Ok(found),
             Some(found) => Err(error!(Request, "the prompt could be `{}` or `{}`", found[0], found[1])
-                .with_hint("choose with --column, or join them with --template")),
+                .with_hint(phrase!["choose with ", Setting::Column, ", or join them with ", Setting::Template])),
             None => Err(error!(Request, "there is no `prompt`, `messages` or `turns`")
                 .with_hint(format!("name the column with --column, among: {}", listing()))),
         }

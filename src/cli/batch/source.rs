@@ -4,7 +4,7 @@
 use super::row::{Fields, Row};
 use super::{Reading, table};
 use crate::cli::input::{self, Lines};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result, Setting};
 use crate::message::MESSAGE_LIMIT_BYTES;
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -80,8 +80,11 @@ impl Source {
         let for_text = reading.comments || reading.conversation;
         ensure!(
             !for_text || source.format == Format::Text,
-            error!(Setting, "--comments and --conversation are for text files")
-                .with_hint("leave them out, or add --format text")
+            error!(Setting, "--comments and --conversation are for text files").with_hint(phrase![
+                "leave them out, or add ",
+                Setting::Format,
+                " text"
+            ])
         );
         Ok(source)
     }

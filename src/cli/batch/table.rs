@@ -4,7 +4,7 @@ use super::Reading;
 use super::row::{Fields, at_line};
 use super::source::{Records, WHOLE_FILE_LIMIT_BYTES};
 use crate::cli::input::Lines;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Setting};
 use crate::message::MESSAGE_LIMIT_BYTES;
 use calamine::{Data, Reader, Xlsx};
 use std::cell::Cell;
@@ -227,7 +227,7 @@ pub fn workbook(reader: impl Read + Seek, reading: &Reading) -> Result<Records<'
     ensure!(
         found.len() < 2,
         error!(Request, "the sheets `{}` and `{}` both have prompts", found[0].0, found[1].0)
-            .with_hint("choose with --sheet")
+            .with_hint(phrase!["choose with ", Setting::Sheet])
     );
     found
         .pop()

@@ -103,7 +103,7 @@ impl Command {
     /// Adds the usage to an error about the arguments.
     pub fn explain(&self, cause: Error) -> Error {
         if cause.kind() == ErrorKind::Setting {
-            error!(Request, "{cause} (usage: {} {})", self.name, self.usage)
+            error!(Request, "{} (usage: {} {})", cause.worded(crate::cli::wording::flag), self.name, self.usage)
         } else {
             cause
         }

@@ -178,7 +178,7 @@ impl Repl {
                 matches!(response, Ok(Response::Exit)),
                 matches!(response, Ok(Response::Reply(_) | Response::Done(_))),
             );
-            self.show(response)?;
+            self.show(response.map_err(|cause| cause.worded(super::wording::flag)))?;
             if exit {
                 return Ok(());
             }

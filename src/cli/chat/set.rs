@@ -68,7 +68,7 @@ pub fn change(mut settings: Settings, key: &str, value: &str) -> Result<Settings
         _ => {
             let hint =
                 nearest(key, KEYS).map_or_else(|| "/set lists them".into(), |near| format!("did you mean `{near}`?"));
-            return Err(error!(Request, "there is no setting `{key}`").with_hint(format!("{hint}")));
+            return Err(error!(Request, "there is no setting `{key}`").with_hint(hint));
         }
     }
     Ok(settings)

@@ -2,7 +2,7 @@
 
 use super::problem::Problem;
 use super::{Args, Server};
-use crate::error::Result;
+use crate::error::{Result, Setting};
 use axum::extract::{Request, State};
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, header, uri::Authority};
 use axum::middleware::Next;
@@ -25,7 +25,7 @@ impl Guard {
         ensure!(
             key.is_some() || address.ip().is_loopback(),
             error!(Setting, "other machines could reach {}, so it needs a key", args.host)
-                .with_hint("give --api-key or RETAKE_API_KEY")
+                .with_hint(phrase!["give ", Setting::ApiKey])
         );
         let hosts = args
             .allow_host

@@ -8,7 +8,7 @@ mod wire;
 
 use super::flags::{Flags, Started};
 use super::terminal;
-use crate::error::Result;
+use crate::error::{Result, Setting};
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use axum::routing::{get, post};
@@ -69,7 +69,8 @@ pub fn run(args: Args, flags: &Flags) -> Result<()> {
     let address =
         address.ok_or_else(|| error!(Setting, "`{host}` isn't an address").with_hint("give one such as 127.0.0.1"))?;
     let guard = Guard::new(&args, address)?;
-    let failed = |cause| error!(Io, "can't listen on {address} ({cause})").with_hint("choose another --port");
+    let failed =
+        |cause| error!(Io, "can't listen on {address} ({cause})").with_hint(phrase!["choose another ", Setting::Port]);
     let listener = TcpListener::bind(address).map_err(failed)?;
     listener.set_nonblocking(true).map_err(failed)?;
 

@@ -39,7 +39,7 @@ impl From<Error> for Problem {
         };
         Self {
             code: (cause.kind() == ErrorKind::ContextFull).then_some("context_length_exceeded"),
-            ..Self::new(status, cause.to_string())
+            ..Self::new(status, cause.worded(crate::cli::wording::flag).to_string())
         }
     }
 }

@@ -7,7 +7,7 @@ pub use live::Live;
 pub use markdown::Markdown;
 
 use crate::Notice;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use anstyle::{AnsiColor, Style};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use std::fmt::Display;
@@ -24,7 +24,7 @@ pub const CYAN: Style = AnsiColor::Cyan.on_default();
 
 pub fn write_failed(cause: io::Error) -> Error {
     match cause.kind() {
-        io::ErrorKind::BrokenPipe => Error::new(ErrorKind::Closed, cause),
+        io::ErrorKind::BrokenPipe => error!(Closed, "{cause}"),
         _ => error!(Io, "can't write the output ({cause})").with_hint("check the disk"),
     }
 }

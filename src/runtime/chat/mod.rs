@@ -8,7 +8,7 @@ pub(crate) use turns::Miss;
 
 use super::{Action, Request, Runtime, Session, Settings, Store, Storing, Ticket, Update};
 use crate::engine::{Lease, Tokens};
-use crate::error::Result;
+use crate::error::{Result, Setting};
 use crate::message::{Message, Role, check_question};
 use crate::step::Token;
 use std::sync::mpsc::Receiver;
@@ -42,11 +42,9 @@ impl Chat {
 
     /// Opens the saved chat of this name in the runtime's home, or starts it.
     pub fn open(runtime: &Runtime, name: &str) -> Result<Self> {
-        let home = runtime
-            .options()
-            .home
-            .as_ref()
-            .ok_or_else(|| error!(Setting, "a saved chat needs a home").with_hint("set `Options::home`"))?;
+        let home = runtime.options().home.as_ref().ok_or_else(|| {
+            error!(Setting, "a saved chat needs a home").with_hint(phrase!["set ", Setting::Home]).about(Setting::Home)
+        })?;
         Self::open_or_create(runtime, &home.store()?, name, &runtime.settings(), &[])
     }
 

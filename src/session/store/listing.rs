@@ -1,7 +1,7 @@
 //! What the store lists: sessions, typed lines and named prefixes.
 
 use super::{Store, Writer};
-use crate::error::{Error, Result, nearest};
+use crate::error::{Error, Result, Setting, suggestion};
 use crate::session::edits::check_name;
 use rusqlite::{Connection, Row, params};
 
@@ -38,11 +38,9 @@ fn all<T>(db: &Connection, query: &str, read: impl FnMut(&Row) -> rusqlite::Resu
     db.prepare_cached(query)?.query_map([], read)?.collect()
 }
 
-fn missing<'a>(what: &str, name: &str, known: impl Iterator<Item = &'a String>, listing: &str) -> Error {
-    match nearest(name, known.map(String::as_str)) {
-        Some(near) => error!(Request, "there is no {what} `{name}`").with_hint(format!("did you mean `{near}`?")),
-        None => error!(Request, "there is no {what} `{name}`").with_hint(format!("`retake {listing} list` shows them")),
-    }
+fn missing<'a>(what: &str, name: &str, known: impl Iterator<Item = &'a String>, listing: Setting) -> Error {
+    let hint = suggestion(name, known.map(String::as_str)).map_or_else(|| phrase![listing, " shows them"], Into::into);
+    error!(Request, "there is no {what} `{name}`").with_hint(hint)
 }
 
 impl Store {
@@ -68,7 +66,7 @@ impl Store {
     pub fn get(&self, name: &str) -> Result<Summary> {
         let sessions = self.sessions()?;
         let found = sessions.iter().find(|session| session.name == name).cloned();
-        found.ok_or_else(|| missing("chat", name, sessions.iter().map(|session| &session.name), "sessions"))
+        found.ok_or_else(|| missing("chat", name, sessions.iter().map(|session| &session.name), Setting::ListChats))
     }
 
     /// Returns the session's name.
@@ -91,7 +89,8 @@ impl Store {
             let name = name.map_or_else(made_up, Into::into);
             ensure!(
                 replace || !taken.contains(&name),
-                error!(Request, "the chat `{name}` exists already").with_hint("choose another name, or add --force")
+                error!(Request, "the chat `{name}` exists already")
+                    .with_hint(phrase!["choose another name, or add ", Setting::Replace])
             );
             db.execute("DELETE FROM sessions WHERE name = ?1", [&name])?;
             let (owner, now) = (fastrand::i64(1..), jiff::Timestamp::now().as_millisecond());
@@ -156,7 +155,7 @@ impl Store {
     pub fn prefix(&self, name: &str) -> Result<Prefix> {
         let prefixes = self.prefixes()?;
         let found = prefixes.iter().find(|prefix| prefix.name == name).cloned();
-        found.ok_or_else(|| missing("prefix", name, prefixes.iter().map(|prefix| &prefix.name), "cache"))
+        found.ok_or_else(|| missing("prefix", name, prefixes.iter().map(|prefix| &prefix.name), Setting::ListPrefixes))
     }
 
     pub fn add_prefix(&self, prefix: &Prefix, replace: bool) -> Result<()> {
@@ -170,7 +169,8 @@ impl Store {
             self.change(|db| Ok(db.execute(&statement, params![name, text, model, quant, priority, deadline_ms])?))?;
         ensure!(
             added > 0,
-            error!(Request, "the prefix `{name}` exists already").with_hint("choose another name, or add --force")
+            error!(Request, "the prefix `{name}` exists already")
+                .with_hint(phrase!["choose another name, or add ", Setting::Replace])
         );
         Ok(())
     }

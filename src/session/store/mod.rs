@@ -9,7 +9,7 @@ mod records;
 pub use listing::{Prefix, Setup, Summary};
 pub use records::{Reader, Text, Writer};
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Setting};
 use crate::files;
 use rusqlite::{Connection, ErrorCode, TransactionBehavior};
 use std::path::{Path, PathBuf};
@@ -50,8 +50,12 @@ impl Store {
         // SQLite gives the journal the permissions of this file. Closing a file drops the process's locks on it.
         if !path.exists() {
             files::open_private(path).map_err(|cause| {
-                error!(Store, "can't create {} ({cause})", path.display())
-                    .with_hint("set RETAKE_HOME, or use --ephemeral")
+                error!(Store, "can't create {} ({cause})", path.display()).with_hint(phrase![
+                    "set ",
+                    Setting::Home,
+                    ", or use ",
+                    Setting::Unsaved
+                ])
             })?;
         }
         Self::prepare(Connection::open(path), Some(path.into()))
@@ -165,7 +169,8 @@ fn explain(path: Option<&Path>, cause: &rusqlite::Error) -> Error {
             error!(Store, "another process keeps {place} locked").with_hint("close it and try again")
         }
         Some(ErrorCode::ReadOnly | ErrorCode::CannotOpen | ErrorCode::PermissionDenied) => {
-            error!(Store, "can't write {place} ({cause})").with_hint("check its permissions, or use --ephemeral")
+            error!(Store, "can't write {place} ({cause})")
+                .with_hint(phrase!["check its permissions, or use ", Setting::Unsaved])
         }
         _ => damaged(path, &cause.to_string()),
     }

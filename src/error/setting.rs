@@ -1,0 +1,127 @@
+//! What an error can point at, and the library's own name for each.
+
+use std::fmt;
+
+/// Something that a caller can set, or a call that they can make. Errors name these, and each front end has its own
+/// words for them: see [`Error::worded`](crate::Error::worded). It displays as the library's name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each displays as the item that it stands for")]
+pub enum Setting {
+    // Of a runtime.
+    Model,
+    Quant,
+    Device,
+    Dtype,
+    Threads,
+    Kernels,
+    Context,
+    Home,
+    Offline,
+    CacheBytes,
+    KvLimitBytes,
+    OffloadThreshold,
+    Parallel,
+    StepTokens,
+
+    // Of a reply.
+    Temperature,
+    TopP,
+    MinP,
+    RepeatPenalty,
+    MaxTokens,
+    Stop,
+    Date,
+    Logprobs,
+    Priorities,
+    TextPrompt,
+
+    // Of a prompt file.
+    Format,
+    Column,
+    Template,
+    Sheet,
+    Comments,
+    Conversation,
+    Resume,
+
+    // Of the server.
+    ApiKey,
+    AllowedHosts,
+    AllowedOrigins,
+    Port,
+
+    // Calls, and ways to make them.
+    ListModels,
+    ListChats,
+    ListPrefixes,
+    ListVersions,
+    Rewind,
+    Switch,
+    DropName,
+    Shift,
+    Replace,
+    Unsaved,
+    Reference,
+
+    /// A field of another program's JSON, by its name there.
+    Field(&'static str),
+}
+
+/// A front end's words for a setting. Where it has none, the library's name stays.
+pub type Wording = fn(Setting) -> Option<&'static str>;
+
+impl fmt::Display for Setting {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let name = match self {
+            Self::Model => "Options::model",
+            Self::Quant => "Options::quant",
+            Self::Device => "Options::device",
+            Self::Dtype => "Options::dtype",
+            Self::Threads => "Options::threads",
+            Self::Kernels => "Options::kernels",
+            Self::Context => "Options::context",
+            Self::Home => "Options::home",
+            Self::Offline => "Options::offline",
+            Self::CacheBytes => "Options::cache_bytes",
+            Self::KvLimitBytes => "Options::kv_limit_bytes",
+            Self::OffloadThreshold => "Options::offload_threshold",
+            Self::Parallel => "Options::parallel",
+            Self::StepTokens => "Options::step_tokens",
+            Self::Temperature => "Sampling::temperature",
+            Self::TopP => "Sampling::top_p",
+            Self::MinP => "Sampling::min_p",
+            Self::RepeatPenalty => "Sampling::repeat_penalty",
+            Self::MaxTokens => "Settings::max_tokens",
+            Self::Stop => "Settings::stop",
+            Self::Date => "Settings::date",
+            Self::Logprobs => "Settings::logprobs",
+            Self::Priorities => "Settings::priorities",
+            Self::TextPrompt => "Prompt::text",
+            Self::Format => "Reading::format",
+            Self::Column => "Reading::column",
+            Self::Template => "Reading::template",
+            Self::Sheet => "Reading::sheet",
+            Self::Comments => "Reading::comments",
+            Self::Conversation => "Reading::conversation",
+            Self::Resume => "Existing::Resume",
+            Self::ApiKey => "Access::api_key",
+            Self::AllowedHosts => "Access::hosts",
+            Self::AllowedOrigins => "Access::origins",
+            Self::Port => "port",
+            Self::ListModels => "models::catalog",
+            Self::ListChats => "Chats::list",
+            Self::ListPrefixes => "Home::prefixes",
+            Self::ListVersions => "History::versions",
+            Self::Rewind => "Chat::rewind_to",
+            Self::Switch => "Chat::switch",
+            Self::DropName => "Chat::drop_name",
+            Self::Shift => "erase_shifted",
+            Self::Replace => "replace",
+            Self::Unsaved => "Chats::in_memory",
+            Self::Reference => "Plan::reference",
+            Self::Field(name) => name,
+        };
+        write!(out, "`{name}`")
+    }
+}
