@@ -1,9 +1,9 @@
 //! Files that only the user can read and that appear whole, and file hashes that are remembered between starts.
 
+use crate::platform;
 use memmap2::Mmap;
-use std::fs::{self, DirBuilder, File, OpenOptions};
+use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use tempfile::NamedTempFile;
@@ -11,20 +11,10 @@ use tempfile::NamedTempFile;
 /// How the names of files that are still being written begin.
 pub const UNFINISHED: &str = ".unfinished";
 
-pub fn create_private_dir(path: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path)
-}
-
-/// Opens a file to read and write, creating it and its folder if need be.
-pub fn open_private(path: &Path) -> io::Result<File> {
-    path.parent().map(create_private_dir).transpose()?;
-    OpenOptions::new().read(true).write(true).create(true).truncate(false).mode(0o600).open(path)
-}
-
 /// A private file beside `path`, to be renamed to it when it is whole.
 pub fn unfinished(path: &Path) -> io::Result<NamedTempFile> {
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    create_private_dir(folder)?;
+    platform::create_private_dir(folder)?;
     tempfile::Builder::new().prefix(UNFINISHED).tempfile_in(folder)
 }
 
@@ -95,7 +85,5 @@ pub fn path_name(path: &Path) -> String {
 }
 
 fn stamp(file: &File) -> io::Result<Vec<u8>> {
-    let meta = file.metadata()?;
-    let times = [meta.mtime(), meta.mtime_nsec(), meta.ctime(), meta.ctime_nsec()];
-    Ok(format!("{} {} {} {times:?}", meta.len(), meta.dev(), meta.ino()).into_bytes())
+    Ok(platform::change_stamp(&file.metadata()?).into_bytes())
 }

@@ -35,6 +35,7 @@ mod kernels;
 mod message;
 mod model;
 mod notice;
+mod platform;
 mod runtime;
 mod session;
 mod step;

@@ -19,6 +19,7 @@ mod verify;
 mod wording;
 
 use crate::error::{ErrorKind, Result};
+use crate::platform::signals;
 use args::{Arguments, Command};
 use clap::{CommandFactory, Parser};
 use std::process::ExitCode;
@@ -28,11 +29,11 @@ type Passed = bool;
 
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
-    interrupt::survive_file_size_limit();
+    signals::survive_file_size_limit();
     match dispatch(Arguments::parse()).map_err(|cause| cause.worded(wording::flag)) {
         Ok(passed) => ExitCode::from(u8::from(!passed)),
         Err(cause) if cause.kind() == ErrorKind::Closed => ExitCode::SUCCESS,
-        Err(cause) if cause.kind() == ErrorKind::Interrupted => ExitCode::from(130),
+        Err(cause) if cause.kind() == ErrorKind::Interrupted => ExitCode::from(signals::INTERRUPTED_EXIT_CODE),
         Err(cause) => {
             terminal::error(&cause);
             ExitCode::from(if cause.kind() == ErrorKind::Setting { 2 } else { 1 })

@@ -3,6 +3,7 @@
 use super::InstructionSet;
 use super::lanes::Lanes;
 use super::pool::Pool;
+use crate::platform::LargePages;
 use std::time::Instant;
 
 /// Several times any processor's cache.
@@ -12,8 +13,7 @@ const PIECE_BYTES: usize = 2 << 20;
 /// The best of several passes that only read, with the fastest instruction set, in bytes a second.
 pub fn memory_bandwidth(threads: usize) -> f64 {
     let Ok(mut memory) = memmap2::MmapMut::map_anon(BYTES) else { return f64::NAN };
-    #[cfg(target_os = "linux")]
-    let _ = memory.advise(memmap2::Advice::HugePage);
+    memory.ask_for_large_pages();
     memory.fill(1);
     let (mut pool, set) = (Pool::new(threads), InstructionSet::available()[0]);
     let pass = |round: usize| {

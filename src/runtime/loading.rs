@@ -66,7 +66,8 @@ impl Model {
         };
         let Loaded { weights, matrices, layout } = Loaded::read(&checkpoint, quantize)?;
 
-        let (memory_bytes, weight_bytes) = (memory_bytes(), matrices.iter().map(Matrix::bytes).sum::<u64>());
+        let (memory_bytes, weight_bytes) =
+            (crate::platform::memory_bytes(), matrices.iter().map(Matrix::bytes).sum::<u64>());
         let room_bytes = target.as_ref().and_then(Target::free_bytes).unwrap_or(memory_bytes);
         ensure!(
             weight_bytes < room_bytes,
@@ -273,12 +274,4 @@ fn recommended_sampling(parts: &TextParts) -> Result<Sampling> {
         .validate()
         .map(|()| sampling)
         .map_err(|cause| cause.with_kind(crate::ErrorKind::Model).within("in the model's generation settings, "))
-}
-
-/// The machine's memory, or the container's share of it.
-fn memory_bytes() -> u64 {
-    let mut system = sysinfo::System::new();
-    system.refresh_memory();
-    let total = Some(system.total_memory()).filter(|&bytes| bytes > 0).unwrap_or(u64::MAX);
-    system.cgroup_limits().map_or(total, |limits| limits.total_memory.min(total))
 }

@@ -128,9 +128,7 @@ impl Options {
     }
 
     pub(crate) fn thread_count(&self) -> usize {
-        // This follows the affinity mask and the container's quota.
-        let allowed = || std::thread::available_parallelism().map_or(1, usize::from);
-        self.threads.unwrap_or_else(|| num_cpus::get_physical().clamp(1, allowed()))
+        self.threads.unwrap_or_else(crate::platform::usable_cores)
     }
 
     pub(super) fn context_within(&self, model_limit: usize) -> Result<usize> {

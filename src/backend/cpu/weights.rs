@@ -9,6 +9,7 @@ use crate::files::{self, Hashes};
 use crate::kernels::pack::{PACK_VERSION, Packed, Shape};
 use crate::kernels::pool::Pool;
 use crate::notice::Observer;
+use crate::platform::{self, LargePages};
 use memmap2::{Mmap, MmapMut};
 use std::fs::File;
 use std::io::{self, Write};
@@ -42,7 +43,10 @@ impl PackedWeights {
         let convert = |out: &mut dyn Write| convert(matrices, len, threads, observer, out);
         if let Some(file) = file {
             match file.open(len).or_else(|_| file.create(convert)) {
-                Ok(bytes) => return Ok(Self { bytes: resident(bytes), places }),
+                Ok(bytes) => {
+                    bytes.ask_for_large_pages();
+                    return Ok(Self { bytes, places });
+                }
                 Err(cause) => {
                     observer.warn(format!("can't keep converted weights in {}: {cause}", file.path.display()))
                 }
@@ -87,18 +91,11 @@ impl PackFile {
         let checksum = convert(&mut unfinished)?;
         unfinished.write_all(&[*self.key().as_bytes(), *checksum.as_bytes()].concat())?;
         // Later starts trust the remembered checksum, so the content must be on disk before it is.
-        unfinished.as_file().sync_data()?;
+        platform::sync(unfinished.as_file())?;
         let file = unfinished.persist(&self.path)?;
         self.hashes.remember(&self.path, &file, checksum)?;
         files::map(&file)
     }
-}
-
-/// Asks for large pages. It is only advice: a refusal costs some speed.
-fn resident(bytes: Mmap) -> Mmap {
-    #[cfg(target_os = "linux")]
-    let _ = bytes.advise(memmap2::Advice::HugePage);
-    bytes
 }
 
 fn shape_of(matrix: &Matrix) -> Shape {

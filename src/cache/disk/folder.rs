@@ -8,11 +8,11 @@ use crate::cache::Stats;
 use crate::cache::label::{Id, Label};
 use crate::error::{Error, Result};
 use crate::files::{self, UNFINISHED};
+use crate::platform;
 use crate::step::Kind;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -30,13 +30,13 @@ struct Lock(File);
 impl Lock {
     fn noted(&self) -> Option<u64> {
         let mut note = [[0; 8]; 2];
-        self.0.read_exact_at(note.as_flattened_mut(), 0).ok()?;
+        platform::read_exact_at(&self.0, note.as_flattened_mut(), 0).ok()?;
         let [bytes, inverse] = note.map(u64::from_le_bytes);
         (bytes == !inverse).then_some(bytes)
     }
 
     fn note(&self, bytes: u64) -> io::Result<()> {
-        self.0.write_all_at([bytes.to_le_bytes(), (!bytes).to_le_bytes()].as_flattened(), 0)
+        platform::write_all_at(&self.0, [bytes.to_le_bytes(), (!bytes).to_le_bytes()].as_flattened(), 0)
     }
 }
 
@@ -101,8 +101,9 @@ impl Folder {
     }
 
     fn lock(&self) -> io::Result<Lock> {
-        let file = files::open_private(&self.0.with_extension("lock"))?;
-        file.lock().map(|()| Lock(file))
+        let file = platform::open_private(&self.0.with_extension("lock"))?;
+        platform::lock(&file)?;
+        Ok(Lock(file))
     }
 
     pub fn noted_bytes(&self) -> u64 {

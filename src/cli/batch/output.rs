@@ -8,12 +8,12 @@ use super::source::Rows;
 use crate::Reply;
 use crate::cli::terminal;
 use crate::error::{Error, Result, Setting};
-use crate::files;
+use crate::{files, platform};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use std::fs::{File, OpenOptions};
 use std::io::{self, BufRead, BufReader, Seek, Write};
-use std::os::unix::fs::{FileExt, MetadataExt};
+
 use std::path::{Path, PathBuf};
 
 /// The columns after the id and the carried ones. The last tells a whole record from a cut one.
@@ -74,9 +74,8 @@ pub fn check_destination(path: &Path, input: &Path, may_exist: bool) -> Result<(
         !["xlsx", "xls"].contains(&ending.as_str()),
         error!(Setting, "workbooks can't be written").with_hint("name the output .csv or .jsonl")
     );
-    let file_id = |path: &Path| path.metadata().ok().filter(|meta| meta.is_file()).map(|meta| (meta.dev(), meta.ino()));
     ensure!(
-        file_id(path).is_none() || file_id(path) != file_id(input),
+        !platform::is_same_file(path, input),
         error!(Setting, "the output is the input").with_hint("choose another name")
     );
     ensure!(
@@ -120,7 +119,7 @@ fn open_alone(path: &Path) -> Result<File> {
         .open(path)
         .map_err(|cause| Error::io("write", path, cause))?;
     ensure!(
-        !path.is_file() || !matches!(file.try_lock(), Err(std::fs::TryLockError::WouldBlock)),
+        !path.is_file() || platform::try_lock(&file),
         error!(Request, "another process is writing {}", path.display()).with_hint("wait for it")
     );
     Ok(file)
@@ -266,7 +265,7 @@ struct Written {
 fn whole_records(file: &File, delimiter: Option<u8>) -> Box<dyn Iterator<Item = Written> + '_> {
     let ends_line = move |end: u64| {
         let mut last = [0];
-        file.read_exact_at(&mut last, end - 1).is_ok() && last == *b"\n"
+        platform::read_exact_at(file, &mut last, end - 1).is_ok() && last == *b"\n"
     };
     let Some(delimiter) = delimiter else {
         return Box::new(

@@ -6,11 +6,11 @@ use super::{Reading, table};
 use crate::cli::input::{self, Lines};
 use crate::error::{Error, ErrorKind, Result, Setting};
 use crate::message::MESSAGE_LIMIT_BYTES;
+use crate::platform;
 use serde_json::Value;
 use serde_json::value::RawValue;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 pub const WHOLE_FILE_LIMIT_BYTES: usize = 256 << 20;
@@ -45,7 +45,7 @@ struct Cursor<'a> {
 
 impl Read for Cursor<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.file.read_at(buffer, self.position).inspect(|&len| self.position += len as u64)
+        platform::read_at(self.file, buffer, self.position).inspect(|&len| self.position += len as u64)
     }
 }
 

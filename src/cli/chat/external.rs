@@ -2,7 +2,7 @@
 
 use crate::cli::{flags, input};
 use crate::error::{Error, Result};
-use crate::files;
+use crate::{files, platform};
 use std::process::Command;
 
 pub fn edit(text: &str) -> Result<String> {
@@ -18,7 +18,8 @@ pub fn edit(text: &str) -> Result<String> {
     // A folder of its own, so that an editor's backup files are removed with it.
     let scratch = flags::home()?.scratch();
     let failed = |cause| Error::io("write to", &scratch, cause);
-    let folder = files::create_private_dir(&scratch).and_then(|()| tempfile::tempdir_in(&scratch)).map_err(failed)?;
+    let folder =
+        platform::create_private_dir(&scratch).and_then(|()| tempfile::tempdir_in(&scratch)).map_err(failed)?;
     let path = folder.path().join("message.md");
     files::write_whole(&path, &[text.as_bytes(), b"\n"]).map_err(failed)?;
 

@@ -9,6 +9,7 @@ mod wire;
 use super::flags::{Flags, Started};
 use super::terminal;
 use crate::error::{Result, Setting};
+use crate::platform::signals::StopRequests;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use axum::routing::{get, post};
@@ -20,7 +21,6 @@ use serde_json::{Value, json};
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
 use std::sync::Arc;
 use std::time::Duration;
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::Semaphore;
 use wire::Api;
 
@@ -86,8 +86,7 @@ pub fn run(args: Args, flags: &Flags) -> Result<()> {
 }
 
 async fn serve(server: Arc<Server>, listener: TcpListener, as_json: bool) -> std::io::Result<()> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let mut signalled = async move || tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} };
+    let mut stop_requests = StopRequests::listen()?;
     let url = format!("http://{}", listener.local_addr()?);
     terminal::note(format_args!("serving {} on {} at {url}", server.model, server.started.runtime.device()));
     if as_json {
@@ -101,7 +100,7 @@ async fn serve(server: Arc<Server>, listener: TcpListener, as_json: bool) -> std
     let (stop, stopping) = tokio::sync::oneshot::channel::<()>();
     let serving = axum::serve(listener, routes(server.clone())).with_graceful_shutdown(async { _ = stopping.await });
     let patience = async {
-        signalled().await;
+        stop_requests.next().await;
         terminal::note("finishing the replies in progress; signal again to stop at once");
         drop(stop);
         // A connection that never finishes its request has no reply to wait for.
@@ -109,7 +108,7 @@ async fn serve(server: Arc<Server>, listener: TcpListener, as_json: bool) -> std
             let _all = server.queue.acquire_many(server.max_queue).await;
             tokio::time::sleep(LAST_READ).await;
         };
-        tokio::select! { _ = tokio::time::timeout(DRAIN, drained) => {}, () = signalled() => {} }
+        tokio::select! { _ = tokio::time::timeout(DRAIN, drained) => {}, () = stop_requests.next() => {} }
     };
     tokio::select! { outcome = serving => outcome, () = patience => Ok(()) }
 }

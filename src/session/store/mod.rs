@@ -10,7 +10,7 @@ pub use listing::{Prefix, Setup, Summary};
 pub use records::{Reader, Text, Writer};
 
 use crate::error::{Error, Result, Setting};
-use crate::files;
+use crate::platform;
 use rusqlite::{Connection, ErrorCode, TransactionBehavior};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -49,7 +49,7 @@ impl Store {
     pub fn open(path: &Path) -> Result<Self> {
         // SQLite gives the journal the permissions of this file. Closing a file drops the process's locks on it.
         if !path.exists() {
-            files::open_private(path).map_err(|cause| {
+            platform::open_private(path).map_err(|cause| {
                 error!(Store, "can't create {} ({cause})", path.display()).with_hint(phrase![
                     "set ",
                     Setting::Home,

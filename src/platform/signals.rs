@@ -1,0 +1,43 @@
+//! Signals. Only a program may decide what they do, so the library never calls these.
+
+use signal_hook::consts::{SIGINT, SIGXFSZ};
+use signal_hook::flag;
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+/// The exit code of a process that Ctrl-C has ended.
+pub const INTERRUPTED_EXIT_CODE: u8 = 130;
+
+/// From now on Ctrl-C sets `asked`, and ends the process only while `fatal` is set.
+/// If it can't be caught, it still ends the process.
+pub fn catch_interrupt(asked: Arc<AtomicBool>, fatal: Arc<AtomicBool>) {
+    let _ = flag::register_conditional_shutdown(SIGINT, INTERRUPTED_EXIT_CODE.into(), fatal);
+    let _ = flag::register(SIGINT, asked);
+}
+
+/// Makes a write past the limit on file sizes fail like one to a full disk.
+pub fn survive_file_size_limit() {
+    let _ = flag::register(SIGXFSZ, Arc::default());
+}
+
+/// Ctrl-C, and the system's own request to stop.
+pub struct StopRequests {
+    terminate: Signal,
+    interrupt: Signal,
+}
+
+impl StopRequests {
+    /// Must be called inside a tokio runtime.
+    pub fn listen() -> io::Result<Self> {
+        Ok(Self { terminate: signal(SignalKind::terminate())?, interrupt: signal(SignalKind::interrupt())? })
+    }
+
+    pub async fn next(&mut self) {
+        tokio::select! {
+            _ = self.terminate.recv() => {}
+            _ = self.interrupt.recv() => {}
+        }
+    }
+}
