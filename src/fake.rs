@@ -5,7 +5,7 @@
 
 use crate::cache::{Id, Priorities, Storing, Terms};
 use crate::error::{Error, Result};
-use crate::step::{Bytes, Kind, PAGE_TOKENS, Runner, Sizes, Slot, Slots, Span, Token};
+use crate::step::{Bytes, Kind, PAGE_TOKENS, Runner, Slot, SlotSizes, Slots, Span, Token};
 use std::collections::HashMap;
 use std::ops::Range;
 
@@ -20,8 +20,11 @@ pub struct Fake {
     pub on_step: Option<Box<dyn FnMut(usize) + Send>>,
 }
 
-pub fn sizes(recurrent: bool) -> Sizes {
-    Sizes { page_layers: vec![PAGE_BYTES as usize / 2; 2], state_layers: if recurrent { vec![8] } else { Vec::new() } }
+pub fn sizes(recurrent: bool) -> SlotSizes {
+    SlotSizes {
+        page_layers: vec![PAGE_BYTES as usize / 2; 2],
+        state_layers: if recurrent { vec![8] } else { Vec::new() },
+    }
 }
 
 pub fn terms(storing: Storing, prompt_len: usize) -> Terms {

@@ -25,13 +25,13 @@ pub type Bytes = Arc<Vec<u8>>;
 
 /// The size of each layer's part of a slot.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Sizes {
+pub struct SlotSizes {
     pub page_layers: Vec<usize>,
     /// Empty unless the model is recurrent.
     pub state_layers: Vec<usize>,
 }
 
-impl Sizes {
+impl SlotSizes {
     pub fn layers(&self, kind: Kind) -> &[usize] {
         match kind {
             Kind::Page => &self.page_layers,

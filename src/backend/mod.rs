@@ -8,7 +8,7 @@ pub mod shift;
 mod slab;
 
 use crate::error::Result;
-use crate::step::{Sizes, Slots, Span};
+use crate::step::{SlotSizes, Slots, Span};
 use memmap2::Mmap;
 use std::ops::Range;
 use std::sync::Arc;
@@ -122,8 +122,8 @@ impl Layout {
         start..start + self.deltas[index].state_len()
     }
 
-    pub fn sizes(&self) -> Sizes {
-        Sizes {
+    pub fn sizes(&self) -> SlotSizes {
+        SlotSizes {
             page_layers: self.sections.iter().map(|(section, _)| section.bytes()).collect(),
             state_layers: self.deltas.iter().map(|delta| 4 * delta.state_len()).collect(),
         }

@@ -56,10 +56,10 @@ impl Cache {
             slots.iter().map(|(_, slot)| slot).collect::<HashSet<_>>().len() == slots.len(),
             "a slot has two users",
         )?;
-        let bytes: u64 = slots.iter().map(|&(kind, _)| self.settings.sizes.bytes(kind)).sum();
+        let bytes: u64 = slots.iter().map(|&(kind, _)| self.parameters.sizes.bytes(kind)).sum();
         require(bytes == self.used_bytes, "slots have leaked")?;
-        require(bytes <= self.settings.limit_bytes, "the limit is passed")?;
-        require(bytes <= self.settings.budget_bytes || queues.is_empty(), "unheld leaves stay past the budget")?;
+        require(bytes <= self.parameters.limit_bytes, "the limit is passed")?;
+        require(bytes <= self.parameters.budget_bytes || queues.is_empty(), "unheld leaves stay past the budget")?;
         self.lower.iter().try_for_each(|tier| tier.check())
     }
 }

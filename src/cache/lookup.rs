@@ -29,7 +29,7 @@ impl Cache {
     /// Starts a trail on as much of `keys` as is cached.
     pub fn open(&mut self, slots: &mut dyn Slots, keys: &[Key], terms: Terms) -> Result<(Trail, Match)> {
         let visit = self.visit(terms.root, keys);
-        let opened_ms = (self.settings.clock)();
+        let opened_ms = (self.parameters.clock)();
         let mut trail = Trail {
             terms,
             visit,

@@ -27,7 +27,7 @@ pub use stats::Stats;
 pub use trail::{Hold, Storing, Terms, Trail};
 
 use crate::error::{ErrorKind, Result, Setting};
-use crate::step::{Bytes, Kind, Sizes, Slot, Slots};
+use crate::step::{Bytes, Kind, Slot, SlotSizes, Slots};
 use policy::Policy;
 use std::sync::Arc;
 use tree::{NodeId, Tree};
@@ -69,8 +69,8 @@ pub trait Tier: Send {
     fn flush(&mut self) {}
 }
 
-pub struct Settings {
-    pub sizes: Sizes,
+pub struct Parameters {
+    pub sizes: SlotSizes,
     /// Unheld nodes are evicted while the top tier holds more than this.
     pub budget_bytes: u64,
     /// What the top tier may reach when everything is held.
@@ -81,7 +81,7 @@ pub struct Settings {
 }
 
 pub struct Cache {
-    settings: Settings,
+    parameters: Parameters,
     tree: Tree,
     policy: Policy,
     lower: Vec<Box<dyn Tier>>,
@@ -91,10 +91,10 @@ pub struct Cache {
 }
 
 impl Cache {
-    pub fn new(settings: Settings, lower: Vec<Box<dyn Tier>>) -> Self {
+    pub fn new(parameters: Parameters, lower: Vec<Box<dyn Tier>>) -> Self {
         Self {
-            policy: Policy::new(settings.rule),
-            settings,
+            policy: Policy::new(parameters.rule),
+            parameters,
             tree: Tree::default(),
             lower,
             stats: Stats::default(),
@@ -103,7 +103,7 @@ impl Cache {
     }
 
     pub fn is_recurrent(&self) -> bool {
-        self.settings.sizes.is_recurrent()
+        self.parameters.sizes.is_recurrent()
     }
 
     pub fn stats_mut(&mut self) -> &mut Stats {
@@ -146,9 +146,9 @@ impl Cache {
         kind: Kind,
         make: impl Fn(&mut dyn Slots) -> Result<Slot>,
     ) -> Result<Slot> {
-        let bytes = self.settings.sizes.bytes(kind);
+        let bytes = self.parameters.sizes.bytes(kind);
         self.trim(slots, bytes);
-        let limit = bytesize::ByteSize(self.settings.limit_bytes);
+        let limit = bytesize::ByteSize(self.parameters.limit_bytes);
         ensure!(
             self.used_bytes + bytes <= limit.0,
             error!(Memory, "all {limit} of K/V memory is in use")
@@ -171,21 +171,21 @@ impl Cache {
     }
 
     fn free_slot(&mut self, slots: &mut dyn Slots, kind: Kind, slot: Slot) {
-        self.used_bytes -= self.settings.sizes.bytes(kind);
+        self.used_bytes -= self.parameters.sizes.bytes(kind);
         slots.free(slot);
     }
 
     fn trim(&mut self, slots: &mut dyn Slots, room_bytes: u64) {
-        let budget = self.settings.budget_bytes.min(self.settings.limit_bytes);
+        let budget = self.parameters.budget_bytes.min(self.parameters.limit_bytes);
         while self.used_bytes + room_bytes > budget && self.evict_one(slots) {}
     }
 
     fn evict_one(&mut self, slots: &mut dyn Slots) -> bool {
-        self.tree.expire((self.settings.clock)());
+        self.tree.expire((self.parameters.clock)());
         self.policy.learn_if_due(&self.tree);
         let Some(victim) = self.policy.choose(self.tree.candidates()) else { return false };
         let node = self.tree.get(victim);
-        if !node.private && node.label.priority() >= self.settings.offload_threshold {
+        if !node.private && node.label.priority() >= self.parameters.offload_threshold {
             self.stats.offloads += u64::from(self.send_down(slots, victim, false));
         }
         let node = self.tree.remove(victim);

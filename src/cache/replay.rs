@@ -1,9 +1,9 @@
 //! The real tree and policy over a trace of block ids, with no model.
 
 use super::label::{Id, Key};
-use super::{Cache, DEFAULT_OFFLOAD_THRESHOLD, Priorities, Rule, Settings, Storing, Terms};
+use super::{Cache, DEFAULT_OFFLOAD_THRESHOLD, Parameters, Priorities, Rule, Storing, Terms};
 use crate::error::Result;
-use crate::step::{Bytes, Kind, PAGE_TOKENS, Sizes, Slot, Slots};
+use crate::step::{Bytes, Kind, PAGE_TOKENS, Slot, SlotSizes, Slots};
 use std::sync::Arc;
 
 pub struct Request {
@@ -21,15 +21,15 @@ pub struct Replay {
 
 impl Replay {
     pub fn new(capacity_blocks: u64, rule: Rule) -> Self {
-        let settings = Settings {
-            sizes: Sizes { page_layers: vec![1], state_layers: Vec::new() },
+        let parameters = Parameters {
+            sizes: SlotSizes { page_layers: vec![1], state_layers: Vec::new() },
             budget_bytes: capacity_blocks,
             limit_bytes: u64::MAX,
             offload_threshold: DEFAULT_OFFLOAD_THRESHOLD,
             rule,
             clock: Arc::new(|| 0),
         };
-        Self { cache: Cache::new(settings, Vec::new()), slots: Numbers(0), keys: Vec::new() }
+        Self { cache: Cache::new(parameters, Vec::new()), slots: Numbers(0), keys: Vec::new() }
     }
 
     /// Runs a request, and says how many of its leading blocks were resident.

@@ -25,7 +25,7 @@ impl Bench {
             Box::new(Disk::open(Folder::new(path.join("kv")), cap, sizes.clone(), clock.clone(), Default::default()))
                 as _
         }));
-        let settings = Settings {
+        let parameters = Parameters {
             sizes,
             budget_bytes: pages * PAGE_BYTES,
             limit_bytes: 64 * PAGE_BYTES,
@@ -33,7 +33,7 @@ impl Bench {
             rule: Rule::Learned,
             clock,
         };
-        Self { cache: Cache::new(settings, lower), model: Fake::default(), holds: Vec::new(), now_ms }
+        Self { cache: Cache::new(parameters, lower), model: Fake::default(), holds: Vec::new(), now_ms }
     }
 
     fn check(&self, trail: Option<&Trail>) {

@@ -23,7 +23,7 @@ impl Sink for Collector {
 
 fn engine(model: Fake, recurrent: bool, limit_pages: u64, step_rows: usize) -> Engine {
     let (sizes, limit_bytes) = (fake::sizes(recurrent), limit_pages * PAGE_BYTES);
-    let settings = cache::Settings {
+    let settings = cache::Parameters {
         sizes,
         budget_bytes: limit_bytes,
         limit_bytes,

@@ -11,7 +11,7 @@ use crate::model::catalog::Source;
 use crate::model::hub::Hub;
 use crate::model::reference::Reference;
 use crate::model::{Checkpoint, Decoder, Loaded, TextParts, Weights};
-use crate::step::{Runner, Sizes, Token};
+use crate::step::{Runner, SlotSizes, Token};
 use crate::text::{Template, Thinking, Tokenizer};
 use bytesize::ByteSize;
 use std::path::PathBuf;
@@ -148,7 +148,7 @@ impl Model {
         self.weights.spec.vocabulary
     }
 
-    pub fn sizes(&self) -> Sizes {
+    pub fn sizes(&self) -> SlotSizes {
         self.layout.sizes()
     }
 

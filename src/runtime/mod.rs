@@ -100,7 +100,7 @@ impl Runtime {
                 options.observer.clone(),
             )));
         }
-        let settings = cache::Settings {
+        let settings = cache::Parameters {
             sizes,
             budget_bytes: memory.budget_bytes,
             limit_bytes: memory.limit_bytes,

@@ -3,7 +3,7 @@
 use super::Cpu;
 use crate::backend::slab::Slab;
 use crate::error::{Result, Setting};
-use crate::step::{Bytes, Kind, PAGE_TOKENS, Sizes, Slot, Slots};
+use crate::step::{Bytes, Kind, PAGE_TOKENS, Slot, SlotSizes, Slots};
 use std::sync::Arc;
 
 #[derive(Clone)]
@@ -14,11 +14,11 @@ enum Content {
 
 pub struct Memory {
     slots: Slab<Content>,
-    sizes: Sizes,
+    sizes: SlotSizes,
 }
 
 impl Memory {
-    pub fn new(sizes: Sizes) -> Self {
+    pub fn new(sizes: SlotSizes) -> Self {
         Self { slots: Slab::new(), sizes }
     }
 

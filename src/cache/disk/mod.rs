@@ -11,7 +11,7 @@ use super::label::{Id, Label};
 use super::{Clock, Record, Tier};
 use crate::error::Result;
 use crate::notice::Observer;
-use crate::step::Sizes;
+use crate::step::SlotSizes;
 use std::collections::HashMap;
 use std::io;
 use std::sync::mpsc::{self, Receiver, Sender};
@@ -25,7 +25,7 @@ const MOST_CHILDREN: usize = 256;
 
 pub struct Disk {
     folder: Folder,
-    sizes: Sizes,
+    sizes: SlotSizes,
     observer: Observer,
     warned: bool,
     pending: Arc<Pending>,
@@ -50,7 +50,7 @@ enum Task {
 }
 
 impl Disk {
-    pub fn open(folder: Folder, cap_bytes: u64, sizes: Sizes, clock: Clock, observer: Observer) -> Self {
+    pub fn open(folder: Folder, cap_bytes: u64, sizes: SlotSizes, clock: Clock, observer: Observer) -> Self {
         let (tasks, inbox) = mpsc::channel();
         let pending = Arc::new(Pending::default());
         let writer =
@@ -168,7 +168,7 @@ impl Drop for Disk {
 struct Writer {
     folder: Folder,
     cap_bytes: u64,
-    sizes: Sizes,
+    sizes: SlotSizes,
     clock: Clock,
     pending: Arc<Pending>,
 }

@@ -1,7 +1,7 @@
 //! Getting replies: to a new question, again for an old one, and ahead of time for whatever comes next.
 
 use super::Chat;
-use super::window::Sizes;
+use super::window::TokenCounts;
 use crate::cache::common_len;
 use crate::error::{ErrorKind, Result};
 use crate::message::check_question;
@@ -31,7 +31,7 @@ pub(crate) enum Miss {
 
 /// How a chat fills the context.
 pub(crate) struct Fill {
-    pub sizes: Sizes,
+    pub sizes: TokenCounts,
     /// The index of the first turn that the next question would have in view.
     pub first: usize,
     pub tokens: usize,

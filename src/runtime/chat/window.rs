@@ -14,7 +14,7 @@ use std::collections::HashMap;
 pub struct Counts(RefCell<HashMap<blake3::Hash, usize>>);
 
 /// Roughly how many tokens each part of a transcript takes.
-pub struct Sizes {
+pub struct TokenCounts {
     /// The system prompt and the template's own opening.
     pub system: usize,
     /// Each turn's question with the template's markers, and its reply.
@@ -22,7 +22,7 @@ pub struct Sizes {
 }
 
 impl Counts {
-    pub fn sizes(&self, runtime: &Runtime, transcript: &Transcript, settings: &Settings) -> Result<Sizes> {
+    pub fn sizes(&self, runtime: &Runtime, transcript: &Transcript, settings: &Settings) -> Result<TokenCounts> {
         let count = |text: Option<&str>| -> Result<usize> {
             let (text, mut known) = (text.unwrap_or_default(), self.0.borrow_mut());
             let hash = blake3::hash(text.as_bytes());
@@ -39,7 +39,7 @@ impl Counts {
         probe.extend([Message::new(Role::Assistant, "a"), Message::user("a")]);
         let markers = runtime.prompt(&probe, settings)?.len().saturating_sub(one + 2);
         let turn = |turn: &Exchange| Ok((count(turn.question)? + markers, count(turn.reply)?));
-        Ok(Sizes {
+        Ok(TokenCounts {
             system: count(transcript.system)? + one.saturating_sub(markers + 1),
             turns: transcript.turns.iter().map(turn).collect::<Result<_>>()?,
         })
