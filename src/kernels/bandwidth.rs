@@ -11,11 +11,11 @@ const BYTES: usize = 512 << 20;
 const PIECE_BYTES: usize = 2 << 20;
 
 /// The best of several passes that only read, with the fastest instruction set, in bytes a second.
-pub fn memory_bandwidth(threads: usize) -> f64 {
+pub fn memory_bandwidth(pool: &mut Pool) -> f64 {
     let Ok(mut memory) = memmap2::MmapMut::map_anon(BYTES) else { return f64::NAN };
     memory.ask_for_large_pages();
     memory.fill(1);
-    let (mut pool, set) = (Pool::new(threads), InstructionSet::available()[0]);
+    let set = InstructionSet::available()[0];
     let pass = |round: usize| {
         let started = Instant::now();
         pool.each(&mut memory, PIECE_BYTES, 1, |_, piece| with_lanes!(set, |l| read(l, piece, 512 << (round % 4))));

@@ -7,14 +7,40 @@
 use std::marker::PhantomData;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize, Ordering::*};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 /// Longer than the gap between two steps of a reply.
 const AWAKE: Duration = Duration::from_millis(2);
 const SPINS_BEFORE_YIELD: u32 = 400;
+
+/// One user's way to a pool that others use too. Their operations take turns.
+#[derive(Clone)]
+pub struct SharedPool {
+    pool: Arc<Mutex<Pool>>,
+    threads: usize,
+}
+
+impl SharedPool {
+    /// A pool that starts its workers when they are first asked for.
+    pub fn new() -> Self {
+        Self { pool: Arc::new(Mutex::new(Pool::new(1))), threads: 1 }
+    }
+
+    /// The same pool, for a user whose operations run on this many threads.
+    pub fn with_threads(&self, threads: usize) -> Self {
+        Self { pool: self.pool.clone(), threads }
+    }
+
+    pub fn lock(&self) -> MutexGuard<'_, Pool> {
+        // An operation that panicked has still ended, so the pool is sound.
+        let mut pool = self.pool.lock().unwrap_or_else(PoisonError::into_inner);
+        pool.set_threads(self.threads);
+        pool
+    }
+}
 
 pub struct Pool {
     shared: Arc<Shared>,
@@ -26,7 +52,8 @@ struct Shared {
     open: AtomicU64,
     unfinished: AtomicUsize,
     operation: AtomicPtr<Operation<'static>>,
-    threads: u64,
+    /// How many threads take part, the caller included. Workers past these sleep.
+    threads: AtomicUsize,
     panicked: AtomicBool,
     closing: AtomicBool,
 }
@@ -43,21 +70,33 @@ impl Pool {
             open: AtomicU64::new(0),
             unfinished: AtomicUsize::new(0),
             operation: AtomicPtr::default(),
-            threads: threads.max(1) as u64,
+            threads: AtomicUsize::new(1),
             panicked: AtomicBool::new(false),
             closing: AtomicBool::new(false),
         });
-        let spawn = |_| {
-            let shared = Arc::clone(&shared);
-            thread::Builder::new().name("retake-worker".into()).spawn(move || shared.serve()).ok()
-        };
-        let workers = (1..threads).filter_map(spawn).collect();
-        Self { shared, workers }
+        let mut pool = Self { shared, workers: Vec::new() };
+        pool.set_threads(threads);
+        pool
+    }
+
+    fn set_threads(&mut self, threads: usize) {
+        if self.shared.threads.load(Relaxed) == threads {
+            return;
+        }
+        self.shared.threads.store(threads.max(1), Relaxed);
+        for number in self.workers.len() + 1..threads {
+            let shared = Arc::clone(&self.shared);
+            match thread::Builder::new().name("retake-worker".into()).spawn(move || shared.serve(number)) {
+                Ok(worker) => self.workers.push(worker),
+                Err(_) => break,
+            }
+        }
     }
 
     /// Calls `work` on disjoint ranges that cover `0..count`, each of `grain` items or more unless it is the last.
     pub fn run(&mut self, count: usize, grain: usize, work: impl Fn(Range<usize>) + Sync) {
-        if count <= grain || self.workers.is_empty() {
+        let helpers = &self.workers[..self.workers.len().min(self.shared.threads.load(Relaxed) - 1)];
+        if count <= grain || helpers.is_empty() {
             return work(0..count);
         }
         let shared = &*self.shared;
@@ -66,7 +105,9 @@ impl Pool {
         shared.operation.store(std::ptr::from_ref(&operation).cast_mut().cast(), Relaxed);
         shared.unfinished.store(count, Relaxed);
         shared.open.store((grain.max(1) as u64) << 32 | u64::from(items), Release);
-        self.workers.iter().for_each(|worker| worker.thread().unpark());
+        for worker in helpers {
+            worker.thread().unpark();
+        }
         while shared.claim() {}
         let mut spins = 0;
         while shared.unfinished.load(Acquire) != 0 {
@@ -99,10 +140,11 @@ impl Drop for Pool {
 }
 
 impl Shared {
-    fn serve(&self) {
+    /// The loop of worker `number`, counted from 1.
+    fn serve(&self, number: usize) {
         let (mut spins, mut idle_since) = (0, None);
         while !self.closing.load(Acquire) {
-            if self.claim() {
+            if number < self.threads.load(Relaxed) && self.claim() {
                 (spins, idle_since) = (0, None);
             } else if spins >= SPINS_BEFORE_YIELD && idle_since.get_or_insert_with(Instant::now).elapsed() > AWAKE {
                 thread::park();
@@ -115,7 +157,8 @@ impl Shared {
     /// Does one range, if there is one. Ranges start long, which suits memory, and end short, which evens the finish.
     fn claim(&self) -> bool {
         let left = |open: u64| open & u64::from(u32::MAX);
-        let size = |open: u64| (left(open) / (2 * self.threads)).max(open >> 32).min(left(open));
+        let threads = self.threads.load(Relaxed) as u64;
+        let size = |open: u64| (left(open) / (2 * threads)).max(open >> 32).min(left(open));
         let Ok(open) = self.open.fetch_update(Acquire, Relaxed, |open| (left(open) > 0).then(|| open - size(open)))
         else {
             return false;

@@ -2,7 +2,7 @@
 
 use super::options::{Device, Dtype, Options, Quant};
 use crate::backend::candle::{Candle, DeviceWeights, Target};
-use crate::backend::cpu::{Cpu, PackFile, PackedWeights};
+use crate::backend::cpu::{Cpu, PackFile, PackedWeights, SharedPool};
 use crate::backend::{ARITHMETIC_VERSION, Format, InstructionSet, Layout, Matrix};
 use crate::engine::Sampling;
 use crate::error::{Error, Result, Setting};
@@ -124,8 +124,12 @@ impl Model {
         let (weights, layout) = (self.weights.clone(), self.layout.clone());
         Ok(match &self.placed {
             Placed::Cpu(packed) => {
-                let backend =
-                    Cpu::new(packed.clone(), layout.clone(), instruction_set(options)?, options.thread_count());
+                let backend = Cpu::new(
+                    packed.clone(),
+                    layout.clone(),
+                    instruction_set(options)?,
+                    SharedPool::new().with_threads(options.thread_count()),
+                );
                 Box::new(Decoder { backend, weights, layout })
             }
             Placed::Candle(placed) => {
@@ -251,7 +255,13 @@ fn place(
             });
             (
                 Placed::Cpu(
-                    PackedWeights::load(matrices, file.as_ref(), options.thread_count(), &options.observer)?.into(),
+                    PackedWeights::load(
+                        matrices,
+                        file.as_ref(),
+                        &SharedPool::new().with_threads(options.thread_count()),
+                        &options.observer,
+                    )?
+                    .into(),
                 ),
                 "cpu".into(),
             )

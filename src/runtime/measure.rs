@@ -44,7 +44,9 @@ impl Runtime {
 
     /// How many bytes a second this runtime's threads can read from memory, at best.
     pub(crate) fn memory_bandwidth(&self) -> f64 {
-        crate::backend::cpu::memory_bandwidth(self.0.options.thread_count())
+        crate::backend::cpu::memory_bandwidth(
+            &mut crate::backend::cpu::SharedPool::new().with_threads(self.0.options.thread_count()).lock(),
+        )
     }
 
     pub(crate) fn reference(&self) -> Result<Reference> {

@@ -4,6 +4,7 @@ mod slots;
 mod weights;
 
 pub use crate::kernels::bandwidth::memory_bandwidth;
+pub use crate::kernels::pool::SharedPool;
 pub use weights::{PackFile, PackedWeights};
 
 use super::{Activation, Attention, Backend, InstructionSet, Layout, MatrixId, Recurrence, RopeId, Section, VectorId};
@@ -20,7 +21,7 @@ const GRAIN: usize = 8 * 1024;
 
 pub struct Cpu {
     set: InstructionSet,
-    pool: Pool,
+    pool: SharedPool,
     weights: Arc<PackedWeights>,
     layout: Arc<Layout>,
     memory: Memory,
@@ -79,10 +80,10 @@ impl Drop for Rows {
 }
 
 impl Cpu {
-    pub fn new(weights: Arc<PackedWeights>, layout: Arc<Layout>, set: InstructionSet, threads: usize) -> Self {
+    pub fn new(weights: Arc<PackedWeights>, layout: Arc<Layout>, set: InstructionSet, pool: SharedPool) -> Self {
         Self {
             set,
-            pool: Pool::new(threads),
+            pool,
             weights,
             memory: Memory::new(layout.sizes()),
             spare: Spare::default(),
@@ -132,7 +133,7 @@ impl Backend for Cpu {
     fn embed(&mut self, spans: &[Span], table: MatrixId) -> Result<Rows> {
         let table = self.weights.get(table);
         let out = self.rows(spans.iter().map(|span| span.tokens.len()).sum(), table.shape.inputs);
-        Ok(out.update(&mut self.pool, |index, row| {
+        Ok(out.update(&mut self.pool.lock(), |index, row| {
             let token = spans.iter().flat_map(|span| span.tokens).nth(index).expect("each row has a token");
             table.read_row(*token as usize, row);
         }))
@@ -144,7 +145,7 @@ impl Backend for Cpu {
         if matrices.iter().all(|matrix| matrix.shape.format == matrices[0].shape.format) {
             matmul::multiply(
                 self.set,
-                &mut self.pool,
+                &mut self.pool.lock(),
                 &mut self.matmul,
                 x.all(),
                 matrices,
@@ -152,7 +153,7 @@ impl Backend for Cpu {
             );
         } else {
             for (matrix, out) in matrices.into_iter().zip(&mut outs) {
-                matmul::multiply(self.set, &mut self.pool, &mut self.matmul, x.all(), [matrix], [out.all_mut()]);
+                matmul::multiply(self.set, &mut self.pool.lock(), &mut self.matmul, x.all(), [matrix], [out.all_mut()]);
             }
         }
         Ok(outs)
@@ -162,35 +163,35 @@ impl Backend for Cpu {
         let (set, weight) = (self.set, &self.layout.vectors[weight.0]);
         Ok(self
             .rows(x.count, x.width)
-            .update(&mut self.pool, |i, out| rowwise::rms_norm(set, x.row(i), weight, epsilon, out)))
+            .update(&mut self.pool.lock(), |i, out| rowwise::rms_norm(set, x.row(i), weight, epsilon, out)))
     }
 
     fn add(&mut self, x: Rows, y: &Rows) -> Result<Rows> {
-        Ok(x.update(&mut self.pool, |i, row| row.iter_mut().zip(y.row(i)).for_each(|(x, y)| *x += y)))
+        Ok(x.update(&mut self.pool.lock(), |i, row| row.iter_mut().zip(y.row(i)).for_each(|(x, y)| *x += y)))
     }
 
     fn add_bias(&mut self, x: Rows, bias: VectorId) -> Result<Rows> {
         let bias = &self.layout.vectors[bias.0];
-        Ok(x.update(&mut self.pool, |_, row| row.iter_mut().zip(bias).for_each(|(x, bias)| *x += bias)))
+        Ok(x.update(&mut self.pool.lock(), |_, row| row.iter_mut().zip(bias).for_each(|(x, bias)| *x += bias)))
     }
 
     fn scale(&mut self, x: Rows, factor: f32) -> Result<Rows> {
-        Ok(x.update(&mut self.pool, |_, row| row.iter_mut().for_each(|x| *x *= factor)))
+        Ok(x.update(&mut self.pool.lock(), |_, row| row.iter_mut().for_each(|x| *x *= factor)))
     }
 
     fn gate(&mut self, activation: Activation, gate: Rows, x: &Rows) -> Result<Rows> {
         let set = self.set;
-        Ok(gate.update(&mut self.pool, |i, row| rowwise::gate(set, activation, row, x.row(i))))
+        Ok(gate.update(&mut self.pool.lock(), |i, row| rowwise::gate(set, activation, row, x.row(i))))
     }
 
     fn rotate(&mut self, x: Rows, rope: RopeId, head_dim: usize) -> Result<Rows> {
         let (turns, len) = (&self.turns[rope.0], 2 * self.layout.ropes[rope.0].len());
-        Ok(x.update(&mut self.pool, |i, row| rowwise::rotate(row, head_dim, &turns[i * len..][..len])))
+        Ok(x.update(&mut self.pool.lock(), |i, row| rowwise::rotate(row, head_dim, &turns[i * len..][..len])))
     }
 
     fn columns(&mut self, x: &Rows, columns: Range<usize>) -> Result<Rows> {
         let out = self.rows(x.count, columns.len());
-        Ok(out.update(&mut self.pool, |i, row| row.copy_from_slice(&x.row(i)[columns.clone()])))
+        Ok(out.update(&mut self.pool.lock(), |i, row| row.copy_from_slice(&x.row(i)[columns.clone()])))
     }
 
     fn store(&mut self, spans: &[Span], section: Section, keys: &Rows, values: &Rows) -> Result<()> {
@@ -206,7 +207,7 @@ impl Backend for Cpu {
     fn attend(&mut self, spans: &[Span], attention: Attention, queries: &Rows) -> Result<Rows> {
         let (mut out, memory) = (self.rows(queries.count, queries.width), &self.memory);
         let runs = |index| spans.get(index).map(|span| PagedRun(span, memory));
-        attention.apply(self.set, &mut self.pool, &mut self.attention, runs, queries.all(), out.all_mut());
+        attention.apply(self.set, &mut self.pool.lock(), &mut self.attention, runs, queries.all(), out.all_mut());
         Ok(out)
     }
 
@@ -221,7 +222,14 @@ impl Backend for Cpu {
             let gates = |row: usize, head: usize| {
                 delta::gates(a.row(rows.start + row)[head], b.row(rows.start + row)[head], rate[head], bias[head])
             };
-            shape.recur(self.set, &mut self.pool, state, qkv.rows(rows.clone()), gates, out.rows_mut(rows.clone()));
+            shape.recur(
+                self.set,
+                &mut self.pool.lock(),
+                state,
+                qkv.rows(rows.clone()),
+                gates,
+                out.rows_mut(rows.clone()),
+            );
         }
         Ok(out)
     }
@@ -236,7 +244,7 @@ impl Backend for Cpu {
     fn read(&mut self, mut x: Rows, cap: Option<f32>, out: &mut Vec<f32>) -> Result<()> {
         if let Some(cap) = cap {
             let set = self.set;
-            self.pool.each(x.all_mut(), GRAIN, 1, |_, values| rowwise::soft_cap(set, cap, values));
+            self.pool.lock().each(x.all_mut(), GRAIN, 1, |_, values| rowwise::soft_cap(set, cap, values));
         }
         out.extend_from_slice(x.all());
         Ok(())

@@ -7,7 +7,7 @@ use crate::backend::{Matrix, MatrixId};
 use crate::error::Result;
 use crate::files::{self, Hashes};
 use crate::kernels::pack::{PACK_VERSION, Packed, Shape};
-use crate::kernels::pool::Pool;
+use crate::kernels::pool::SharedPool;
 use crate::notice::Observer;
 use crate::platform::{self, LargePages};
 use memmap2::{Mmap, MmapMut};
@@ -32,7 +32,7 @@ pub struct PackFile {
 }
 
 impl PackedWeights {
-    pub fn load(matrices: &[Matrix], file: Option<&PackFile>, threads: usize, observer: &Observer) -> Result<Self> {
+    pub fn load(matrices: &[Matrix], file: Option<&PackFile>, pool: &SharedPool, observer: &Observer) -> Result<Self> {
         let mut len = 0;
         let place = |matrix: &Matrix| {
             let (shape, start) = (shape_of(matrix), len);
@@ -40,7 +40,7 @@ impl PackedWeights {
             (shape, start)
         };
         let places = matrices.iter().map(place).collect();
-        let convert = |out: &mut dyn Write| convert(matrices, len, threads, observer, out);
+        let convert = |out: &mut dyn Write| convert(matrices, len, pool, observer, out);
         if let Some(file) = file {
             match file.open(len).or_else(|_| file.create(convert)) {
                 Ok(bytes) => {
@@ -105,11 +105,12 @@ fn shape_of(matrix: &Matrix) -> Shape {
 fn convert(
     matrices: &[Matrix],
     len: usize,
-    threads: usize,
+    pool: &SharedPool,
     observer: &Observer,
     out: &mut dyn Write,
 ) -> io::Result<blake3::Hash> {
-    let (mut pool, mut slab, mut checksum) = (Pool::new(threads), Vec::new(), blake3::Hasher::new());
+    let mut slab = Vec::new();
+    let mut checksum = blake3::Hasher::new();
     // Whole, aligned slabs let the system keep the file in large pages.
     let mut flush = |slab: &mut Vec<u8>, count: usize| {
         observer.progress("converting weights", checksum.update(&slab[..count]).count(), len as u64);
@@ -122,7 +123,7 @@ fn convert(
             let (start, panels) =
                 (slab.len(), (SLAB_BYTES - slab.len()).div_ceil(shape.panel_bytes()).min(shape.panels() - first));
             slab.resize(start + panels * shape.panel_bytes(), 0);
-            pool.each(&mut slab[start..], shape.panel_bytes(), 1, |index, panel| {
+            pool.lock().each(&mut slab[start..], shape.panel_bytes(), 1, |index, panel| {
                 let outputs = ((first + index) * Shape::PANEL_OUTPUTS..shape.outputs).take(Shape::PANEL_OUTPUTS);
                 shape.pack(matrix.stored, outputs.map(|output| matrix.row(output)), panel);
             });
