@@ -57,9 +57,9 @@ impl Cache {
             "a slot has two users",
         )?;
         let bytes: u64 = slots.iter().map(|&(kind, _)| self.parameters.sizes.bytes(kind)).sum();
-        require(bytes == self.used_bytes, "slots have leaked")?;
-        require(bytes <= self.parameters.limit_bytes, "the limit is passed")?;
-        require(bytes <= self.parameters.budget_bytes || queues.is_empty(), "unheld leaves stay past the budget")?;
+        require(bytes == self.account.used_bytes(), "slots have leaked")?;
+        require(bytes <= self.account.limit_bytes(), "the limit is passed")?;
+        require(bytes <= self.account.budget_bytes() || queues.is_empty(), "unheld leaves stay past the budget")?;
         self.lower.iter().try_for_each(|tier| tier.check())
     }
 }

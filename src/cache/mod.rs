@@ -7,6 +7,7 @@
 pub mod disk;
 mod integrity;
 mod label;
+mod ledger;
 mod lookup;
 mod policy;
 mod priorities;
@@ -19,6 +20,7 @@ mod trail;
 mod tree;
 
 pub use label::{Id, Key, Label, Owner, common_len, private_key};
+pub use ledger::{Account, Bounds, Ledger};
 pub use lookup::Match;
 pub use policy::Rule;
 pub use priorities::{Priorities, Retention};
@@ -55,6 +57,10 @@ pub struct Record {
 pub trait Tier: Send {
     /// Takes a record, and returns those that must move further down to make room.
     fn put(&mut self, record: Record) -> Vec<Record>;
+    /// Returns the records that must move further down, now that others have taken some of its memory.
+    fn shed(&mut self) -> Vec<Record> {
+        Vec::new()
+    }
     /// Gives a record to the tier above. A lasting tier keeps it too.
     fn take(&mut self, parent: Id, id: Id) -> Option<Record>;
     fn children(&mut self, parent: Id) -> Vec<Label>;
@@ -71,10 +77,6 @@ pub trait Tier: Send {
 
 pub struct Parameters {
     pub sizes: SlotSizes,
-    /// Unheld nodes are evicted while the top tier holds more than this.
-    pub budget_bytes: u64,
-    /// What the top tier may reach when everything is held.
-    pub limit_bytes: u64,
     pub offload_threshold: u8,
     pub rule: Rule,
     pub clock: Clock,
@@ -87,23 +89,48 @@ pub struct Cache {
     lower: Vec<Box<dyn Tier>>,
     stats: Stats,
     /// The bytes of all slots: the tree's and the trails'.
-    used_bytes: u64,
+    account: Account,
 }
 
 impl Cache {
-    pub fn new(parameters: Parameters, lower: Vec<Box<dyn Tier>>) -> Self {
+    pub fn new(parameters: Parameters, account: Account, lower: Vec<Box<dyn Tier>>) -> Self {
         Self {
             policy: Policy::new(parameters.rule),
             parameters,
             tree: Tree::default(),
             lower,
             stats: Stats::default(),
-            used_bytes: 0,
+            account,
         }
     }
 
     pub fn is_recurrent(&self) -> bool {
         self.parameters.sizes.is_recurrent()
+    }
+
+    /// The top tier's use of memory.
+    pub fn account(&self) -> &Account {
+        &self.account
+    }
+
+    pub fn sizes(&self) -> &SlotSizes {
+        &self.parameters.sizes
+    }
+
+    /// Evicts until each tier fits its budget again, which falls as other caches grow.
+    pub fn fit_budget(&mut self, slots: &mut dyn Slots) {
+        self.trim(slots, 0);
+        for index in 0..self.lower.len() {
+            let shed = self.lower[index].shed();
+            pass_down(shed, &mut self.lower[index + 1..]);
+        }
+    }
+
+    /// Evicts this much for another cache's sake, or all that it can. Returns how much that was.
+    pub fn give_up(&mut self, slots: &mut dyn Slots, bytes: u64) -> u64 {
+        let before = self.account.used_bytes();
+        while before - self.account.used_bytes() < bytes && self.evict_one(slots) {}
+        before - self.account.used_bytes()
     }
 
     pub fn stats_mut(&mut self) -> &mut Stats {
@@ -112,7 +139,7 @@ impl Cache {
 
     /// The bytes in each tier, from the top.
     pub fn tier_bytes(&self) -> Vec<u64> {
-        std::iter::once(self.used_bytes).chain(self.lower.iter().map(|tier| tier.bytes())).collect()
+        std::iter::once(self.account.used_bytes()).chain(self.lower.iter().map(|tier| tier.bytes())).collect()
     }
 
     pub fn flush(&mut self) {
@@ -148,9 +175,9 @@ impl Cache {
     ) -> Result<Slot> {
         let bytes = self.parameters.sizes.bytes(kind);
         self.trim(slots, bytes);
-        let limit = bytesize::ByteSize(self.parameters.limit_bytes);
+        let limit = bytesize::ByteSize(self.account.lone_limit_bytes());
         ensure!(
-            self.used_bytes + bytes <= limit.0,
+            self.account.used_bytes() + bytes <= self.account.limit_bytes(),
             error!(Memory, "all {limit} of K/V memory is in use")
                 .with_hint(phrase![
                     "shorten the prompt, lower ",
@@ -165,19 +192,19 @@ impl Cache {
         loop {
             match make(slots) {
                 Err(cause) if cause.kind() == ErrorKind::Memory && self.evict_one(slots) => {}
-                made => return made.inspect(|_| self.used_bytes += bytes),
+                made => return made.inspect(|_| self.account.add(bytes)),
             }
         }
     }
 
     fn free_slot(&mut self, slots: &mut dyn Slots, kind: Kind, slot: Slot) {
-        self.used_bytes -= self.parameters.sizes.bytes(kind);
+        self.account.subtract(self.parameters.sizes.bytes(kind));
         slots.free(slot);
     }
 
     fn trim(&mut self, slots: &mut dyn Slots, room_bytes: u64) {
-        let budget = self.parameters.budget_bytes.min(self.parameters.limit_bytes);
-        while self.used_bytes + room_bytes > budget && self.evict_one(slots) {}
+        let budget = self.account.budget_bytes().min(self.account.limit_bytes());
+        while self.account.used_bytes() + room_bytes > budget && self.evict_one(slots) {}
     }
 
     fn evict_one(&mut self, slots: &mut dyn Slots) -> bool {
@@ -206,11 +233,7 @@ impl Cache {
         // A record that can't be copied off the device is only a later miss.
         let Ok(bytes) = slots.export(node.slot, node.label.keys.len()) else { return false };
         node.stored |= first.is_lasting();
-        let mut falling = vec![Record { label: node.label.clone(), bytes, storable: node.storable }];
-        for tier in tiers {
-            falling.retain(|record| record.storable || !tier.is_lasting());
-            falling = falling.into_iter().flat_map(|record| tier.put(record)).collect();
-        }
+        pass_down(vec![Record { label: node.label.clone(), bytes, storable: node.storable }], tiers);
         true
     }
 
@@ -222,5 +245,13 @@ impl Cache {
             self.free_slot(slots, node.label.kind, node.slot);
             next = node.parent;
         }
+    }
+}
+
+/// Gives records to the first of `tiers`, its victims to the next, and so on.
+fn pass_down<'a>(mut falling: Vec<Record>, tiers: impl IntoIterator<Item = &'a mut Box<dyn Tier>>) {
+    for tier in tiers {
+        falling.retain(|record| record.storable || !tier.is_lasting());
+        falling = falling.into_iter().flat_map(|record| tier.put(record)).collect();
     }
 }

@@ -1,13 +1,13 @@
 //! Ordinary memory as a tier under a device's. Its victims go by priority, then by age.
 
 use super::label::{Id, Label};
+use super::ledger::Account;
 use super::{Clock, Record, Tier};
 use crate::error::Result;
 use std::collections::{BTreeMap, HashMap};
 
 pub struct Ram {
-    budget_bytes: u64,
-    used_bytes: u64,
+    account: Account,
     clock: Clock,
     arrivals: u64,
     /// By priority and arrival. The tree sends children down before their parents, so they leave first too.
@@ -17,8 +17,8 @@ pub struct Ram {
 }
 
 impl Ram {
-    pub fn new(budget_bytes: u64, clock: Clock) -> Self {
-        Self { budget_bytes, used_bytes: 0, clock, arrivals: 0, records: BTreeMap::new(), places: HashMap::new() }
+    pub fn new(account: Account, clock: Clock) -> Self {
+        Self { account, clock, arrivals: 0, records: BTreeMap::new(), places: HashMap::new() }
     }
 
     fn take_label(&mut self, label: &Label) -> Option<Record> {
@@ -45,14 +45,18 @@ impl Tier for Ram {
     fn put(&mut self, record: Record) -> Vec<Record> {
         self.take_label(&record.label);
         self.arrivals += 1;
-        self.used_bytes += record.bytes.len() as u64;
+        self.account.add(record.bytes.len() as u64);
         self.place((record.label.priority(), self.arrivals), record);
         // Reading every record is paid for by as many arrivals.
         if self.arrivals.is_multiple_of(self.records.len().div_ceil(64) as u64) {
             self.expire();
         }
+        self.shed()
+    }
+
+    fn shed(&mut self) -> Vec<Record> {
         let mut victims = Vec::new();
-        while self.used_bytes > self.budget_bytes
+        while self.account.used_bytes() > self.account.budget_bytes()
             && let Some(label) = self.records.values().next().map(|record| record.label.clone())
         {
             victims.extend(self.take_label(&label));
@@ -66,7 +70,7 @@ impl Tier for Ram {
         if siblings.is_empty() {
             self.places.remove(&parent);
         }
-        self.used_bytes -= record.bytes.len() as u64;
+        self.account.subtract(record.bytes.len() as u64);
         Some(record)
     }
 
@@ -95,13 +99,14 @@ impl Tier for Ram {
     }
 
     fn bytes(&self) -> u64 {
-        self.used_bytes
+        self.account.used_bytes()
     }
 
     fn check(&self) -> Result<(), String> {
         let bytes: u64 = self.records.values().map(|record| record.bytes.len() as u64).sum();
         let placed: usize = self.places.values().map(HashMap::len).sum();
-        let sound = bytes == self.used_bytes && bytes <= self.budget_bytes && placed == self.records.len();
+        let sound =
+            bytes == self.account.used_bytes() && bytes <= self.account.budget_bytes() && placed == self.records.len();
         if sound { Ok(()) } else { Err("the cache is inconsistent: the RAM tier's counts are wrong".into()) }
     }
 }

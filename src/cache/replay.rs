@@ -1,7 +1,7 @@
 //! The real tree and policy over a trace of block ids, with no model.
 
 use super::label::{Id, Key};
-use super::{Cache, DEFAULT_OFFLOAD_THRESHOLD, Parameters, Priorities, Rule, Storing, Terms};
+use super::{Account, Bounds, Cache, DEFAULT_OFFLOAD_THRESHOLD, Parameters, Priorities, Rule, Storing, Terms};
 use crate::error::Result;
 use crate::step::{Bytes, Kind, PAGE_TOKENS, Slot, SlotSizes, Slots};
 use std::sync::Arc;
@@ -23,13 +23,13 @@ impl Replay {
     pub fn new(capacity_blocks: u64, rule: Rule) -> Self {
         let parameters = Parameters {
             sizes: SlotSizes { page_layers: vec![1], state_layers: Vec::new() },
-            budget_bytes: capacity_blocks,
-            limit_bytes: u64::MAX,
+
             offload_threshold: DEFAULT_OFFLOAD_THRESHOLD,
             rule,
             clock: Arc::new(|| 0),
         };
-        Self { cache: Cache::new(parameters, Vec::new()), slots: Numbers(0), keys: Vec::new() }
+        let account = Account::alone(Bounds { budget_bytes: capacity_blocks, limit_bytes: u64::MAX });
+        Self { cache: Cache::new(parameters, account, Vec::new()), slots: Numbers(0), keys: Vec::new() }
     }
 
     /// Runs a request, and says how many of its leading blocks were resident.

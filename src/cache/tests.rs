@@ -19,21 +19,15 @@ impl Bench {
         let now_ms = Arc::new(AtomicU64::new(1));
         let (time, sizes) = (now_ms.clone(), fake::sizes(recurrent));
         let clock: Clock = Arc::new(move || time.load(Relaxed));
+        let account = |pages| Account::alone(Bounds { budget_bytes: pages * PAGE_BYTES, limit_bytes: 64 * PAGE_BYTES });
         let mut lower: Vec<Box<dyn Tier>> = Vec::new();
-        lower.extend(ram_pages.map(|pages| Box::new(Ram::new(pages * PAGE_BYTES, clock.clone())) as _));
+        lower.extend(ram_pages.map(|pages| Box::new(Ram::new(account(pages), clock.clone())) as _));
         lower.extend(disk.map(|(path, cap)| {
             Box::new(Disk::open(Folder::new(path.join("kv")), cap, sizes.clone(), clock.clone(), Default::default()))
                 as _
         }));
-        let parameters = Parameters {
-            sizes,
-            budget_bytes: pages * PAGE_BYTES,
-            limit_bytes: 64 * PAGE_BYTES,
-            offload_threshold: 30,
-            rule: Rule::Learned,
-            clock,
-        };
-        Self { cache: Cache::new(parameters, lower), model: Fake::default(), holds: Vec::new(), now_ms }
+        let parameters = Parameters { sizes, offload_threshold: 30, rule: Rule::Learned, clock };
+        Self { cache: Cache::new(parameters, account(pages), lower), model: Fake::default(), holds: Vec::new(), now_ms }
     }
 
     fn check(&self, trail: Option<&Trail>) {

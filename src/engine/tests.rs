@@ -23,15 +23,18 @@ impl Sink for Collector {
 
 fn engine(model: Fake, recurrent: bool, limit_pages: u64, step_rows: usize) -> Engine {
     let (sizes, limit_bytes) = (fake::sizes(recurrent), limit_pages * PAGE_BYTES);
-    let settings = cache::Parameters {
-        sizes,
-        budget_bytes: limit_bytes,
-        limit_bytes,
-        offload_threshold: 30,
-        rule: Rule::Learned,
-        clock: cache::system_clock(),
-    };
-    Engine::start(Box::new(model), Cache::new(settings, Vec::new()), Limits { step_rows, sequences: 8 }).unwrap()
+    let settings =
+        cache::Parameters { sizes, offload_threshold: 30, rule: Rule::Learned, clock: cache::system_clock() };
+    Engine::start(
+        Box::new(model),
+        Cache::new(
+            settings,
+            cache::Account::alone(cache::Bounds { budget_bytes: limit_bytes, limit_bytes }),
+            Vec::new(),
+        ),
+        Limits { step_rows, sequences: 8 },
+    )
+    .unwrap()
 }
 
 fn cold(prompt: &[Token], count: usize) -> Vec<Token> {

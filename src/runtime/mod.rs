@@ -87,9 +87,11 @@ impl Runtime {
         let context = options.context_within(model.context())?;
         let (sizes, clock) = (model.sizes(), cache::system_clock());
         let memory = model.memory_for_pages(&options);
+        let account =
+            |budget_bytes| cache::Account::alone(cache::Bounds { budget_bytes, limit_bytes: memory.limit_bytes });
         let mut lower: Vec<Box<dyn Tier>> = Vec::new();
         if let Some(budget_bytes) = memory.ram_below_bytes {
-            lower.push(Box::new(Ram::new(budget_bytes, clock.clone())));
+            lower.push(Box::new(Ram::new(account(budget_bytes), clock.clone())));
         }
         if let Some(folder) = options.kv_folder() {
             lower.push(Box::new(Disk::open(
@@ -100,20 +102,14 @@ impl Runtime {
                 options.observer.clone(),
             )));
         }
-        let settings = cache::Parameters {
-            sizes,
-            budget_bytes: memory.budget_bytes,
-            limit_bytes: memory.limit_bytes,
-            offload_threshold: options.offload_threshold,
-            rule: Rule::Learned,
-            clock,
-        };
+        let settings =
+            cache::Parameters { sizes, offload_threshold: options.offload_threshold, rule: Rule::Learned, clock };
         let runner = model.runner(&options)?;
         #[cfg(test)]
         let runner = options.fault.into_iter().fold(runner, |runner, plant| plant(runner));
         let engine = Engine::start(
             runner,
-            Cache::new(settings, lower),
+            Cache::new(settings, account(memory.budget_bytes), lower),
             Limits { step_rows: options.step_tokens, sequences: options.parallel },
         )?;
         Ok(Self(Arc::new(Shared { model, options, context, engine })))
