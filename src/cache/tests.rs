@@ -1,4 +1,4 @@
-use super::disk::{Disk, Folder};
+use super::disk::{Destination, Disk, Folder, WriteQueue};
 use super::replay::{Replay, Request};
 use super::*;
 use crate::fake::{self, Fake, PAGE_BYTES};
@@ -23,8 +23,14 @@ impl Bench {
         let mut lower: Vec<Box<dyn Tier>> = Vec::new();
         lower.extend(ram_pages.map(|pages| Box::new(Ram::new(account(pages), clock.clone())) as _));
         lower.extend(disk.map(|(path, cap)| {
-            Box::new(Disk::open(Folder::new(path.join("kv")), cap, sizes.clone(), clock.clone(), Default::default()))
-                as _
+            let destination = Destination {
+                folder: Folder::new(path.join("kv")),
+                cap_bytes: cap,
+                sizes: sizes.clone(),
+                clock: clock.clone(),
+                observer: Default::default(),
+            };
+            Box::new(Disk::open(destination, WriteQueue::start().unwrap().into())) as _
         }));
         let parameters = Parameters { sizes, offload_threshold: 30, rule: Rule::Learned, clock };
         Self { cache: Cache::new(parameters, account(pages), lower), model: Fake::default(), holds: Vec::new(), now_ms }

@@ -94,13 +94,16 @@ impl Runtime {
             lower.push(Box::new(Ram::new(account(budget_bytes), clock.clone())));
         }
         if let Some(folder) = options.kv_folder() {
-            lower.push(Box::new(Disk::open(
+            let destination = cache::disk::Destination {
                 folder,
-                options.disk_cache_bytes,
-                sizes.clone(),
-                clock.clone(),
-                options.observer.clone(),
-            )));
+                cap_bytes: options.disk_cache_bytes,
+                sizes: sizes.clone(),
+                clock: clock.clone(),
+                observer: options.observer.clone(),
+            };
+            let queue =
+                cache::disk::WriteQueue::start().map_err(|cause| error!(Memory, "can't start a thread ({cause})"))?;
+            lower.push(Box::new(Disk::open(destination, queue.into())));
         }
         let settings =
             cache::Parameters { sizes, offload_threshold: options.offload_threshold, rule: Rule::Learned, clock };
