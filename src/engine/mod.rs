@@ -10,12 +10,15 @@ mod job;
 pub mod sampler;
 mod schedule;
 mod shift;
+mod stepping;
 #[cfg(test)]
 mod tests;
+mod tokens;
 
 pub use self::core::{Core, Timings};
-pub use job::{Finish, Flow, Generate, Goal, Job, Outcome, Sink, Tokens};
+pub use job::{Finish, Flow, Generate, Goal, Job, Outcome, Sink};
 pub use sampler::Sampling;
+pub use tokens::Tokens;
 
 use crate::cache::{Cache, Hold, Terms};
 use crate::error::{Error, Result};
