@@ -9,6 +9,8 @@ const LONGEST_MATCH: usize = 12;
 const MOST_DRAFTS: usize = 15;
 /// A draft must promise this much more than it costs.
 const MARGIN: f32 = 1.25;
+/// And it must raise the expected tokens by this share, however cheap its row.
+const LEAST_GAIN: f32 = 0.03;
 /// The weight of the newest outcome in a match length's success rate.
 const LEARNING_RATE: f32 = 0.12;
 
@@ -41,11 +43,13 @@ impl Drafter {
     /// Appends to `rows` as many drafts, up to `room`, as raise the expected tokens per unit of time.
     pub fn propose(&self, tokens: &[Token], sources: &[Token], room: usize, cost: StepCost, rows: &mut Vec<Token>) {
         let Some((matched, continuation)) = best_match(tokens, sources) else { return };
-        let (mut chance, mut expected) = (1.0, 1.0);
+        let mut chance = 1.0;
+        let mut expected = 1.0;
         for (index, &token) in continuation.iter().take(room.min(MOST_DRAFTS)).enumerate() {
             chance *= self.success[(matched + index).min(LONGEST_MATCH)];
-            let (now, next) = (cost.of(rows.len()), cost.of(rows.len() + 1));
-            if chance / expected < MARGIN * (next - now) / now + 0.03 {
+            let now = cost.of(rows.len());
+            let next = cost.of(rows.len() + 1);
+            if chance / expected < MARGIN * (next - now) / now + LEAST_GAIN {
                 break;
             }
             expected += chance;

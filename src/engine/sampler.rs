@@ -65,6 +65,7 @@ impl Sampling {
     }
 }
 
+/// A token, after its logit or its weight.
 type Candidate = (f32, Token);
 
 #[derive(Default)]
@@ -76,10 +77,11 @@ pub struct Sampler {
 impl Sampler {
     pub fn sample(&mut self, logits: &[f32], settings: &Sampling, seed: u64, index: usize, history: &[Token]) -> Token {
         let mut logits = logits;
-        if settings.repeat_penalty != 1.0 {
+        let penalty = settings.repeat_penalty;
+        if penalty != 1.0 {
             logits.clone_into(&mut self.penalized);
             for &token in history.iter().rev().take(PENALTY_WINDOW) {
-                let (logit, penalty) = (logits[token as usize], settings.repeat_penalty);
+                let logit = logits[token as usize];
                 self.penalized[token as usize] = if logit > 0.0 { logit / penalty } else { logit * penalty };
             }
             logits = &self.penalized;
@@ -97,28 +99,44 @@ impl Sampler {
             candidates.extend(logits.iter().copied().zip(0..).filter(|&(logit, _)| logit >= floor));
         }
 
-        candidates.iter_mut().for_each(|(value, _)| *value = libm::expf((*value - peak) / settings.temperature));
+        for (value, _) in candidates.iter_mut() {
+            *value = libm::expf((*value - peak) / settings.temperature);
+        }
         if settings.top_p < 1.0 {
-            let mut wanted = f64::from(settings.top_p) * total(candidates);
-            // Tokens under this weight can't add up to the part that is cut, so they needn't be sorted.
-            let slight = (f64::from(1.0 - settings.top_p) * total(candidates) / candidates.len() as f64) as f32;
-            candidates.retain(|&(weight, _)| weight >= slight);
-            candidates.sort_unstable_by(better_first);
-            let kept = candidates.iter().position(|&(weight, _)| {
-                wanted -= f64::from(weight);
-                wanted <= 0.0
-            });
-            candidates.truncate(kept.map_or(usize::MAX, |last| last + 1));
+            keep_top_share(candidates, settings.top_p);
         }
         candidates.retain(|&(weight, _)| weight >= settings.min_p);
-
-        let mut point = noise(seed, index) * total(candidates);
-        let chosen = candidates.iter().find(|&&(weight, _)| {
-            point -= f64::from(weight);
-            point < 0.0
-        });
-        chosen.map_or(first, |&(_, token)| token)
+        draw(candidates, noise(seed, index)).unwrap_or(first)
     }
+}
+
+/// Keeps the fewest of the heaviest candidates that make up `share` of the weight.
+fn keep_top_share(candidates: &mut Vec<Candidate>, share: f32) {
+    let all = total(candidates);
+    // Tokens under this weight can't add up to the part that is cut, so they needn't be sorted.
+    let slight = (f64::from(1.0 - share) * all / candidates.len() as f64) as f32;
+    candidates.retain(|&(weight, _)| weight >= slight);
+    candidates.sort_unstable_by(better_first);
+    let mut wanted = f64::from(share) * all;
+    for index in 0..candidates.len() {
+        wanted -= f64::from(candidates[index].0);
+        if wanted <= 0.0 {
+            candidates.truncate(index + 1);
+            return;
+        }
+    }
+}
+
+/// The candidate that lies this fraction of the way through their weights.
+fn draw(candidates: &[Candidate], fraction: f64) -> Option<Token> {
+    let mut point = fraction * total(candidates);
+    for &(weight, token) in candidates {
+        point -= f64::from(weight);
+        if point < 0.0 {
+            return Some(token);
+        }
+    }
+    None
 }
 
 fn total(candidates: &[Candidate]) -> f64 {

@@ -1,6 +1,6 @@
 //! A sequence's tokens, and which of them the cache may share.
 
-use crate::cache::{Key, private_key};
+use crate::cache::{Key, common_len, private_key};
 use crate::step::Token;
 
 /// Tokens, and the places from which their K/V is this sequence's alone.
@@ -19,7 +19,9 @@ impl Tokens {
     /// Makes the K/V from `position` on private: nothing cached is found for it, and nobody else will find it.
     pub fn mark(&mut self, position: usize) {
         self.marks.retain(|&(at, _)| at < position);
-        self.marks.extend((position < self.ids.len()).then(|| (position, private_key())));
+        if position < self.ids.len() {
+            self.marks.push((position, private_key()));
+        }
     }
 
     pub fn is_marked(&self) -> bool {
@@ -33,7 +35,7 @@ impl Tokens {
 
     /// Other tokens, with those of our marks that lie in the common beginning.
     pub fn continued_as(&self, ids: Vec<Token>) -> Self {
-        let common = crate::cache::common_len(&self.ids, &ids);
+        let common = common_len(&self.ids, &ids);
         Self { ids, marks: self.marks.iter().copied().filter(|&(at, _)| at < common).collect() }
     }
 
@@ -44,7 +46,9 @@ impl Tokens {
 
     pub fn keys(&self) -> Vec<Key> {
         let mut keys = self.ids.clone();
-        self.marks.iter().for_each(|&(at, key)| keys[at] = key);
+        for &(at, key) in &self.marks {
+            keys[at] = key;
+        }
         keys
     }
 }
