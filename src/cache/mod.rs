@@ -126,11 +126,10 @@ impl Cache {
         }
     }
 
-    /// Evicts this much for another cache's sake, or all that it can. Returns how much that was.
-    pub fn give_up(&mut self, slots: &mut dyn Slots, bytes: u64) -> u64 {
+    /// Evicts this much for another cache's sake, or all that it can.
+    pub fn give_up(&mut self, slots: &mut dyn Slots, bytes: u64) {
         let before = self.account.used_bytes();
         while before - self.account.used_bytes() < bytes && self.evict_one(slots) {}
-        before - self.account.used_bytes()
     }
 
     pub fn stats_mut(&mut self) -> &mut Stats {
@@ -203,8 +202,8 @@ impl Cache {
     }
 
     fn trim(&mut self, slots: &mut dyn Slots, room_bytes: u64) {
-        let budget = self.account.budget_bytes().min(self.account.limit_bytes());
-        while self.account.used_bytes() + room_bytes > budget && self.evict_one(slots) {}
+        let room = |account: &Account| account.budget_bytes().min(account.limit_bytes());
+        while self.account.used_bytes() + room_bytes > room(&self.account) && self.evict_one(slots) {}
     }
 
     fn evict_one(&mut self, slots: &mut dyn Slots) -> bool {

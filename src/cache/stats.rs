@@ -25,7 +25,15 @@ impl Stats {
         self.cached_tokens as f64 * self.timed_seconds / self.timed_tokens.max(1) as f64
     }
 
-    pub fn plus(self, other: Self) -> Self {
+    pub(crate) fn count_lookup(&mut self, asked_tokens: usize, cached_tokens: usize, disk_tokens: usize) {
+        self.lookups += 1;
+        self.hits += u64::from(cached_tokens > 0);
+        self.asked_tokens += asked_tokens as u64;
+        self.cached_tokens += cached_tokens as u64;
+        self.disk_tokens += disk_tokens as u64;
+    }
+
+    pub(crate) fn plus(self, other: Self) -> Self {
         Self {
             lookups: self.lookups.saturating_add(other.lookups),
             hits: self.hits.saturating_add(other.hits),

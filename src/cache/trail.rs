@@ -90,12 +90,17 @@ impl Cache {
         Ok(())
     }
 
-    /// Keeps the state after a step, or goes back to the copy. Without a copy, the trail then has no state.
-    pub fn settle(&mut self, slots: &mut dyn Slots, trail: &mut Trail, keep: bool) {
-        if !keep {
-            std::mem::swap(&mut trail.state, &mut trail.backup);
+    /// Keeps the state that a step has made, and frees any copy.
+    pub fn keep_state(&mut self, slots: &mut dyn Slots, trail: &mut Trail) {
+        if let Some(backup) = trail.backup.take() {
+            self.free_slot(slots, Kind::State, backup);
         }
-        trail.backup.take().into_iter().for_each(|slot| self.free_slot(slots, Kind::State, slot));
+    }
+
+    /// Goes back to the copy of the state. Without a copy, the trail then has no state.
+    pub fn restore_state(&mut self, slots: &mut dyn Slots, trail: &mut Trail) {
+        std::mem::swap(&mut trail.state, &mut trail.backup);
+        self.keep_state(slots, trail);
     }
 
     /// Moves the trail's whole pages into the tree. `keys` are those whose K/V is computed.
@@ -129,7 +134,7 @@ impl Cache {
 
     /// Ends the trail after `keys`, and writes to disk what its terms ask for.
     pub fn close(&mut self, slots: &mut dyn Slots, mut trail: Trail, keys: &[Key]) -> Hold {
-        self.settle(slots, &mut trail, true);
+        self.keep_state(slots, &mut trail);
         self.commit(slots, &mut trail, keys);
         let rest = &keys[trail.chain.len() * PAGE_TOKENS..];
         let mut own = trail.pages.split_off(trail.chain.len()).into_iter();

@@ -1,9 +1,11 @@
 //! One job on its way: its tokens so far, how many have K/V, and what it does with a step's logits.
 
 use super::draft::{Drafter, StepCost};
-use super::job::{Finish, Flow, Goal, Job};
+use super::job::{FinishReason, Flow, Goal, Job, Outcome};
+use super::lease::Lease;
 use super::sampler::Sampler;
 use crate::cache::{Key, Match};
+use crate::error::Result;
 use crate::step::Token;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -11,6 +13,8 @@ use std::sync::atomic::Ordering::Relaxed;
 const SNAPSHOT_INTERVAL: usize = 512;
 /// The most rows with logits in one step of scoring, which bounds their memory.
 const SCORED_ROWS: usize = 64;
+/// A recurrent model runs a reply's tokens again after a wrong draft. Up to this many, it still counts as generating.
+const MOST_CAUGHT_UP: usize = 32;
 
 pub struct Active {
     pub job: Job,
@@ -20,10 +24,10 @@ pub struct Active {
     pub computed: usize,
     /// What the first lookup found. A job that is put back to wait is looked up again.
     pub reused: Option<Match>,
-    pub drafted: usize,
+    drafted: usize,
     /// Whether there was no memory for it the last time that it was alone.
     pub refused: bool,
-    pub finish: Option<Finish>,
+    pub finish: Option<FinishReason>,
     /// This step's tokens: those that lack K/V, then any drafts.
     pub rows: Vec<Token>,
     drafts: usize,
@@ -63,11 +67,27 @@ impl Active {
         self.keys.len() - self.computed
     }
 
+    pub fn is_generating(&self) -> bool {
+        self.generated() > 0 && self.pending() <= MOST_CAUGHT_UP
+    }
+
+    pub fn is_scheduled(&self) -> bool {
+        !self.rows.is_empty()
+    }
+
+    pub fn has_drafts(&self) -> bool {
+        self.drafts > 0
+    }
+
+    pub fn computed_keys(&self) -> &[Key] {
+        &self.keys[..self.computed]
+    }
+
     /// The keys that may come from the cache. The last token is run again wherever its logits are needed.
     pub fn reusable(&self) -> &[Key] {
         match self.job.goal {
             Goal::Prefill => &self.keys,
-            Goal::Score => &self.keys[..self.computed],
+            Goal::Score { next } => &self.keys[..next - 1],
             Goal::Generate(_) => &self.keys[..self.keys.len() - 1],
         }
     }
@@ -84,7 +104,10 @@ impl Active {
 
     /// Chooses this step's rows: up to `most` tokens that lack K/V, and drafts if those reach the end.
     pub fn plan(&mut self, most: usize, drafts: Option<StepCost>) {
-        let most = if matches!(self.job.goal, Goal::Score) { most.min(SCORED_ROWS) } else { most };
+        let most = match self.job.goal {
+            Goal::Score { next } => most.min(next - 1 - self.computed + SCORED_ROWS),
+            _ => most,
+        };
         let ids = &self.job.tokens.ids;
         self.rows.clear();
         self.rows.extend(&ids[self.computed..ids.len().min(self.computed + most)]);
@@ -104,7 +127,7 @@ impl Active {
     pub fn wanted(&self) -> usize {
         match self.job.goal {
             Goal::Prefill => 0,
-            Goal::Score => self.rows.len(),
+            Goal::Score { next } => (self.computed + self.rows.len()).saturating_sub(next - 1),
             Goal::Generate(_) if self.rows.len() < self.pending() => 0,
             Goal::Generate(_) => 1 + self.drafts,
         }
@@ -112,30 +135,57 @@ impl Active {
 
     /// Uses the logits of the wanted rows. Returns how many of the rows were the sequence's real tokens.
     pub fn absorb(&mut self, logits: &[f32], sampler: &mut Sampler) -> usize {
-        let (known, wanted) = (self.rows.len() - self.drafts, self.wanted());
-        let each = logits.chunks_exact((logits.len() / wanted.max(1)).max(1));
+        let known = self.rows.len() - self.drafts;
+        let vocabulary = logits.len() / self.wanted().max(1);
+        let each_row = logits.chunks_exact(vocabulary.max(1));
         if self.computed < self.prompt_len() {
-            self.job.sink.progress(self.prompt_len().min(self.computed + known), self.job.terms.prompt_len);
+            self.report_progress(self.computed + known);
         }
-        let Goal::Generate(goal) = &self.job.goal else {
-            for (logits, &next) in each.zip(self.job.tokens.ids.iter().skip(self.computed + 1)) {
-                self.job.sink.token(next, logits);
-            }
-            self.finish = (known == self.pending()).then_some(Finish::Stop);
-            return known;
-        };
+        if matches!(self.job.goal, Goal::Generate(_)) {
+            return known + self.sample(each_row, known, sampler);
+        }
+        self.score(each_row);
+        if known == self.pending() {
+            self.finish = Some(FinishReason::Stop);
+        }
+        known
+    }
 
+    pub fn report_progress(&mut self, computed: usize) {
+        let total = self.prompt_len();
+        self.job.sink.progress(computed.min(total), total);
+    }
+
+    pub fn report(self, reason: Result<FinishReason>, lease: Option<Lease>) {
+        let reused = self.reused.unwrap_or_default();
+        self.job.sink.finish(reason.map(|reason| Outcome { reason, reused, drafted: self.drafted, lease }));
+    }
+
+    fn score<'a>(&mut self, each_row: impl Iterator<Item = &'a [f32]>) {
+        let Goal::Score { next } = &mut self.job.goal else { return };
+        for (logits, &token) in each_row.zip(&self.job.tokens.ids[*next..]) {
+            self.job.sink.token(token, logits);
+            *next += 1;
+        }
+    }
+
+    /// Samples a token from each row for as long as the drafts were right, and returns how many were.
+    fn sample<'a>(&mut self, each_row: impl Iterator<Item = &'a [f32]>, known: usize, sampler: &mut Sampler) -> usize {
+        let Goal::Generate(goal) = &self.job.goal else { return 0 };
         let mut accepted = 0;
-        for logits in each {
-            let (ids, generated) = (&self.job.tokens.ids, self.generated());
+        for logits in each_row {
+            let generated = self.generated();
+            let ids = &mut self.job.tokens.ids;
             let token = sampler.sample(logits, &goal.sampling, goal.seed, goal.first_index + generated, ids);
-            goal.draft_sources.iter().for_each(|sources| self.drafter.observe(ids, sources, token));
-            self.job.tokens.ids.push(token);
+            if let Some(sources) = &goal.draft_sources {
+                self.drafter.observe(ids, sources, token);
+            }
+            ids.push(token);
             self.keys.push(token);
             if self.job.sink.token(token, logits) == Flow::Stop || goal.end_tokens.contains(&token) {
-                self.finish = Some(Finish::Stop);
+                self.finish = Some(FinishReason::Stop);
             } else if generated + 1 == goal.max_tokens {
-                self.finish = Some(Finish::Length);
+                self.finish = Some(FinishReason::Length);
             }
             // The next logits came after the draft, so they count only if the draft was this very token.
             if self.finish.is_some() || self.rows.get(known + accepted) != Some(&token) {
@@ -144,6 +194,6 @@ impl Active {
             accepted += 1;
         }
         self.drafted += accepted;
-        known + accepted
+        accepted
     }
 }

@@ -1,71 +1,76 @@
-//! The engine's state: the jobs of one model, and how they begin and end.
+//! One engine's state: a model, its cache and its jobs, and how those jobs end.
 
 use super::active::Active;
-use super::job::{Finish, Job, Outcome};
+use super::job::{FinishReason, Job};
+use super::lease::{LeaseId, Leases};
 use super::sampler::Sampler;
-use super::{Leases, Limits};
+use super::timings::{Pace, Timings};
 use crate::cache::{Cache, Hold, Label, Trail};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::step::Runner;
 use std::collections::VecDeque;
-use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
-use std::time::Duration;
 
 pub struct Core {
     pub(super) runner: Box<dyn Runner>,
     pub cache: Cache,
     pub(super) limits: Limits,
     pub(super) leases: Leases,
-    pub(super) unseen: Arc<AtomicUsize>,
     pub(super) waiting: VecDeque<Active>,
     /// Oldest first.
     pub(super) running: Vec<(Active, Trail)>,
-    /// Set when memory ran out, until some is given back.
-    pub(super) starved: bool,
+    /// The limit at which memory ran out, until some is given back.
+    pub(super) starved_at_bytes: Option<u64>,
     pub timings: Timings,
+    pub(super) pace: Pace,
     pub(super) sampler: Sampler,
     pub(super) logits: Vec<f32>,
 }
 
-/// Where the engine's time has gone. A step with both kinds of row is split by their counts.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Timings {
-    pub prefill: Duration,
-    pub prefill_tokens: usize,
-    pub decode: Duration,
-    pub generated_tokens: usize,
-    /// Drafting, sampling and whatever sinks do, such as detokenizing.
-    pub sampling: Duration,
-    /// The latest step with one row.
-    pub(super) single_row: Duration,
-    /// A row of the latest long step.
-    pub(super) long_row: Duration,
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// The most prompt tokens in one step.
+    pub step_rows: usize,
+    /// The most sequences in one step.
+    pub sequences: usize,
+}
+
+/// What the driver's other engines are doing.
+#[derive(Clone, Copy)]
+pub struct Neighbors {
+    pub generating: bool,
+    /// Whether one runs a job in memory that this engine could use, so that waiting may help.
+    pub may_free_memory: bool,
+}
+
+pub struct Load {
+    pub running: usize,
+    pub waiting: usize,
+    pub leases: usize,
 }
 
 impl Core {
-    pub(super) fn new(
-        runner: Box<dyn Runner>,
-        cache: Cache,
-        limits: Limits,
-        leases: Leases,
-        unseen: Arc<AtomicUsize>,
-    ) -> Self {
-        let (waiting, running, timings, sampler, logits) = Default::default();
-        Self { runner, cache, limits, leases, unseen, waiting, running, starved: false, timings, sampler, logits }
+    pub(super) fn new(runner: Box<dyn Runner>, cache: Cache, limits: Limits, leases: Leases) -> Self {
+        Self {
+            runner,
+            cache,
+            limits,
+            leases,
+            waiting: VecDeque::new(),
+            running: Vec::new(),
+            starved_at_bytes: None,
+            timings: Timings::default(),
+            pace: Pace::default(),
+            sampler: Sampler::default(),
+            logits: Vec::new(),
+        }
     }
 
-    pub fn is_idle(&self) -> bool {
-        self.waiting.is_empty() && self.running.is_empty()
-    }
-
-    /// How many jobs are running, how many wait, and how many leases are out.
-    pub fn load(&self) -> (usize, usize, usize) {
-        (self.running.len(), self.waiting.len(), self.leases.holds.len())
+    pub fn load(&self) -> Load {
+        Load { running: self.running.len(), waiting: self.waiting.len(), leases: self.leases.holds().len() }
     }
 
     pub fn check(&self) -> Result<(), String> {
-        self.cache.check(self.running.iter().map(|(_, trail)| trail), self.leases.holds.values())
+        self.cache.check(self.running.iter().map(|(_, trail)| trail), self.leases.holds())
     }
 
     /// Ends background jobs, which would put back what is about to be removed.
@@ -77,6 +82,22 @@ impl Core {
         self.cache.remove(self.runner.slots(), doomed)
     }
 
+    pub(super) fn is_idle(&self) -> bool {
+        self.waiting.is_empty() && self.running.is_empty()
+    }
+
+    pub(super) fn has_foreground(&self) -> bool {
+        self.has_foreground_running() || self.waiting.iter().any(|active| !active.job.background)
+    }
+
+    pub(super) fn has_foreground_running(&self) -> bool {
+        self.running.iter().any(|(active, _)| !active.job.background)
+    }
+
+    pub(super) fn is_generating(&self) -> bool {
+        self.running.iter().any(|(active, _)| active.is_generating())
+    }
+
     pub(super) fn submit(&mut self, job: Job) {
         if !job.background {
             self.end_background();
@@ -84,40 +105,46 @@ impl Core {
         self.waiting.push_back(Active::new(job));
     }
 
-    pub(super) fn release(&mut self, lease: u64) {
-        if let Some(hold) = self.leases.holds.remove(&lease) {
-            self.release_hold(hold);
-            self.starved = false;
-        }
+    pub(super) fn release(&mut self, lease: LeaseId) {
+        let hold = self.leases.end(lease);
+        self.release_hold(hold);
+        self.starved_at_bytes = None;
     }
 
     pub(super) fn release_hold(&mut self, hold: Hold) {
         self.cache.release(self.runner.slots(), hold);
     }
 
-    pub(super) fn stop(mut self) {
+    pub(super) fn fit_budget(&mut self) {
+        self.cache.fit_budget(self.runner.slots());
+    }
+
+    /// Frees memory for another engine, as far as no foreground job or lease holds it.
+    pub(super) fn give_up(&mut self, bytes: u64) {
+        self.end_background();
+        self.cache.give_up(self.runner.slots(), bytes);
+    }
+
+    pub(super) fn end_all(&mut self) {
         self.end_where(|_| true);
     }
 
     /// Ends, as interrupted, the jobs that `picked` says.
     pub(super) fn end_where(&mut self, picked: impl Fn(&Active) -> bool) {
         while let Some(index) = self.running.iter().position(|(active, _)| picked(active)) {
-            self.end(index, Ok(Finish::Interrupted));
+            self.end(index, Ok(FinishReason::Interrupted));
         }
-        while let Some(active) = self.waiting.iter().position(&picked).and_then(|index| self.waiting.remove(index)) {
-            Self::report(active, Ok(Finish::Interrupted), None);
+        while let Some(index) = self.waiting.iter().position(&picked) {
+            let active = self.waiting.remove(index).expect("the index is in range");
+            active.report(Ok(FinishReason::Interrupted), None);
         }
     }
 
-    pub(super) fn end(&mut self, index: usize, finish: Result<Finish, Error>) {
+    /// Ends a running job, with a lease on its K/V.
+    pub(super) fn end(&mut self, index: usize, reason: Result<FinishReason>) {
         let (active, trail) = self.running.remove(index);
-        let hold = self.cache.close(self.runner.slots(), trail, &active.keys[..active.computed]);
-        self.starved = false;
-        Self::report(active, finish, Some(self.leases.issue(hold)));
-    }
-
-    pub(super) fn report(active: Active, finish: Result<Finish>, lease: Option<super::Lease>) {
-        let (reused, drafted) = (active.reused.unwrap_or_default(), active.drafted);
-        active.job.sink.finish(finish.map(|finish| Outcome { finish, reused, drafted, lease }));
+        let hold = self.cache.close(self.runner.slots(), trail, active.computed_keys());
+        self.starved_at_bytes = None;
+        active.report(reason, Some(self.leases.issue(hold)));
     }
 }

@@ -1,6 +1,8 @@
 //! What the engine is asked to do, and what it reports.
 
-use super::{Lease, Sampling, Tokens};
+use super::lease::Lease;
+use super::sampler::Sampling;
+use super::tokens::Tokens;
 use crate::cache::{Match, Terms};
 use crate::error::Result;
 use crate::step::Token;
@@ -22,8 +24,10 @@ pub struct Job {
 pub enum Goal {
     /// Only compute the K/V.
     Prefill,
-    /// Give the sink each token from the second on, with the logits that came before it.
-    Score,
+    /// Give the sink each token from position `next` on, which is at least 1, with the logits that came before it.
+    Score {
+        next: usize,
+    },
     Generate(Generate),
 }
 
@@ -39,7 +43,7 @@ pub struct Generate {
     pub draft_sources: Option<Vec<Token>>,
 }
 
-/// Called on the engine's thread, so it must not block.
+/// Called on the driver's thread, so it must not block.
 pub trait Sink: Send {
     /// How much of the prompt has its K/V.
     fn progress(&mut self, _done: usize, _total: usize) {}
@@ -53,15 +57,21 @@ pub enum Flow {
     Stop,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Finish {
+/// Why a reply ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum FinishReason {
+    /// An end token or a stop string.
     Stop,
+    /// The token limit, or the end of the context.
     Length,
+    /// The caller stopped it.
     Interrupted,
 }
 
 pub struct Outcome {
-    pub finish: Finish,
+    pub reason: FinishReason,
     pub reused: Match,
     /// Generated tokens that a draft had proposed.
     pub drafted: usize,

@@ -4,11 +4,12 @@
 //! are kept short while anyone is waiting for tokens. When memory runs out, the youngest job goes back to wait.
 
 use super::active::Active;
-use super::core::Core;
-use super::draft::StepCost;
-use super::job::Finish;
+use super::core::{Core, Neighbors};
+use super::job::FinishReason;
 use crate::cache::{Trail, common_len};
 use crate::error::{ErrorKind, Result};
+use crate::step::{Kind, PAGE_TOKENS};
+use std::time::Instant;
 
 /// A job waits for another's prompt if that saves it at least this many tokens.
 const WORTH_WAITING: usize = 16;
@@ -16,14 +17,36 @@ const WORTH_WAITING: usize = 16;
 const MOST_DRAFTING: usize = 2;
 /// The share of a step's rows that prompts get beside generating sequences, or in the background.
 const SHORT_STEP_DIVISOR: usize = 8;
-/// A cap on a row's measured cost, so that one step that the system held up can't turn drafts off for good.
-const DEAREST_ROW: f32 = 0.6;
+/// The most pages, and the most states, that a job takes in one step beyond those of its prompt.
+const SPARE_SLOTS: u64 = 3;
 
 impl Core {
-    pub(super) fn admit(&mut self) {
+    pub(super) fn schedule(&mut self, neighbors: Neighbors) {
+        self.end_where(Active::is_cancelled);
+        self.admit(neighbors);
+        let started = Instant::now();
+        self.plan(neighbors);
+        self.timings.sampling += started.elapsed();
+        self.reserve(neighbors);
+    }
+
+    /// How much more memory than is free the next step may need.
+    pub(super) fn shortfall_bytes(&self) -> u64 {
+        let sizes = self.cache.sizes();
+        let arriving = self.waiting.iter().take(self.limits.sequences - self.running.len());
+        let jobs = (self.running.len() + arriving.len()) as u64;
+        let prompt_pages: usize = arriving.map(|active| active.keys.len().div_ceil(PAGE_TOKENS)).sum();
+        let spare_bytes = jobs * SPARE_SLOTS * (sizes.bytes(Kind::Page) + sizes.bytes(Kind::State));
+        let wanted_bytes = prompt_pages as u64 * sizes.bytes(Kind::Page) + spare_bytes;
+        let account = self.cache.account();
+        (account.used_bytes() + wanted_bytes).saturating_sub(account.limit_bytes())
+    }
+
+    fn admit(&mut self, neighbors: Neighbors) {
         let mut index = 0;
         while index < self.waiting.len().min(2 * self.limits.sequences) && self.running.len() < self.limits.sequences {
-            if self.starved && !self.running.is_empty() {
+            let may_get_memory = !self.running.is_empty() || neighbors.may_free_memory;
+            if self.is_starved() && may_get_memory {
                 return;
             }
             if self.should_wait(index) {
@@ -32,24 +55,37 @@ impl Core {
             }
             let mut active = self.waiting.remove(index).expect("the index is in range");
             match self.open(&mut active) {
-                Ok(trail) => {
-                    let done = active.pending() == 0;
-                    self.running.push((active, trail));
-                    if done {
-                        self.end(self.running.len() - 1, Ok(Finish::Stop));
-                    }
-                }
-                Err(cause) if cause.kind() == ErrorKind::Memory && !self.running.is_empty() => {
+                Ok(trail) => self.begin(active, trail),
+                Err(cause) if cause.kind() == ErrorKind::Memory && may_get_memory => {
                     self.waiting.insert(index, active);
-                    self.starved = true;
+                    self.starve();
                 }
                 // A job that has just ended may be about to give its memory back.
-                Err(cause) if cause.kind() == ErrorKind::Memory && !std::mem::replace(&mut active.refused, true) => {
-                    return self.waiting.insert(index, active);
+                Err(cause) if cause.kind() == ErrorKind::Memory && !active.refused => {
+                    active.refused = true;
+                    self.waiting.insert(index, active);
+                    return;
                 }
-                Err(cause) => Self::report(active, Err(cause), None),
+                Err(cause) => active.report(Err(cause), None),
             }
         }
+    }
+
+    fn begin(&mut self, active: Active, trail: Trail) {
+        let is_all_cached = active.pending() == 0;
+        self.running.push((active, trail));
+        if is_all_cached {
+            self.end(self.running.len() - 1, Ok(FinishReason::Stop));
+        }
+    }
+
+    fn starve(&mut self) {
+        self.starved_at_bytes = Some(self.cache.account().limit_bytes());
+    }
+
+    /// The limit rises when another engine gives memory back.
+    fn is_starved(&self) -> bool {
+        self.starved_at_bytes.is_some_and(|limit_bytes| self.cache.account().limit_bytes() <= limit_bytes)
     }
 
     /// Whether a running job is about to compute the beginning of this one's prompt.
@@ -58,17 +94,19 @@ impl Core {
         if candidate.job.background {
             return !self.running.is_empty();
         }
-        self.running.iter_mut().any(|(active, _)| {
+        for (active, _) in &mut self.running {
             if active.generated() > 0 || active.job.terms.root != candidate.job.terms.root {
-                return false;
+                continue;
             }
             let common = common_len(&active.keys, candidate.reusable());
-            let ahead = common >= active.computed + WORTH_WAITING;
-            if ahead && !active.job.edges.contains(&common) {
-                active.job.edges.push(common);
+            if common >= active.computed + WORTH_WAITING {
+                if !active.job.edges.contains(&common) {
+                    active.job.edges.push(common);
+                }
+                return true;
             }
-            ahead
-        })
+        }
+        false
     }
 
     fn open(&mut self, active: &mut Active) -> Result<Trail> {
@@ -79,76 +117,78 @@ impl Core {
             self.release_hold(hold);
             return Err(cause);
         }
-        (active.computed, active.refused) = (found.len, false);
+        active.computed = found.len;
+        active.refused = false;
         // Two prompts have parted here, and a third may.
         if found.paged_len >= found.len + WORTH_WAITING {
             active.job.edges.push(found.paged_len);
         }
         if active.reused.is_none() && !active.job.background {
-            let stats = self.cache.stats_mut();
-            stats.lookups += 1;
-            stats.hits += u64::from(found.len > 0);
-            stats.asked_tokens += active.keys.len() as u64;
-            stats.cached_tokens += found.len as u64;
-            stats.disk_tokens += found.from_disk as u64;
+            self.cache.stats_mut().count_lookup(active.keys.len(), found.len, found.from_disk);
         }
         active.reused.get_or_insert(found);
-        active.job.sink.progress(found.len.min(active.prompt_len()), active.job.terms.prompt_len);
+        active.report_progress(found.len);
         Ok(trail)
     }
 
-    pub(super) fn plan(&mut self) {
-        let is_generating = |active: &Active| active.generated() > 0 && active.pending() <= 2 * WORTH_WAITING;
-        let generating = self.running.iter().filter(|(active, _)| is_generating(active)).count();
-        let short = generating > 0 || self.running.iter().all(|(active, _)| active.job.background);
-        let mut left = if short { self.limits.step_rows.div_ceil(SHORT_STEP_DIVISOR) } else { self.limits.step_rows };
-        let (single, row) = (self.timings.single_row.as_secs_f32(), self.timings.long_row.as_secs_f32());
-        let cost =
-            StepCost { row_share: if single > 0.0 && row > 0.0 { (row / single).min(DEAREST_ROW) } else { 0.35 } };
-        let drafts = (self.running.len() <= MOST_DRAFTING).then_some(cost);
+    fn plan(&mut self, neighbors: Neighbors) {
+        let is_short = self.is_generating() || neighbors.generating || !self.has_foreground_running();
+        let mut rows_left = self.limits.step_rows.div_ceil(if is_short { SHORT_STEP_DIVISOR } else { 1 });
+        let drafts = (self.running.len() <= MOST_DRAFTING).then(|| self.pace.step_cost());
 
         // Each prompt first gets an equal share, so that a short one isn't stuck behind a long one.
-        let mut prompts = self.running.len() - generating;
         let mut order: Vec<&mut Active> = self.running.iter_mut().map(|(active, _)| active).collect();
         order.sort_by_key(|active| active.pending());
+        let mut prompts_left = order.iter().filter(|active| !active.is_generating()).count();
         for active in order {
-            if is_generating(active) {
+            if active.is_generating() {
                 active.plan(active.pending(), drafts);
                 continue;
             }
-            let to_snapshot = active
-                .next_snapshot()
-                .filter(|_| self.cache.is_recurrent())
-                .map_or(usize::MAX, |at| at - active.computed);
-            active.plan(left.div_ceil(prompts).min(to_snapshot), None);
-            (left, prompts) = (left - active.rows.len(), prompts - 1);
+            let mut most = rows_left.div_ceil(prompts_left);
+            if self.cache.is_recurrent()
+                && let Some(snapshot_at) = active.next_snapshot()
+            {
+                most = most.min(snapshot_at - active.computed);
+            }
+            active.plan(most, None);
+            rows_left -= active.rows.len();
+            prompts_left -= 1;
         }
     }
 
     /// Finds memory for the planned rows.
-    pub(super) fn reserve(&mut self) {
+    fn reserve(&mut self, neighbors: Neighbors) {
         let mut index = 0;
         while index < self.running.len() {
-            let alone = self.running.len() == 1;
-            let (active, trail) = &mut self.running[index];
-            let slots = self.runner.slots();
-            let mut reserved = self.cache.reserve(slots, trail, active.computed + active.rows.len());
-            // Drafts may be wrong, and a background step may be given up.
-            if active.rows.len() > active.pending() || active.job.background {
-                reserved = reserved.and_then(|()| self.cache.back_up(slots, trail));
-            }
+            let may_get_memory = self.running.len() > 1 || neighbors.may_free_memory;
+            let reserved = self.reserve_job(index);
+            let active = &mut self.running[index].0;
             match reserved {
                 Ok(()) => index += 1,
-                Err(_) if active.rows.len() > active.pending() => active.plan(active.pending(), None),
-                Err(cause) if cause.kind() != ErrorKind::Memory || alone => self.end(index, Err(cause)),
-                Err(_) => {
-                    let (youngest, trail) = self.running.pop().expect("there are several");
-                    let hold = self.cache.close(slots, trail, &youngest.keys[..youngest.computed]);
-                    self.release_hold(hold);
-                    self.waiting.push_front(youngest);
-                    self.starved = true;
-                }
+                Err(_) if active.has_drafts() => active.plan(active.pending(), None),
+                Err(cause) if cause.kind() == ErrorKind::Memory && may_get_memory => self.put_youngest_back(),
+                Err(cause) => self.end(index, Err(cause)),
             }
         }
+    }
+
+    fn reserve_job(&mut self, index: usize) -> Result<()> {
+        let (active, trail) = &mut self.running[index];
+        let slots = self.runner.slots();
+        self.cache.reserve(slots, trail, active.computed + active.rows.len())?;
+        // Drafts may be wrong, and a background step may be given up.
+        if active.has_drafts() || active.job.background {
+            self.cache.back_up(slots, trail)?;
+        }
+        Ok(())
+    }
+
+    fn put_youngest_back(&mut self) {
+        let (youngest, trail) = self.running.pop().expect("a job is running");
+        let hold = self.cache.close(self.runner.slots(), trail, youngest.computed_keys());
+        self.release_hold(hold);
+        self.waiting.push_front(youngest);
+        self.starve();
     }
 }

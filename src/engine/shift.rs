@@ -1,7 +1,8 @@
 //! The shifted erase: builds a sequence's K/V from an older one's, computing nothing.
 
 use super::core::Core;
-use super::{Lease, Tokens};
+use super::lease::Lease;
+use super::tokens::Tokens;
 use crate::cache::{Terms, Trail};
 use crate::error::Result;
 use crate::step::PAGE_TOKENS;
@@ -27,6 +28,7 @@ impl Core {
         Ok((new, built?))
     }
 
+    /// Makes the first `len` positions of `new` from the `source_len` that `source` has.
     fn build(
         &mut self,
         source: &Trail,
@@ -38,11 +40,15 @@ impl Core {
     ) -> Result<Lease> {
         let keys = new.keys();
         let (mut trail, kept) = self.cache.open(self.runner.slots(), &keys[..len.min(erased.start)], terms)?;
-        let mut moved = (erased.start / PAGE_TOKENS..len.div_ceil(PAGE_TOKENS)).filter(|_| len > erased.start);
-        let built = moved.try_for_each(|index| {
-            let bytes = self.runner.shifted_page(source.pages(), source_len, erased.clone(), index)?;
-            self.cache.replace_page(self.runner.slots(), &mut trail, index, &bytes)
-        });
+        let moved_pages = if len > erased.start { erased.start / PAGE_TOKENS..len.div_ceil(PAGE_TOKENS) } else { 0..0 };
+        let mut built = Ok(());
+        for index in moved_pages {
+            let bytes = self.runner.shifted_page(source.pages(), source_len, erased.clone(), index);
+            built = bytes.and_then(|bytes| self.cache.replace_page(self.runner.slots(), &mut trail, index, &bytes));
+            if built.is_err() {
+                break;
+            }
+        }
         let valid = if built.is_ok() { len } else { kept.len / PAGE_TOKENS * PAGE_TOKENS };
         let lease = self.leases.issue(self.cache.close(self.runner.slots(), trail, &keys[..valid]));
         built.map(|()| lease)

@@ -1,111 +1,138 @@
 //! One step: schedule, run, sample, commit.
 
 use super::active::Active;
-use super::core::Core;
-use crate::error::{ErrorKind, Result, Setting};
+use super::core::{Core, Neighbors};
+use super::timings::LONG_STEP_ROWS;
+use crate::cache::Trail;
+use crate::error::{Error, ErrorKind, Result, Setting};
 use crate::step::Span;
-use std::sync::atomic::Ordering::Relaxed;
-use std::time::Instant;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 impl Core {
-    pub(super) fn step(&mut self) {
-        self.end_where(Active::is_cancelled);
-        self.admit();
-        let started = Instant::now();
-        self.plan();
-        self.timings.sampling += started.elapsed();
-        self.reserve();
-        let outcome = self.run();
-        self.commit(outcome);
+    /// Background rows are given up as soon as the count of `unseen` calls isn't 0.
+    pub(super) fn step(&mut self, neighbors: Neighbors, unseen: &AtomicUsize) {
+        self.schedule(neighbors);
+        match self.run(unseen) {
+            Ok(()) => self.commit(),
+            Err(cause) => self.abandon(&cause),
+        }
     }
 
-    fn run(&mut self) -> Result<()> {
-        let scheduled = || self.running.iter().filter(|(active, _)| !active.rows.is_empty());
-        let spans: Vec<Span> = scheduled()
-            .map(|(active, trail)| Span {
-                tokens: &active.rows,
-                start: active.computed,
-                pages: trail.pages(),
-                state: trail.state(),
-                wanted: active.wanted(),
-            })
-            .collect();
+    fn run(&mut self, unseen: &AtomicUsize) -> Result<()> {
+        let spans: Vec<Span> = scheduled(&self.running).map(|(active, trail)| span(active, trail)).collect();
         if spans.is_empty() {
             return Ok(());
         }
-        let unwanted =
-            |active: &Active| active.is_cancelled() || (active.job.background && self.unseen.load(Relaxed) > 0);
+        let is_unwanted =
+            |active: &Active| active.is_cancelled() || (active.job.background && unseen.load(Relaxed) > 0);
+        let abandon = || scheduled(&self.running).all(|(active, _)| is_unwanted(active));
         let started = Instant::now();
-        self.runner.step(&spans, &|| scheduled().all(|(active, _)| unwanted(active)), &mut self.logits)?;
+        self.runner.step(&spans, &abandon, &mut self.logits)?;
+        self.count_time(started.elapsed());
 
         // One NaN anywhere in a row's pass spreads to all of its logits.
-        let row_len = (self.logits.len() / spans.iter().map(|span| span.wanted).sum::<usize>().max(1)).max(1);
-        let finite = self.logits.iter().step_by(row_len).all(|logit| !logit.is_nan());
+        let mut first_logits = self.logits.iter().step_by(self.vocabulary().max(1));
         ensure!(
-            finite,
+            first_logits.all(|logit| !logit.is_nan()),
             error!(Model, "the model computed NaN, so its weights are damaged or overflow this type")
                 .with_hint(phrase!["get the model again, or use ", Setting::Dtype, " f32"])
         );
-
-        let (timings, elapsed) = (&mut self.timings, started.elapsed());
-        let rows: usize = spans.iter().map(|span| span.tokens.len()).sum();
-        let prompt_rows: usize =
-            scheduled().filter(|(active, _)| active.generated() == 0).map(|(active, _)| active.rows.len()).sum();
-        timings.prefill += elapsed.mul_f64(prompt_rows as f64 / rows as f64);
-        timings.decode += elapsed.mul_f64((rows - prompt_rows) as f64 / rows as f64);
-        timings.prefill_tokens += prompt_rows;
-        match rows {
-            1 if timings.single_row.is_zero() => timings.single_row = elapsed,
-            1 => timings.single_row = (3 * timings.single_row + elapsed) / 4,
-            8.. => {
-                timings.long_row = elapsed / rows as u32;
-                self.cache.stats_mut().timed_tokens += rows as u64;
-                self.cache.stats_mut().timed_seconds += elapsed.as_secs_f64();
-            }
-            _ => {}
-        }
         Ok(())
     }
 
-    fn commit(&mut self, outcome: Result<()>) {
-        let (slots, mut logits) = (self.runner.slots(), &self.logits[..]);
-        let wanted: usize =
-            self.running.iter().filter(|(active, _)| !active.rows.is_empty()).map(|(active, _)| active.wanted()).sum();
-        let vocabulary = logits.len() / wanted.max(1);
-        for (active, trail) in self.running.iter_mut().filter(|(active, _)| !active.rows.is_empty()) {
-            if outcome.is_err() {
-                self.cache.settle(slots, trail, false);
-                continue;
-            }
-            let (started, snapshot, generated) = (Instant::now(), active.next_snapshot(), active.generated());
-            let real_rows = active.absorb(
-                logits.split_off(..active.wanted() * vocabulary).expect("each wanted row has logits"),
-                &mut self.sampler,
-            );
-            self.timings.sampling += started.elapsed();
-            self.timings.generated_tokens += active.generated() - generated;
+    /// How many logits each wanted row has in this step.
+    fn vocabulary(&self) -> usize {
+        let wanted: usize = scheduled(&self.running).map(|(active, _)| active.wanted()).sum();
+        self.logits.len() / wanted.max(1)
+    }
 
-            // A page simply ignores a wrong draft. A state can't, so it goes back, and the right rows run again.
-            let keep = real_rows == active.rows.len() || !self.cache.is_recurrent();
-            self.cache.settle(slots, trail, keep);
-            active.computed += if keep { real_rows } else { 0 };
-            let keys = &active.keys[..active.computed];
-            self.cache.commit(slots, trail, keys);
-            let at_edge = self.cache.is_recurrent() && snapshot == Some(active.computed);
-            let prompt_is_awaited =
-                generated == 0 && active.generated() > 0 && !self.waiting.is_empty() && !self.cache.is_recurrent();
-            if at_edge || prompt_is_awaited {
-                self.cache.snapshot(slots, trail, keys);
-            }
+    fn count_time(&mut self, elapsed: Duration) {
+        let jobs = || scheduled(&self.running).map(|(active, _)| active);
+        let rows = jobs().map(|active| active.rows.len()).sum();
+        let prompt_rows = jobs().filter(|active| active.generated() == 0).map(|active| active.rows.len()).sum();
+        self.timings.count_step(rows, prompt_rows, elapsed);
+        self.pace.observe(rows, elapsed);
+        if rows >= LONG_STEP_ROWS {
+            let stats = self.cache.stats_mut();
+            stats.timed_tokens += rows as u64;
+            stats.timed_seconds += elapsed.as_secs_f64();
         }
-        let failure = outcome.err().filter(|cause| cause.kind() != ErrorKind::Interrupted);
-        for index in (0..self.running.len()).rev() {
+    }
+
+    fn commit(&mut self) {
+        let vocabulary = self.vocabulary();
+        let all_logits = std::mem::take(&mut self.logits);
+        let mut rest = &all_logits[..];
+        for index in 0..self.running.len() {
             let active = &self.running[index].0;
-            match (&failure, active.finish) {
-                (Some(cause), _) if !active.rows.is_empty() => self.end(index, Err(cause.clone())),
-                (_, Some(finish)) => self.end(index, Ok(finish)),
-                _ => {}
+            if active.is_scheduled() {
+                let logits = rest.split_off(..active.wanted() * vocabulary).expect("each wanted row has logits");
+                self.commit_job(index, logits);
             }
         }
+        self.logits = all_logits;
+        for index in (0..self.running.len()).rev() {
+            if let Some(reason) = self.running[index].0.finish {
+                self.end(index, Ok(reason));
+            }
+        }
+    }
+
+    fn commit_job(&mut self, index: usize, logits: &[f32]) {
+        let (active, trail) = &mut self.running[index];
+        let snapshot_at = active.next_snapshot();
+        let generated_before = active.generated();
+        let started = Instant::now();
+        let real_rows = active.absorb(logits, &mut self.sampler);
+        self.timings.sampling += started.elapsed();
+        self.timings.generated_tokens += active.generated() - generated_before;
+
+        // A page simply ignores a wrong draft. A state can't, so it goes back, and the right rows run again.
+        let slots = self.runner.slots();
+        if real_rows < active.rows.len() && self.cache.is_recurrent() {
+            self.cache.restore_state(slots, trail);
+        } else {
+            self.cache.keep_state(slots, trail);
+            active.computed += real_rows;
+        }
+        self.cache.commit(slots, trail, active.computed_keys());
+
+        let others_may_resume_here = if self.cache.is_recurrent() {
+            snapshot_at == Some(active.computed)
+        } else {
+            let prompt_has_ended = generated_before == 0 && active.generated() > 0;
+            prompt_has_ended && !self.waiting.is_empty()
+        };
+        if others_may_resume_here {
+            self.cache.snapshot(slots, trail, active.computed_keys());
+        }
+    }
+
+    /// Takes back a step that didn't end. Unless it was only given up, its jobs fail.
+    fn abandon(&mut self, cause: &Error) {
+        for index in (0..self.running.len()).rev() {
+            let (active, trail) = &mut self.running[index];
+            if active.is_scheduled() {
+                self.cache.restore_state(self.runner.slots(), trail);
+                if cause.kind() != ErrorKind::Interrupted {
+                    self.end(index, Err(cause.clone()));
+                }
+            }
+        }
+    }
+}
+
+fn scheduled(running: &[(Active, Trail)]) -> impl Iterator<Item = &(Active, Trail)> {
+    running.iter().filter(|(active, _)| active.is_scheduled())
+}
+
+fn span<'a>(active: &'a Active, trail: &'a Trail) -> Span<'a> {
+    Span {
+        tokens: &active.rows,
+        start: active.computed,
+        pages: trail.pages(),
+        state: trail.state(),
+        wanted: active.wanted(),
     }
 }

@@ -1,9 +1,8 @@
 //! Turns the tokens that the engine samples into streamed text and a finished reply.
 
-use super::FinishReason;
 use super::loading::Model;
 use super::request::{Chosen, Finished, Update};
-use crate::engine::{self, Finish, Flow, Outcome, Sink, sampler};
+use crate::engine::{self, Flow, Outcome, Sink, sampler};
 use crate::error::Result;
 use crate::step::Token;
 use crate::text::Stream;
@@ -77,11 +76,7 @@ impl Sink for Assembly {
         let done = outcome.map(|outcome| {
             deliver.send(Update::Piece(stream.finish(may_continue), None));
             let reply = &mut finished.reply;
-            reply.finish_reason = match outcome.finish {
-                Finish::Stop => FinishReason::Stop,
-                Finish::Length => FinishReason::Length,
-                Finish::Interrupted => FinishReason::Interrupted,
-            };
+            reply.finish_reason = outcome.reason;
             (reply.text, reply.reasoning) =
                 (stream.whole.answer, Some(stream.whole.reasoning).filter(|text| !text.is_empty()));
             (reply.cached_tokens, reply.disk_tokens, reply.drafted_tokens) =

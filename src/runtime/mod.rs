@@ -12,10 +12,11 @@ mod request;
 mod sequence;
 mod settings;
 
+pub use crate::engine::FinishReason;
 pub use chat::Chat;
 pub use home::Home;
 pub use options::{Device, Dtype, Options, Quant};
-pub use reply::{Event, FinishReason, Reply};
+pub use reply::{Event, Reply};
 pub use sequence::Sequence;
 pub use settings::{Overflow, Settings};
 
@@ -110,11 +111,15 @@ impl Runtime {
         let runner = model.runner(&options)?;
         #[cfg(test)]
         let runner = options.fault.into_iter().fold(runner, |runner, plant| plant(runner));
+        let driver =
+            crate::engine::Driver::start().map_err(|cause| error!(Memory, "can't start a thread ({cause})"))?;
+        let cache = Cache::new(settings, account(memory.budget_bytes), lower);
         let engine = Engine::start(
+            &driver.into(),
             runner,
-            Cache::new(settings, account(memory.budget_bytes), lower),
+            cache,
             Limits { step_rows: options.step_tokens, sequences: options.parallel },
-        )?;
+        );
         Ok(Self(Arc::new(Shared { model, options, context, engine })))
     }
 
@@ -205,7 +210,8 @@ impl Runtime {
         let on_device = self.0.model.is_on_device();
         let names = [on_device.then_some("device"), Some("ram"), self.0.options.kv_folder().map(|_| "disk")];
         self.0.engine.call(move |core| {
-            let ((running, waiting, held), timings) = (core.load(), core.timings);
+            let crate::engine::Load { running, waiting, leases: held } = core.load();
+            let timings = core.timings;
             let stats = *core.cache.stats_mut();
             Status {
                 stats,

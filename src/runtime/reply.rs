@@ -1,5 +1,6 @@
 //! A reply, and what can be seen of it while it is made.
 
+use crate::engine::FinishReason;
 use crate::message::{Message, Role};
 use serde::Serialize;
 
@@ -76,19 +77,6 @@ impl Reply {
     pub(crate) fn decode_tps(&self) -> f64 {
         self.token_ids.len().saturating_sub(1) as f64 * 1000.0 / (self.total_ms - self.first_token_ms).max(1e-3)
     }
-}
-
-/// Why a reply ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum FinishReason {
-    /// An end token or a stop string.
-    Stop,
-    /// The token limit, or the end of the context.
-    Length,
-    /// The caller stopped it.
-    Interrupted,
 }
 
 /// What happens while a reply is made.

@@ -121,7 +121,7 @@ impl Runtime {
         };
         let goal = match work {
             Work::Prefill | Work::Prepare => Goal::Prefill,
-            Work::Score => Goal::Score,
+            Work::Score => Goal::Score { next: 1 },
             Work::Generate | Work::GenerateAll => Goal::Generate(Generate {
                 sampling: settings.sampling,
                 seed,
