@@ -2,7 +2,7 @@
 
 use super::Session;
 use super::history::{FIRST_BRANCH, History};
-use super::log::{Action, Change, Head, Operation, Revision, TextId, Turn};
+use super::log::{Action, Change, Head, Operation, Revision, TextId, TurnIds};
 use super::store::{Setup, Store, Text, Writer};
 use crate::error::{Result, Setting};
 use crate::message::{Message, Role};
@@ -43,10 +43,10 @@ impl Session {
                         )
                         .with_hint("move it"));
                     }
-                    (Role::User, _) => revision.insert.push(Turn { lineage: id, question: Some(id), reply: None }),
+                    (Role::User, _) => revision.insert.push(TurnIds { lineage: id, question: Some(id), reply: None }),
                     (Role::Assistant, Some(turn)) => turn.reply = Some(id),
                     (Role::Assistant, None) => {
-                        revision.insert.push(Turn { lineage: id, question: None, reply: Some(id) })
+                        revision.insert.push(TurnIds { lineage: id, question: None, reply: Some(id) })
                     }
                 }
             }
@@ -62,7 +62,7 @@ impl Session {
         self.commit(|history, writer| {
             let head = history.branches.get(&branch).copied().unwrap_or(history.head());
             let id = writer.add_text(None, question, None, None)?;
-            let turn = Turn { lineage: id, question: Some(id), reply: Some(add_answer(writer, id, answer)?) };
+            let turn = TurnIds { lineage: id, question: Some(id), reply: Some(add_answer(writer, id, answer)?) };
             Ok(revise(history, Action::Ask, &branch, head, history.len_at(head)..history.len_at(head), vec![turn]))
         })
     }
@@ -77,8 +77,8 @@ impl Session {
                 turns.iter().all(|(_, turn)| !history.forgotten.contains(&turn.lineage)),
                 error!(Request, "another process has forgotten that turn")
             );
-            let answered = |(&(_, turn), answer): (&(usize, Turn), _)| {
-                Ok(Turn { reply: Some(add_answer(writer, turn.lineage, answer)?), ..turn })
+            let answered = |(&(_, turn), answer): (&(usize, TurnIds), _)| {
+                Ok(TurnIds { reply: Some(add_answer(writer, turn.lineage, answer)?), ..turn })
             };
             let insert = turns.iter().zip(answers).map(answered).collect::<Result<_>>()?;
             let end = if action == Action::Retry { history.len_at(head) } else { places(&turns).end };
@@ -228,7 +228,7 @@ fn add_answer(writer: &Writer, lineage: TextId, answer: &Answer) -> Result<TextI
     writer.add_text(Some(lineage), &answer.text, answer.reasoning.as_deref(), answer.seed)
 }
 
-fn select(history: &History, numbers: RangeInclusive<usize>) -> Result<Vec<(usize, Turn)>> {
+fn select(history: &History, numbers: RangeInclusive<usize>) -> Result<Vec<(usize, TurnIds)>> {
     let (mut turns, (first, last)) = (history.visible(history.head()), numbers.into_inner());
     ensure!(!turns.is_empty(), error!(Request, "there are no turns yet").with_hint("send a message first"));
     ensure!(
@@ -243,11 +243,11 @@ fn select(history: &History, numbers: RangeInclusive<usize>) -> Result<Vec<(usiz
     Ok(turns.drain(first - 1..last).collect())
 }
 
-fn places(turns: &[(usize, Turn)]) -> Range<usize> {
+fn places(turns: &[(usize, TurnIds)]) -> Range<usize> {
     turns[0].0..turns[turns.len() - 1].0 + 1
 }
 
-fn splice(history: &History, action: Action, places: Range<usize>, insert: Vec<Turn>) -> Operation {
+fn splice(history: &History, action: Action, places: Range<usize>, insert: Vec<TurnIds>) -> Operation {
     revise(history, action, &history.branch, history.head(), places, insert)
 }
 
@@ -257,7 +257,7 @@ fn revise(
     branch: &str,
     base: Head,
     places: Range<usize>,
-    insert: Vec<Turn>,
+    insert: Vec<TurnIds>,
 ) -> Operation {
     let revision = Revision { base, system: history.system_at(base), at: places.start, remove: places.len(), insert };
     let moved = Change::Branch { name: branch.into(), head: Some(history.operations() + 1) };

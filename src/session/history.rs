@@ -1,6 +1,6 @@
 //! A session's state, from replaying its log: versions, the names for them, and what can be undone.
 
-use super::log::{Action, Change, Head, Operation, Revision, TextId, Turn};
+use super::log::{Action, Change, Head, Operation, Revision, TextId, TurnIds};
 use super::store::Text;
 use crate::error::{Result, Setting, suggestion};
 use crate::message::{Message, Role};
@@ -23,7 +23,7 @@ pub struct History {
     undo: Vec<Step>,
     redo: Vec<Step>,
     /// The current branch's head and its turns, forgotten ones included.
-    current: (Head, Vec<Turn>),
+    current: (Head, Vec<TurnIds>),
 }
 
 /// The changes that take an operation back, or make it again.
@@ -37,12 +37,12 @@ struct Step {
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Transcript<'a> {
     pub system: Option<&'a str>,
-    pub turns: Vec<Exchange<'a>>,
+    pub turns: Vec<Turn<'a>>,
 }
 
 /// A turn. An imported one may lack either half.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Exchange<'a> {
+pub struct Turn<'a> {
     pub question: Option<&'a str>,
     pub reply: Option<&'a str>,
     pub reasoning: Option<&'a str>,
@@ -56,7 +56,7 @@ pub struct Version<'a> {
     pub transcript: Transcript<'a>,
 }
 
-impl<'a> Exchange<'a> {
+impl<'a> Turn<'a> {
     pub fn asking(question: &'a str) -> Self {
         Self { question: Some(question), reply: None, reasoning: None, seed: None }
     }
@@ -177,7 +177,7 @@ impl History {
     }
 
     /// The turns that aren't forgotten, each with its place among all.
-    pub(super) fn visible(&self, head: Head) -> Vec<(usize, Turn)> {
+    pub(super) fn visible(&self, head: Head) -> Vec<(usize, TurnIds)> {
         self.turns_at(head)
             .into_iter()
             .enumerate()
@@ -191,7 +191,7 @@ impl History {
 
     fn transcript_at(&self, head: Head) -> Transcript<'_> {
         let text = |id: Option<TextId>| id.map(|id| &self.texts[&id]);
-        let exchange = |(_, turn): (usize, Turn)| Exchange {
+        let exchange = |(_, turn): (usize, TurnIds)| Turn {
             question: text(turn.question).map(|text| text.content.as_str()),
             reply: text(turn.reply).map(|text| text.content.as_str()),
             reasoning: text(turn.reply).and_then(|text| text.reasoning.as_deref()),
@@ -203,7 +203,7 @@ impl History {
         }
     }
 
-    pub(super) fn turns_at(&self, mut head: Head) -> Vec<Turn> {
+    pub(super) fn turns_at(&self, mut head: Head) -> Vec<TurnIds> {
         let mut splices = Vec::new();
         while let Some((revision, _)) = self.revisions.get(&head).filter(|_| head != self.current.0) {
             splices.push(revision);

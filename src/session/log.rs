@@ -58,11 +58,11 @@ pub struct Revision {
     /// Counted with forgotten turns, which keep their places.
     pub at: usize,
     pub remove: usize,
-    pub insert: Vec<Turn>,
+    pub insert: Vec<TurnIds>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Turn {
+pub struct TurnIds {
     /// Shared by all edits and retries of a turn: the number of its first text.
     pub lineage: TextId,
     pub question: Option<TextId>,

@@ -10,7 +10,7 @@ mod store;
 mod traces;
 
 pub use edits::Answer;
-pub use history::{Exchange, Transcript, Version};
+pub use history::{Transcript, Turn, Version};
 pub use log::Action;
 pub use store::{Prefix, Setup, Store, Summary};
 

@@ -1,13 +1,13 @@
 //! What else must go when a turn is forgotten.
 
 use super::history::History;
-use super::log::{Head, TextId, Turn};
+use super::log::{Head, TextId, TurnIds};
 use std::collections::HashSet;
 
 impl History {
     /// Turns out of view that asked what one of `lineages` ever asked, after the same turn.
     pub(super) fn twins(&self, lineages: &[TextId]) -> Vec<TextId> {
-        let question = |turn: &Turn| self.texts.get(&turn.question?).map(|text| text.content.as_str());
+        let question = |turn: &TurnIds| self.texts.get(&turn.question?).map(|text| text.content.as_str());
         let versions = || {
             self.revisions.iter().flat_map(|(&head, (revision, _))| {
                 (revision.at..).zip(&revision.insert).map(move |(place, turn)| (head, place, turn))
@@ -19,7 +19,7 @@ impl History {
             .filter_map(|(head, place, turn)| Some((question(turn)?, before(head, place))))
             .collect();
         let in_view: HashSet<TextId> = self.turns_at(self.head()).iter().map(|turn| turn.lineage).collect();
-        let is_twin = |&(head, place, turn): &(Head, usize, &Turn)| {
+        let is_twin = |&(head, place, turn): &(Head, usize, &TurnIds)| {
             !in_view.contains(&turn.lineage)
                 && own.iter().any(|&(text, after)| question(turn) == Some(text) && after == before(head, place))
         };

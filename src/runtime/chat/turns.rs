@@ -6,8 +6,7 @@ use crate::cache::common_len;
 use crate::error::{ErrorKind, Result};
 use crate::message::check_question;
 use crate::runtime::{
-    Action, Event, Exchange, FinishReason, Prompt, Reply, Request, Settings, Storing, Transcript, Update, Work,
-    fresh_seed,
+    Action, Event, FinishReason, Prompt, Reply, Request, Settings, Storing, Transcript, Turn, Update, Work, fresh_seed,
 };
 use crate::session::Answer;
 use crate::step::Token;
@@ -48,7 +47,7 @@ impl Chat {
         check_question(question)?;
         self.sync()?;
         let (mut transcript, settings) = (self.session.history().transcript(), self.settings());
-        transcript.turns.push(Exchange::asking(question));
+        transcript.turns.push(Turn::asking(question));
         let (prompt, first) = self.counts.view(&self.runtime, &transcript, &settings)?;
         let reply = self.answer(prompt, first, &settings, Vec::new(), on_event)?;
         self.session.ask(question, &answer_of(&reply))?;
@@ -140,14 +139,14 @@ impl Chat {
     /// The prompt for a question after the current branch, on any shifted K/V.
     pub(crate) fn prompt_for(&self, question: &str) -> Result<Prompt> {
         let (mut transcript, settings) = (self.session.history().transcript(), self.settings());
-        transcript.turns.push(Exchange::asking(question));
+        transcript.turns.push(Turn::asking(question));
         Ok(self.request(self.counts.view(&self.runtime, &transcript, &settings)?.0, &settings).prompt)
     }
 
     /// What a short next question would begin with, and the index of the first turn that it would have in view.
     pub(super) fn coming_prefix(&self, transcript: &Transcript) -> Result<(Vec<Token>, usize)> {
         let (mut asked, settings) = (transcript.clone(), self.settings());
-        asked.turns.push(Exchange::asking("A"));
+        asked.turns.push(Turn::asking("A"));
         let first = self.counts.view(&self.runtime, &asked, &settings)?.1;
         Ok((self.runtime.coming_prefix(&transcript.messages(first), &settings)?, first))
     }
@@ -166,7 +165,7 @@ impl Chat {
         for (turn, answer) in transcript.turns.iter_mut().rev().zip(newer.iter().rev()) {
             (turn.reply, turn.reasoning) = (Some(answer.text.as_str()), answer.reasoning.as_deref());
         }
-        transcript.turns.push(Exchange { reply: None, reasoning: None, ..old });
+        transcript.turns.push(Turn { reply: None, reasoning: None, ..old });
         let (prompt, first) = self.counts.view(&self.runtime, &transcript, settings)?;
         let old_reply = self.runtime.tokenize(old.reply.unwrap_or_default())?;
         self.answer(prompt, first, settings, old_reply, on_event)

@@ -5,7 +5,7 @@
 
 use crate::error::{ErrorKind, Result};
 use crate::message::{Message, Role};
-use crate::runtime::{Exchange, Overflow, Prompt, Runtime, Settings, Transcript};
+use crate::runtime::{Overflow, Prompt, Runtime, Settings, Transcript, Turn};
 use std::cell::RefCell;
 use std::collections::HashMap;
 
@@ -38,7 +38,7 @@ impl Counts {
         let one = runtime.prompt(&probe, settings)?.len();
         probe.extend([Message::new(Role::Assistant, "a"), Message::user("a")]);
         let markers = runtime.prompt(&probe, settings)?.len().saturating_sub(one + 2);
-        let turn = |turn: &Exchange| Ok((count(turn.question)? + markers, count(turn.reply)?));
+        let turn = |turn: &Turn| Ok((count(turn.question)? + markers, count(turn.reply)?));
         Ok(TokenCounts {
             system: count(transcript.system)? + one.saturating_sub(markers + 1),
             turns: transcript.turns.iter().map(turn).collect::<Result<_>>()?,
