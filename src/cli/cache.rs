@@ -167,7 +167,7 @@ fn add(home: &Home, name: String, priority: u8, ttl: Option<Duration>, force: bo
     }
     let (owner, replaces_other) =
         (flags::prefix_owner(&prefix.name), store.prefix(&prefix.name).is_ok_and(|old| old.text != prefix.text));
-    store.add_prefix(&prefix, force)?;
+    store.add_prefix(&prefix, flags::if_taken(force))?;
     replaces_other.then(|| home.remove_kv_of(owner)).transpose()?;
 
     interrupt::catch();

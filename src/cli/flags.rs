@@ -253,3 +253,7 @@ pub fn prefix_priorities(runtime: &Runtime, prefix: &Prefix, settings: &Settings
 pub fn prefix_owner(name: &str) -> u64 {
     u64::from_le_bytes(*blake3::hash(name.as_bytes()).as_bytes().first_chunk().expect("a hash has eight bytes"))
 }
+
+pub fn if_taken(force: bool) -> crate::runtime::IfTaken {
+    if force { crate::runtime::IfTaken::Replace } else { crate::runtime::IfTaken::Refuse }
+}

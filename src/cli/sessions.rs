@@ -61,7 +61,7 @@ pub fn run(command: Option<Command>, flags: &Flags) -> Result<()> {
                 .history()
                 .version(branch.as_deref().unwrap_or(session.history().branch()))?
                 .transcript
-                .messages(0);
+                .messages();
             if format == "json" {
                 return terminal::json(&json!({ "messages": messages }));
             }
@@ -91,7 +91,8 @@ pub fn run(command: Option<Command>, flags: &Flags) -> Result<()> {
                 quant: options.quant.to_string(),
                 context: options.context.map(|context| context as u32),
             };
-            let session = Session::create(&store, name.as_deref(), &setup, settings, &messages, force)?;
+            let session =
+                Session::create(&store, name.as_deref(), &setup, settings, &messages, flags::if_taken(force))?;
             replaced.map(|old| home.remove_kv_of(old.owner)).transpose()?;
             let name = &session.summary().name;
             let text = format!("imported {} as {name}", terminal::counted(messages.len(), "message"));

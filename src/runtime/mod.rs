@@ -25,7 +25,9 @@ pub(crate) use crate::engine::Timings;
 pub(crate) use crate::engine::sampler::log_total;
 pub(crate) use crate::model::reference::Reference;
 pub(crate) use crate::model::{catalog, hub};
-pub(crate) use crate::session::{Action, Prefix, Session, Setup, Store, Summary, Transcript, Turn, Version};
+pub(crate) use crate::session::{
+    Action, IfTaken, PrefixRecord as Prefix, Session, Setup, Store, Summary, Transcript, Turn, Version,
+};
 pub(crate) use chat::Miss;
 pub(crate) use home::Inspection;
 pub(crate) use measure::Workload;

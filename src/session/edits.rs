@@ -3,7 +3,7 @@
 use super::Session;
 use super::history::{FIRST_BRANCH, History};
 use super::log::{Action, Change, Head, Operation, Revision, TextId, TurnIds};
-use super::store::{Setup, Store, Text, Writer};
+use super::store::{IfTaken, Setup, Store, Text, Writer};
 use crate::error::{Result, Setting};
 use crate::message::{Message, Role};
 use std::ops::{Range, RangeInclusive};
@@ -24,10 +24,10 @@ impl Session {
         setup: &Setup,
         settings: serde_json::Value,
         messages: &[Message],
-        replace: bool,
+        if_taken: IfTaken,
     ) -> Result<Self> {
         name.map(|name| check_name(name, "chat", true)).transpose()?;
-        let name = store.create(name, setup, replace, |writer| {
+        let name = store.create(name, setup, if_taken, |writer| {
             let mut revision = Revision { base: 0, system: None, at: 0, remove: 0, insert: Vec::new() };
             for (index, Message { role, content, reasoning }) in messages.iter().enumerate() {
                 let open = revision.insert.last_mut().filter(|turn| turn.reply.is_none() && *role == Role::Assistant);
@@ -184,15 +184,18 @@ impl Session {
         })
     }
 
-    /// Undoes or redoes, and says what.
-    pub fn step(&mut self, action: Action) -> Result<Action> {
-        let mut acted_on = action;
+    pub fn undo(&mut self) -> Result<()> {
         self.commit(|history, _| {
-            let verb = if action == Action::Undo { "undo" } else { "redo" };
-            acted_on = history.next_step(action).ok_or_else(|| error!(Request, "there is nothing to {verb}"))?;
-            Ok(Operation::new(action, Vec::new()))
-        })?;
-        Ok(acted_on)
+            ensure!(history.next_undo().is_some(), error!(Request, "there is nothing to undo"));
+            Ok(Operation::new(Action::Undo, Vec::new()))
+        })
+    }
+
+    pub fn redo(&mut self) -> Result<()> {
+        self.commit(|history, _| {
+            ensure!(history.next_redo().is_some(), error!(Request, "there is nothing to redo"));
+            Ok(Operation::new(Action::Redo, Vec::new()))
+        })
     }
 
     /// Destroys every version of these turns, and the typed lines that they came from. Undone turns that nothing can

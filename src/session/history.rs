@@ -2,13 +2,15 @@
 
 use super::log::{Action, Change, Head, Operation, Revision, TextId, TurnIds};
 use super::store::Text;
+use super::transcript::{Transcript, Turn, Version};
 use crate::error::{Result, Setting, suggestion};
-use crate::message::{Message, Role};
+
 use serde_json::Value;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 pub const FIRST_BRANCH: &str = "main";
 
+/// All that a chat holds: its branches and marks, and what can be undone.
 pub struct History {
     pub(super) texts: BTreeMap<TextId, Text>,
     last_text: TextId,
@@ -33,50 +35,6 @@ struct Step {
     changes: Vec<Change>,
 }
 
-/// One version of the conversation.
-#[derive(Clone, Default, PartialEq, Eq)]
-pub struct Transcript<'a> {
-    pub system: Option<&'a str>,
-    pub turns: Vec<Turn<'a>>,
-}
-
-/// A turn. An imported one may lack either half.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Turn<'a> {
-    pub question: Option<&'a str>,
-    pub reply: Option<&'a str>,
-    pub reasoning: Option<&'a str>,
-    pub seed: Option<u64>,
-}
-
-/// A branch or a mark.
-pub struct Version<'a> {
-    pub name: &'a str,
-    pub is_mark: bool,
-    pub transcript: Transcript<'a>,
-}
-
-impl<'a> Turn<'a> {
-    pub fn asking(question: &'a str) -> Self {
-        Self { question: Some(question), reply: None, reasoning: None, seed: None }
-    }
-
-    pub fn messages(self) -> impl Iterator<Item = Message> {
-        let reply = self
-            .reply
-            .map(|text| Message { reasoning: self.reasoning.map(Into::into), ..Message::new(Role::Assistant, text) });
-        self.question.map(Message::user).into_iter().chain(reply)
-    }
-}
-
-impl Transcript<'_> {
-    /// The system prompt, and the turns from index `first` on.
-    pub fn messages(&self, first: usize) -> Vec<Message> {
-        let system = self.system.map(|text| Message::new(Role::System, text));
-        system.into_iter().chain(self.turns[first..].iter().flat_map(|turn| turn.messages())).collect()
-    }
-}
-
 impl History {
     pub(super) fn new() -> Self {
         Self {
@@ -95,6 +53,7 @@ impl History {
         }
     }
 
+    /// How many changes have been made, counting the start and each undo.
     pub fn operations(&self) -> usize {
         self.operations
     }
@@ -103,11 +62,12 @@ impl History {
         self.last_text
     }
 
+    /// The current branch. The first is `main`.
     pub fn branch(&self) -> &str {
         &self.branch
     }
 
-    pub fn settings(&self) -> &Value {
+    pub(crate) fn settings(&self) -> &Value {
         &self.settings
     }
 
@@ -115,34 +75,51 @@ impl History {
         self.current.0
     }
 
+    /// The current branch's turns.
     pub fn transcript(&self) -> Transcript<'_> {
         self.transcript_at(self.head())
     }
 
-    /// Branches, then marks, each with whether it is a mark.
-    pub fn names(&self) -> impl Iterator<Item = (&str, bool)> {
-        self.branches
-            .keys()
-            .map(|name| (name.as_str(), false))
-            .chain(self.marks.keys().map(|name| (name.as_str(), true)))
+    /// The names of the branches, in order.
+    pub fn branches(&self) -> impl Iterator<Item = &str> {
+        self.branches.keys().map(String::as_str)
     }
 
+    /// The names of the marks, in order.
+    pub fn marks(&self) -> impl Iterator<Item = &str> {
+        self.marks.keys().map(String::as_str)
+    }
+
+    /// Every branch, then every mark.
+    pub fn versions(&self) -> impl Iterator<Item = Version<'_>> {
+        self.named_heads().map(|(name, &head)| self.version_at(name, head))
+    }
+
+    /// The branch or mark of this name.
     pub fn version(&self, name: &str) -> Result<Version<'_>> {
         let head = self.resolve(name)?;
-        let (name, is_mark) = self.names().find(|&(known, _)| known == name).expect("the name was resolved");
-        Ok(Version { name, is_mark, transcript: self.transcript_at(head) })
+        let (name, _) = self.named_heads().find(|&(known, _)| known == name).expect("the name was resolved");
+        Ok(self.version_at(name, head))
+    }
+
+    fn named_heads(&self) -> impl Iterator<Item = (&String, &Head)> {
+        self.branches.iter().chain(&self.marks)
+    }
+
+    fn version_at<'a>(&'a self, name: &'a str, head: Head) -> Version<'a> {
+        Version { name, is_mark: self.marks.contains_key(name), transcript: self.transcript_at(head) }
     }
 
     pub(super) fn resolve(&self, name: &str) -> Result<Head> {
         self.branches.get(name).or(self.marks.get(name)).copied().ok_or_else(|| {
             let listed = || phrase![Setting::ListVersions, " shows them"];
-            let hint = suggestion(name, self.names().map(|(name, _)| name)).map_or_else(listed, Into::into);
+            let hint = suggestion(name, self.branches().chain(self.marks())).map_or_else(listed, Into::into);
             error!(Request, "there is no branch or mark `{name}`").with_hint(hint)
         })
     }
 
     /// How many turns have been destroyed.
-    pub fn forgotten(&self) -> usize {
+    pub(crate) fn forgotten(&self) -> usize {
         self.forgotten.len()
     }
 
@@ -156,9 +133,17 @@ impl History {
         self.branches.values().chain(self.marks.values()).copied().chain(stacked)
     }
 
-    /// What the next undo, or redo, would act on.
-    pub(super) fn next_step(&self, action: Action) -> Option<Action> {
-        let steps = if action == Action::Undo { &self.undo } else { &self.redo };
+    /// What an undo would take back.
+    pub fn next_undo(&self) -> Option<Action> {
+        self.next_action(&self.undo)
+    }
+
+    /// What a redo would make again.
+    pub fn next_redo(&self) -> Option<Action> {
+        self.next_action(&self.redo)
+    }
+
+    fn next_action(&self, steps: &[Step]) -> Option<Action> {
         steps.iter().rev().find(|step| !self.is_void(step)).map(|step| step.action)
     }
 

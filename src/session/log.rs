@@ -26,8 +26,11 @@ impl Operation {
     }
 }
 
+/// A kind of change to a chat.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "most are named for a method of `Chat`")]
 pub enum Action {
     /// The first operation, which can't be undone.
     Start,

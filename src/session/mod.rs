@@ -8,14 +8,15 @@ mod history;
 mod log;
 mod store;
 mod traces;
+mod transcript;
 
 pub use edits::Answer;
-pub use history::{Transcript, Turn, Version};
+pub use history::History;
 pub use log::Action;
-pub use store::{Prefix, Setup, Store, Summary};
+pub use store::{IfTaken, PrefixRecord, Setup, Store, Summary};
+pub use transcript::{Transcript, Turn, Version};
 
 use crate::error::Result;
-use history::History;
 use log::Operation;
 use store::{Reader, Writer};
 
@@ -43,6 +44,10 @@ impl Session {
 
     pub fn history(&self) -> &History {
         &self.history
+    }
+
+    pub fn into_history(self) -> History {
+        self.history
     }
 
     /// Reads what has been added to the log, and says whether there was anything.

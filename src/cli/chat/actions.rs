@@ -54,12 +54,14 @@ impl Repl {
         if self.attached.pop_if(|(_, earlier)| *earlier == operations).is_some() {
             return Ok(Response::Done("took the file off your next message".into()));
         }
-        let undone = self.chat.step(Action::Undo)?;
+        let undone = self.chat.session().history().next_undo();
+        self.chat.undo()?;
         self.changed(format_args!("undid {}", describe(undone)))
     }
 
     pub(super) fn redo(&mut self, _: &str) -> Result<Response> {
-        let redone = self.chat.step(Action::Redo)?;
+        let redone = self.chat.session().history().next_redo();
+        self.chat.redo()?;
         self.changed(format_args!("redid {}", describe(redone)))
     }
 
@@ -247,7 +249,7 @@ impl Repl {
 
     pub(super) fn tree(&mut self, _: &str) -> Result<Response> {
         let history = self.chat.session().history();
-        let versions = history.names().map(|(name, _)| history.version(name)).collect::<Result<Vec<_>>>()?;
+        let versions = history.versions().collect::<Vec<_>>();
         Ok(view(views::tree(&versions, history.branch())))
     }
 
@@ -304,6 +306,11 @@ fn name_turns(turns: &RangeInclusive<usize>) -> String {
     }
 }
 
-fn describe(action: Action) -> String {
-    if action == Action::Ask { "the last turn".into() } else { format!("/{action:?}").to_lowercase() }
+fn describe(action: Option<Action>) -> String {
+    match action {
+        Some(Action::Ask) => "the last turn".into(),
+        Some(action) => format!("/{action:?}").to_lowercase(),
+        // Another process has only just made it.
+        None => "a change".into(),
+    }
 }

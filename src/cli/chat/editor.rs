@@ -51,7 +51,8 @@ impl Editor {
     /// The next input, or none at Ctrl-D.
     pub fn read(&mut self, chat: &Chat) -> Result<Option<String>> {
         if let Some(helper) = self.inner.helper_mut() {
-            helper.names = chat.session().history().names().map(|(name, _)| name.into()).collect();
+            let history = chat.session().history();
+            helper.names = history.branches().chain(history.marks()).map(Into::into).collect();
         }
         let branch = if chat.branch() == "main" { String::new() } else { format!("{} ", chat.branch()) };
         let prompt =

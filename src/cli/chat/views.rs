@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use similar::{ChangeTag, TextDiff};
 
 pub fn history_record(transcript: &Transcript) -> Value {
-    json!({ "type": "history", "messages": transcript.messages(0) })
+    json!({ "type": "history", "messages": transcript.messages() })
 }
 
 /// The turns from index `first` on, numbered.

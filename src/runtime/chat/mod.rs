@@ -75,7 +75,14 @@ impl Chat {
         settings.validate()?;
         Ok(Self::resume(
             runtime,
-            Session::create(store, name, &runtime.setup(), to_json(&settings.clone().dated()), messages, false)?,
+            Session::create(
+                store,
+                name,
+                &runtime.setup(),
+                to_json(&settings.clone().dated()),
+                messages,
+                super::IfTaken::Refuse,
+            )?,
         ))
     }
 
@@ -86,7 +93,7 @@ impl Chat {
 
     /// The current branch's messages, any system prompt first.
     pub fn messages(&self) -> Vec<Message> {
-        self.session.history().transcript().messages(0)
+        self.session.history().transcript().messages()
     }
 
     /// How many turns the current branch has.
@@ -143,16 +150,12 @@ impl Chat {
 
     /// Takes back the last change, whatever it was.
     pub fn undo(&mut self) -> Result<()> {
-        self.step(Action::Undo).map(drop)
+        self.change(Session::undo)
     }
 
     /// Makes the change that was last undone again.
     pub fn redo(&mut self) -> Result<()> {
-        self.step(Action::Redo).map(drop)
-    }
-
-    pub(crate) fn step(&mut self, action: Action) -> Result<Action> {
-        self.change(|session| session.step(action))
+        self.change(Session::redo)
     }
 
     /// Keeps the first `turns` turns.

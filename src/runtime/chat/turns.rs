@@ -148,7 +148,7 @@ impl Chat {
         let (mut asked, settings) = (transcript.clone(), self.settings());
         asked.turns.push(Turn::asking("A"));
         let first = self.counts.view(&self.runtime, &asked, &settings)?.1;
-        Ok((self.runtime.coming_prefix(&transcript.messages(first), &settings)?, first))
+        Ok((self.runtime.coming_prefix(&transcript.messages_from(first), &settings)?, first))
     }
 
     /// A new reply to an existing turn. `newer` replaces the replies of the turns just before it.

@@ -48,7 +48,7 @@ impl Counts {
     /// The prompt for a transcript whose last turn has only its question, and the index of the first turn in view.
     pub fn view(&self, runtime: &Runtime, transcript: &Transcript, settings: &Settings) -> Result<(Prompt, usize)> {
         if settings.overflow == Overflow::Error {
-            return Ok((runtime.prompt(&transcript.messages(0), settings)?, 0));
+            return Ok((runtime.prompt(&transcript.messages(), settings)?, 0));
         }
         let sizes = self.sizes(runtime, transcript, settings)?;
         let limit = runtime.context() - settings.max_tokens.unwrap_or(usize::MAX).min(runtime.context() / 4).max(1);
@@ -67,7 +67,7 @@ impl Counts {
         // The sizes were estimates.
         loop {
             let is_last = first + 1 >= transcript.turns.len();
-            match runtime.prompt(&transcript.messages(first), settings) {
+            match runtime.prompt(&transcript.messages_from(first), settings) {
                 Ok(prompt) if is_last || prompt.len() < runtime.context() => return Ok((prompt, first)),
                 Err(cause) if is_last || cause.kind() != ErrorKind::ContextFull => return Err(cause),
                 _ => first += (transcript.turns.len() - first) / 2,

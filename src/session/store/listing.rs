@@ -3,9 +3,21 @@
 use super::{Store, Writer};
 use crate::error::{Error, Result, Setting, suggestion};
 use crate::session::edits::check_name;
-use rusqlite::{Connection, Row, params};
+use rusqlite::{Connection, OptionalExtension, Row, params};
 
 const KEPT_LINES: i64 = 1000;
+const SUMMARIES: &str = "SELECT id, name, owner, model, quant, context, updated_ms FROM sessions";
+
+/// What to do when a name for a chat or a prefix is in use.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum IfTaken {
+    /// Fail, and change nothing.
+    #[default]
+    Refuse,
+    /// Remove what has the name.
+    Replace,
+}
 
 /// What a session was last run with.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -25,7 +37,7 @@ pub struct Summary {
 }
 
 #[derive(Clone, Debug)]
-pub struct Prefix {
+pub struct PrefixRecord {
     pub name: String,
     pub text: String,
     pub model: String,
@@ -38,6 +50,16 @@ fn all<T>(db: &Connection, query: &str, read: impl FnMut(&Row) -> rusqlite::Resu
     db.prepare_cached(query)?.query_map([], read)?.collect()
 }
 
+fn read_summary(row: &Row) -> rusqlite::Result<Summary> {
+    Ok(Summary {
+        id: row.get(0)?,
+        name: row.get(1)?,
+        owner: row.get::<_, i64>(2)?.cast_unsigned(),
+        setup: Setup { model: row.get(3)?, quant: row.get(4)?, context: row.get(5)? },
+        updated_ms: row.get(6)?,
+    })
+}
+
 fn missing<'a>(what: &str, name: &str, known: impl Iterator<Item = &'a String>, listing: Setting) -> Error {
     let hint = suggestion(name, known.map(String::as_str)).map_or_else(|| phrase![listing, " shows them"], Into::into);
     error!(Request, "there is no {what} `{name}`").with_hint(hint)
@@ -46,27 +68,29 @@ fn missing<'a>(what: &str, name: &str, known: impl Iterator<Item = &'a String>, 
 impl Store {
     /// The latest first.
     pub fn sessions(&self) -> Result<Vec<Summary>> {
-        let read = |row: &Row| {
-            let setup = Setup { model: row.get(3)?, quant: row.get(4)?, context: row.get(5)? };
-            Ok(Summary {
-                id: row.get(0)?,
-                name: row.get(1)?,
-                owner: row.get::<_, i64>(2)?.cast_unsigned(),
-                setup,
-                updated_ms: row.get(6)?,
-            })
-        };
-        self.query(|db| Ok(all(db, "SELECT id, name, owner, model, quant, context, updated_ms FROM sessions ORDER BY updated_ms DESC, id DESC", read)?))
+        self.query(|db| Ok(all(db, &format!("{SUMMARIES} ORDER BY updated_ms DESC, id DESC"), read_summary)?))
     }
 
     pub fn find(&self, name: &str) -> Result<Option<Summary>> {
-        Ok(self.sessions()?.into_iter().find(|session| session.name == name))
+        let query = format!("{SUMMARIES} WHERE name = ?1");
+        self.query(|db| Ok(db.prepare_cached(&query)?.query_row([name], read_summary).optional()?))
     }
 
     pub fn get(&self, name: &str) -> Result<Summary> {
-        let sessions = self.sessions()?;
-        let found = sessions.iter().find(|session| session.name == name).cloned();
-        found.ok_or_else(|| missing("chat", name, sessions.iter().map(|session| &session.name), Setting::ListChats))
+        match self.find(name)? {
+            Some(summary) => Ok(summary),
+            None => {
+                Err(missing("chat", name, self.sessions()?.iter().map(|session| &session.name), Setting::ListChats))
+            }
+        }
+    }
+
+    pub fn rename(&self, session: &Summary, name: &str) -> Result<()> {
+        check_name(name, "chat", true)?;
+        let statement = "UPDATE OR IGNORE sessions SET name = ?2 WHERE id = ?1";
+        let renamed = self.change(|db| Ok(db.execute(statement, params![session.id, name])?))?;
+        ensure!(renamed > 0, error!(Request, "the chat `{name}` exists already").with_hint("choose another name"));
+        Ok(())
     }
 
     /// Returns the session's name.
@@ -74,7 +98,7 @@ impl Store {
         &self,
         name: Option<&str>,
         setup: &Setup,
-        replace: bool,
+        if_taken: IfTaken,
         start: impl FnOnce(&Writer) -> Result<()>,
     ) -> Result<String> {
         self.change(|db| {
@@ -88,7 +112,7 @@ impl Store {
             };
             let name = name.map_or_else(made_up, Into::into);
             ensure!(
-                replace || !taken.contains(&name),
+                if_taken == IfTaken::Replace || !taken.contains(&name),
                 error!(Request, "the chat `{name}` exists already")
                     .with_hint(phrase!["choose another name, or add ", Setting::Replace])
             );
@@ -136,9 +160,9 @@ impl Store {
         })
     }
 
-    pub fn prefixes(&self) -> Result<Vec<Prefix>> {
+    pub fn prefixes(&self) -> Result<Vec<PrefixRecord>> {
         let read = |row: &Row| {
-            Ok(Prefix {
+            Ok(PrefixRecord {
                 name: row.get(0)?,
                 text: row.get(1)?,
                 model: row.get(2)?,
@@ -152,18 +176,18 @@ impl Store {
         })
     }
 
-    pub fn prefix(&self, name: &str) -> Result<Prefix> {
+    pub fn prefix(&self, name: &str) -> Result<PrefixRecord> {
         let prefixes = self.prefixes()?;
         let found = prefixes.iter().find(|prefix| prefix.name == name).cloned();
         found.ok_or_else(|| missing("prefix", name, prefixes.iter().map(|prefix| &prefix.name), Setting::ListPrefixes))
     }
 
-    pub fn add_prefix(&self, prefix: &Prefix, replace: bool) -> Result<()> {
-        let Prefix { name, text, model, quant, priority, deadline_ms } = prefix;
+    pub fn add_prefix(&self, prefix: &PrefixRecord, if_taken: IfTaken) -> Result<()> {
+        let PrefixRecord { name, text, model, quant, priority, deadline_ms } = prefix;
         check_name(name, "prefix", true)?;
         let statement = format!(
             "INSERT OR {} INTO prefixes VALUES (?1, ?2, ?3, ?4, ?5, ?6)",
-            if replace { "REPLACE" } else { "IGNORE" }
+            if if_taken == IfTaken::Replace { "REPLACE" } else { "IGNORE" }
         );
         let added =
             self.change(|db| Ok(db.execute(&statement, params![name, text, model, quant, priority, deadline_ms])?))?;

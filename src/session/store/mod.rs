@@ -6,7 +6,7 @@
 mod listing;
 mod records;
 
-pub use listing::{Prefix, Setup, Summary};
+pub use listing::{IfTaken, PrefixRecord, Setup, Summary};
 pub use records::{Reader, Text, Writer};
 
 use crate::error::{Error, Result, Setting};
