@@ -25,7 +25,7 @@ pub use lookup::Match;
 pub use policy::Rule;
 pub use priorities::{Priorities, Retention};
 pub use ram::Ram;
-pub use stats::Stats;
+pub use stats::CacheStats;
 pub use trail::{Hold, Storing, Terms, Trail};
 
 use crate::error::{ErrorKind, Result, Setting};
@@ -87,7 +87,7 @@ pub struct Cache {
     tree: Tree,
     policy: Policy,
     lower: Vec<Box<dyn Tier>>,
-    stats: Stats,
+    stats: CacheStats,
     /// The bytes of all slots: the tree's and the trails'.
     account: Account,
 }
@@ -99,7 +99,7 @@ impl Cache {
             parameters,
             tree: Tree::default(),
             lower,
-            stats: Stats::default(),
+            stats: CacheStats::default(),
             account,
         }
     }
@@ -132,7 +132,7 @@ impl Cache {
         while before - self.account.used_bytes() < bytes && self.evict_one(slots) {}
     }
 
-    pub fn stats_mut(&mut self) -> &mut Stats {
+    pub fn stats_mut(&mut self) -> &mut CacheStats {
         &mut self.stats
     }
 

@@ -2,25 +2,32 @@
 
 use serde::{Deserialize, Serialize};
 
+/// Counts of what a cache has done.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Stats {
+#[non_exhaustive]
+pub struct CacheStats {
+    /// Prompts that were looked up.
     pub lookups: u64,
     /// Lookups that reused at least one token.
     pub hits: u64,
+    /// The tokens of those prompts.
     pub asked_tokens: u64,
+    /// How many of them weren't computed.
     pub cached_tokens: u64,
+    /// How many of those came from disk.
     pub disk_tokens: u64,
+    /// Pages and states that left the top tier.
     pub evictions: u64,
     /// Evictions that moved down a tier.
     pub offloads: u64,
     /// The rows and the time of steps that were long enough to show the speed of prefill.
-    pub timed_tokens: u64,
-    pub timed_seconds: f64,
+    pub(crate) timed_tokens: u64,
+    pub(crate) timed_seconds: f64,
 }
 
-impl Stats {
-    /// What computing the reused tokens would have taken, at that speed.
+impl CacheStats {
+    /// What computing the reused tokens would have taken, at the measured speed of prefill.
     pub fn saved_seconds(&self) -> f64 {
         self.cached_tokens as f64 * self.timed_seconds / self.timed_tokens.max(1) as f64
     }

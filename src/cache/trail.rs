@@ -9,13 +9,17 @@ use super::{Cache, Priorities};
 use crate::error::Result;
 use crate::step::{Bytes, Kind, PAGE_TOKENS, Slot, Slots};
 
-/// When a sequence's pages go to disk. Each case includes the ones before it.
+/// Which of a request's pages go to disk, where a runtime has a home. Each case includes the ones before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
 pub enum Storing {
+    /// None.
     Never,
     /// Those that another request had already computed.
     Reused,
+    /// Any, once it is evicted from memory.
     Evicted,
+    /// All, when the request ends.
     Always,
 }
 

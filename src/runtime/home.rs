@@ -1,7 +1,7 @@
 //! Where retake keeps things, and the upkeep of those folders that needs no model.
 
 use crate::cache::disk::Folder;
-use crate::cache::{self, Stats};
+use crate::cache::{self, CacheStats};
 use crate::error::{Error, Result, Setting};
 use crate::files::{self, Hashes};
 use crate::session::Store;
@@ -131,7 +131,7 @@ impl Home {
     }
 
     /// The counts of all finished processes, and the number and bytes of K/V files.
-    pub(crate) fn kv_stats(&self) -> (Stats, usize, u64) {
+    pub(crate) fn kv_stats(&self) -> (CacheStats, usize, u64) {
         let entries = self.kv().entries();
         (self.kv().stats(), entries.len(), entries.iter().map(|entry| entry.bytes).sum())
     }

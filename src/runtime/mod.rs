@@ -36,7 +36,7 @@ pub(crate) use request::{Chosen, Finished, Request, Ticket, Update, Work};
 pub(crate) use settings::fresh_seed;
 
 use crate::cache::disk::Disk;
-use crate::cache::{self, Cache, Ram, Stats, Tier};
+use crate::cache::{self, Cache, CacheStats, Ram, Tier};
 use crate::engine::{Engine, Limits};
 use crate::error::{Result, Setting};
 use crate::message::Message;
@@ -61,7 +61,7 @@ struct Shared {
 /// The engine at one moment.
 #[derive(Clone, Debug)]
 pub(crate) struct Status {
-    pub stats: Stats,
+    pub stats: CacheStats,
     pub timings: Timings,
     /// Each tier's name and bytes, from the top.
     pub tiers: Vec<(&'static str, u64)>,

@@ -4,7 +4,7 @@
 //! or removes them holds a lock on a file beside the folder, which also notes an upper bound on the folder's size.
 
 use super::file::Header;
-use crate::cache::Stats;
+use crate::cache::CacheStats;
 use crate::cache::label::{Id, Label};
 use crate::error::{Error, Result};
 use crate::files::{self, UNFINISHED};
@@ -229,14 +229,14 @@ impl Folder {
     }
 
     /// The counts of all processes that have ended.
-    pub fn stats(&self) -> Stats {
+    pub fn stats(&self) -> CacheStats {
         fs::read(self.0.with_extension("stats"))
             .ok()
             .and_then(|text| serde_json::from_slice(&text).ok())
             .unwrap_or_default()
     }
 
-    pub fn add_stats(&self, stats: Stats) -> io::Result<()> {
+    pub fn add_stats(&self, stats: CacheStats) -> io::Result<()> {
         let _lock = self.lock()?;
         files::write_whole(&self.0.with_extension("stats"), &[&serde_json::to_vec(&self.stats().plus(stats))?])
     }
