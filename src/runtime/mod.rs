@@ -2,7 +2,9 @@
 
 mod assembly;
 mod chat;
+mod choices;
 mod home;
+mod instance;
 mod loading;
 mod measure;
 mod options;
@@ -14,8 +16,10 @@ mod settings;
 
 pub use crate::engine::FinishReason;
 pub use chat::Chat;
+pub use choices::{Device, Dtype, Quant};
 pub use home::Home;
-pub use options::{Device, Dtype, Options, Quant};
+pub use instance::Runtime;
+pub use options::Options;
 pub use reply::{Event, Reply};
 pub use sequence::Sequence;
 pub use settings::{Overflow, Settings};
@@ -30,219 +34,8 @@ pub(crate) use crate::session::{
 };
 pub(crate) use chat::Miss;
 pub(crate) use home::Inspection;
+pub(crate) use instance::Status;
 pub(crate) use measure::Workload;
 pub(crate) use prompt::Prompt;
 pub(crate) use request::{Chosen, Finished, Request, Ticket, Update, Work};
 pub(crate) use settings::fresh_seed;
-
-use crate::cache::disk::Disk;
-use crate::cache::{self, Cache, CacheStats, Ram, Tier};
-use crate::engine::{Engine, Limits};
-use crate::error::{Result, Setting};
-use crate::message::Message;
-use crate::step::Token;
-use loading::Model;
-use std::ops::ControlFlow;
-use std::sync::Arc;
-
-/// A loaded model with its cache. Clones share both, and may be used from any thread at once.
-///
-/// Dropping the last clone finishes writing K/V to disk.
-#[derive(Clone)]
-pub struct Runtime(Arc<Shared>);
-
-struct Shared {
-    model: Arc<Model>,
-    options: Options,
-    context: usize,
-    engine: Engine,
-}
-
-/// The engine at one moment.
-#[derive(Clone, Debug)]
-pub(crate) struct Status {
-    pub stats: CacheStats,
-    pub timings: Timings,
-    /// Each tier's name and bytes, from the top.
-    pub tiers: Vec<(&'static str, u64)>,
-    pub running: usize,
-    pub waiting: usize,
-    /// Sequences whose K/V is held.
-    pub held: usize,
-}
-
-impl Runtime {
-    /// Loads a model, downloading it first if need be.
-    pub fn open(options: Options) -> Result<Self> {
-        options.validate()?;
-        Self::start(Arc::new(Model::load(&options)?), options)
-    }
-
-    /// Another runtime on the same weights, with an engine and a cache of its own.
-    pub(crate) fn sibling(&self, change: impl FnOnce(&mut Options)) -> Result<Self> {
-        let mut options = self.0.options.clone();
-        change(&mut options);
-        options.validate()?;
-        Self::start(self.0.model.clone(), options)
-    }
-
-    fn start(model: Arc<Model>, options: Options) -> Result<Self> {
-        let context = options.context_within(model.context())?;
-        let (sizes, clock) = (model.sizes(), cache::system_clock());
-        let memory = model.memory_for_pages(&options);
-        let account =
-            |budget_bytes| cache::Account::alone(cache::Bounds { budget_bytes, limit_bytes: memory.limit_bytes });
-        let mut lower: Vec<Box<dyn Tier>> = Vec::new();
-        if let Some(budget_bytes) = memory.ram_below_bytes {
-            lower.push(Box::new(Ram::new(account(budget_bytes), clock.clone())));
-        }
-        if let Some(folder) = options.kv_folder() {
-            let destination = cache::disk::Destination {
-                folder,
-                cap_bytes: options.disk_cache_bytes,
-                sizes: sizes.clone(),
-                clock: clock.clone(),
-                observer: options.observer.clone(),
-            };
-            let queue =
-                cache::disk::WriteQueue::start().map_err(|cause| error!(Memory, "can't start a thread ({cause})"))?;
-            lower.push(Box::new(Disk::open(destination, queue.into())));
-        }
-        let settings =
-            cache::Parameters { sizes, offload_threshold: options.offload_threshold, rule: Rule::Learned, clock };
-        let runner = model.runner(&options)?;
-        #[cfg(test)]
-        let runner = options.fault.into_iter().fold(runner, |runner, plant| plant(runner));
-        let driver =
-            crate::engine::Driver::start().map_err(|cause| error!(Memory, "can't start a thread ({cause})"))?;
-        let cache = Cache::new(settings, account(memory.budget_bytes), lower);
-        let engine = Engine::start(
-            &driver.into(),
-            runner,
-            cache,
-            Limits { step_rows: options.step_tokens, sequences: options.parallel },
-        );
-        Ok(Self(Arc::new(Shared { model, options, context, engine })))
-    }
-
-    /// The most tokens that a prompt and its reply may have together.
-    pub fn context(&self) -> usize {
-        self.0.context
-    }
-
-    /// What the model runs on, such as `cpu (avx2, 8 threads)`.
-    pub fn device(&self) -> String {
-        self.0.model.device_name(&self.0.options)
-    }
-
-    /// The default settings, with any sampling that the model recommends.
-    pub fn settings(&self) -> Settings {
-        Settings { sampling: self.0.model.sampling, ..Settings::default() }
-    }
-
-    /// One reply to `messages`. `on_event` sees it as it is made, and stops it by returning `Break`.
-    pub fn reply(
-        &self,
-        messages: &[Message],
-        settings: &Settings,
-        on_event: impl FnMut(Event) -> ControlFlow<()>,
-    ) -> Result<Reply> {
-        let request = Request { storing: Storing::Always, ..Request::new(self.prompt(messages, settings)?, settings) };
-        Ok(self.finish(request, on_event)?.reply)
-    }
-
-    /// The tokens of plain text. Control markers in it stay text.
-    pub fn tokenize(&self, text: &str) -> Result<Vec<u32>> {
-        self.0.model.tokenizer.encode(&self.0.model.tokenizer.escape(text))
-    }
-
-    /// The tokens that ask for a reply to `messages`, by the model's chat template.
-    pub fn tokenize_chat(&self, messages: &[Message], settings: &Settings) -> Result<Vec<u32>> {
-        Ok(self.prompt(messages, settings)?.tokens.ids)
-    }
-
-    /// The text of tokens, without control markers.
-    pub fn detokenize(&self, tokens: &[u32]) -> String {
-        let bytes: Vec<u8> = tokens.iter().flat_map(|&token| self.token_bytes(token)).collect();
-        let text = String::from_utf8_lossy(&bytes);
-        text.strip_prefix(' ').filter(|_| self.0.model.tokenizer.adds_space).unwrap_or(&text).into()
-    }
-
-    pub(crate) fn token_bytes(&self, token: Token) -> Vec<u8> {
-        self.0.model.tokenizer.bytes(token)
-    }
-
-    pub(crate) fn options(&self) -> &Options {
-        &self.0.options
-    }
-
-    pub(crate) fn is_recurrent(&self) -> bool {
-        self.0.model.sizes().is_recurrent()
-    }
-
-    fn check_shiftable(&self) -> Result<()> {
-        ensure!(
-            !self.is_recurrent(),
-            error!(Request, "this model is recurrent: its state has absorbed the tokens, so they can't be shifted out")
-                .with_hint(phrase!["erase without ", Setting::Shift])
-        );
-        Ok(())
-    }
-
-    pub(crate) fn thinks(&self) -> bool {
-        self.0.model.thinking.is_some()
-    }
-
-    /// What a saved chat must be opened with to get this model again.
-    pub(crate) fn setup(&self) -> Setup {
-        let options = &self.0.options;
-        Setup {
-            model: self.0.model.name.clone(),
-            quant: options.quant.to_string(),
-            context: options.context.map(|context| context as u32),
-        }
-    }
-
-    /// Stands for everything about the model that the logits depend on.
-    pub(crate) fn fingerprint(&self) -> String {
-        self.0.model.fingerprint.to_hex().to_string()
-    }
-
-    pub(crate) fn status(&self) -> Result<Status> {
-        let on_device = self.0.model.is_on_device();
-        let names = [on_device.then_some("device"), Some("ram"), self.0.options.kv_folder().map(|_| "disk")];
-        self.0.engine.call(move |core| {
-            let crate::engine::Load { running, waiting, leases: held } = core.load();
-            let timings = core.timings;
-            let stats = *core.cache.stats_mut();
-            Status {
-                stats,
-                timings,
-                tiers: names.into_iter().flatten().zip(core.cache.tier_bytes()).collect(),
-                running,
-                waiting,
-                held,
-            }
-        })
-    }
-
-    /// Checks the cache's counts, queues, tiers and tree.
-    pub(crate) fn check(&self) -> Result<Result<(), String>> {
-        self.0.engine.call(|core| core.check())
-    }
-
-    /// Waits until all K/V that is due to be written is on disk.
-    pub(crate) fn flush(&self) -> Result<()> {
-        self.0.engine.call(|core| core.cache.flush())
-    }
-
-    /// Adds this process's counts to those that `retake cache stats` shows.
-    pub(crate) fn record_stats(&self) {
-        if let (Some(folder), Ok(status)) = (self.0.options.kv_folder(), self.status())
-            && status.stats.lookups > 0
-        {
-            // A folder that can't be written has been warned about already.
-            let _ = folder.add_stats(status.stats);
-        }
-    }
-}

@@ -1,6 +1,7 @@
 //! Loads a model onto a device, and works out its fingerprint and the memory that is left for K/V.
 
-use super::options::{Device, Dtype, Options, Quant};
+use super::choices::{Device, Dtype, Quant};
+use super::options::Options;
 use crate::backend::candle::{Candle, DeviceWeights, Target};
 use crate::backend::cpu::{Cpu, PackFile, PackedWeights, SharedPool};
 use crate::backend::{ARITHMETIC_VERSION, Format, InstructionSet, Layout, Matrix};

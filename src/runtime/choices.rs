@@ -1,0 +1,93 @@
+//! The options that are one of a few names.
+
+use crate::error::{Error, Result};
+use std::fmt;
+use std::str::FromStr;
+
+/// The format that safetensors weights run in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Quant {
+    /// The stored weights, with F32 activations.
+    None,
+    /// Eight bits a weight.
+    Q8_0,
+    /// Four bits a weight, and eight for the embeddings.
+    Q4_0,
+}
+
+/// What a model runs on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Device {
+    /// A GPU if the build and the machine have one, or else the CPU.
+    Auto,
+    /// Our own CPU kernels.
+    Cpu,
+    /// The NVIDIA GPU with this number. Needs the `cuda` feature.
+    Cuda(usize),
+    /// Apple's GPU. Needs the `metal` feature.
+    Metal,
+    /// The GPU code, on candle's CPU device.
+    CandleCpu,
+}
+
+/// A floating-point type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Dtype {
+    /// Brain float, 16 bits.
+    Bf16,
+    /// IEEE half precision.
+    F16,
+    /// IEEE single precision.
+    F32,
+}
+
+const QUANTS: [(&str, Quant); 3] = [("none", Quant::None), ("q8_0", Quant::Q8_0), ("q4_0", Quant::Q4_0)];
+
+fn by_name<T: Copy>(name: &str, table: &[(&str, T)]) -> Result<T> {
+    let found = table.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|&(_, value)| value);
+    found.ok_or_else(|| {
+        error!(Setting, "`{name}` isn't one of {}", table.iter().map(|&(name, _)| name).collect::<Vec<_>>().join(", "))
+    })
+}
+
+impl FromStr for Quant {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        by_name(name, &QUANTS)
+    }
+}
+
+impl fmt::Display for Quant {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        QUANTS.iter().filter(|(_, quant)| quant == self).try_for_each(|(name, _)| out.write_str(name))
+    }
+}
+
+impl FromStr for Device {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        let plain = [
+            ("auto", Self::Auto),
+            ("cpu", Self::Cpu),
+            ("cuda", Self::Cuda(0)),
+            ("metal", Self::Metal),
+            ("candle-cpu", Self::CandleCpu),
+        ];
+        name.strip_prefix("cuda:")
+            .and_then(|number| number.parse().ok())
+            .map_or_else(|| by_name(name, &plain), |number| Ok(Self::Cuda(number)))
+    }
+}
+
+impl FromStr for Dtype {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        by_name(name, &[("bf16", Self::Bf16), ("f16", Self::F16), ("f32", Self::F32)])
+    }
+}
