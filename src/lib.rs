@@ -47,7 +47,8 @@ pub use error::{Error, ErrorKind, Result, Setting, Wording};
 pub use message::{Message, Role};
 pub use notice::Notice;
 pub use runtime::{
-    Chat, Device, Dtype, Event, FinishReason, Home, Options, Overflow, Quant, Reply, Runtime, Sequence, Settings,
+    Chat, Device, Dtype, Event, FinishReason, Home, Host, MemoryUse, Options, Overflow, Quant, Reply, Runtime,
+    Sequence, Settings,
 };
 
 /// The `retake` command. It is public only so that the binary can call it.

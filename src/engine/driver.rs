@@ -54,14 +54,22 @@ impl Driver {
         self.send(move |rota| {
             let _ = reply.send(work(rota));
         });
+        ensure!(!self.is_this_thread(), stopped());
         answer.recv().ok().flatten().ok_or_else(stopped)
+    }
+
+    /// Waking a task can drop it, and with it the last user of an engine. The thread can't wait for itself then.
+    fn is_this_thread(&self) -> bool {
+        self.thread.as_ref().is_some_and(|own| own.thread().id() == thread::current().id())
     }
 }
 
 impl Drop for Driver {
     fn drop(&mut self) {
         let _ = self.commands.send(Command::Stop);
-        if let Some(thread) = self.thread.take() {
+        if !self.is_this_thread()
+            && let Some(thread) = self.thread.take()
+        {
             let _ = thread.join();
         }
     }

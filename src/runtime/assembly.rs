@@ -66,7 +66,11 @@ impl Sink for Assembly {
             self.finished.logprobs.push(chosen.logprob);
             chosen
         });
-        let bytes = if self.model.end_tokens.contains(&token) { Vec::new() } else { self.model.tokenizer.bytes(token) };
+        let bytes = if self.model.language.end_tokens.contains(&token) {
+            Vec::new()
+        } else {
+            self.model.language.tokenizer.bytes(token)
+        };
         self.deliver.send(Update::Piece(self.stream.push(&bytes), chosen));
         if self.stream.is_stopped() { Flow::Stop } else { Flow::Continue }
     }

@@ -1,5 +1,6 @@
 //! The options that are one of a few names.
 
+use crate::backend::Format;
 use crate::error::{Error, Result};
 use std::fmt;
 use std::str::FromStr;
@@ -46,11 +47,33 @@ pub enum Dtype {
 
 const QUANTS: [(&str, Quant); 3] = [("none", Quant::None), ("q8_0", Quant::Q8_0), ("q4_0", Quant::Q4_0)];
 
+impl Quant {
+    /// The format that floats are quantized to, if any.
+    pub(super) fn format(self) -> Option<Format> {
+        match self {
+            Self::None => None,
+            Self::Q8_0 => Some(Format::Q8_0),
+            Self::Q4_0 => Some(Format::Q4_0),
+        }
+    }
+}
+
+impl Dtype {
+    pub(super) fn format(self) -> Format {
+        match self {
+            Self::Bf16 => Format::BF16,
+            Self::F16 => Format::F16,
+            Self::F32 => Format::F32,
+        }
+    }
+}
+
 fn by_name<T: Copy>(name: &str, table: &[(&str, T)]) -> Result<T> {
-    let found = table.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|&(_, value)| value);
-    found.ok_or_else(|| {
-        error!(Setting, "`{name}` isn't one of {}", table.iter().map(|&(name, _)| name).collect::<Vec<_>>().join(", "))
-    })
+    if let Some(&(_, value)) = table.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)) {
+        return Ok(value);
+    }
+    let names: Vec<&str> = table.iter().map(|&(known, _)| known).collect();
+    Err(error!(Setting, "`{name}` isn't one of {}", names.join(", ")))
 }
 
 impl FromStr for Quant {
@@ -63,7 +86,8 @@ impl FromStr for Quant {
 
 impl fmt::Display for Quant {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        QUANTS.iter().filter(|(_, quant)| quant == self).try_for_each(|(name, _)| out.write_str(name))
+        let (name, _) = QUANTS.iter().find(|(_, quant)| quant == self).expect("each has a name");
+        out.write_str(name)
     }
 }
 
@@ -78,9 +102,10 @@ impl FromStr for Device {
             ("metal", Self::Metal),
             ("candle-cpu", Self::CandleCpu),
         ];
-        name.strip_prefix("cuda:")
-            .and_then(|number| number.parse().ok())
-            .map_or_else(|| by_name(name, &plain), |number| Ok(Self::Cuda(number)))
+        match name.strip_prefix("cuda:").map(str::parse) {
+            Some(Ok(number)) => Ok(Self::Cuda(number)),
+            _ => by_name(name, &plain),
+        }
     }
 }
 

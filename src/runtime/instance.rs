@@ -1,9 +1,8 @@
 //! A runtime: a loaded model with its cache.
 
 use super::loading::Model;
-use super::{Event, Options, Reply, Request, Rule, Settings, Setup, Storing, Timings};
-use crate::cache::disk::Disk;
-use crate::cache::{self, Cache, CacheStats, Ram, Tier};
+use super::{Event, Host, Options, Reply, Request, Settings, Setup, Storing, Timings, tiers};
+use crate::cache::CacheStats;
 use crate::engine::{Engine, Limits};
 use crate::error::{Result, Setting};
 use crate::message::Message;
@@ -22,6 +21,7 @@ pub(super) struct Shared {
     pub options: Options,
     context: usize,
     pub engine: Engine,
+    pub host: Host,
 }
 
 /// The engine at one moment.
@@ -38,10 +38,15 @@ pub(crate) struct Status {
 }
 
 impl Runtime {
-    /// Loads a model, downloading it first if need be.
+    /// Loads a model on the [shared host](Host::shared), downloading it first if need be.
     pub fn open(options: Options) -> Result<Self> {
+        Self::open_on(&Host::shared()?, options)
+    }
+
+    /// The same on another host.
+    pub fn open_on(host: &Host, options: Options) -> Result<Self> {
         options.validate()?;
-        Self::start(Arc::new(Model::load(&options)?), options)
+        Self::start(Arc::new(Model::load(&options, host)?), options, host)
     }
 
     /// Another runtime on the same weights, with an engine and a cache of its own.
@@ -49,46 +54,17 @@ impl Runtime {
         let mut options = self.0.options.clone();
         change(&mut options);
         options.validate()?;
-        Self::start(self.0.model.clone(), options)
+        Self::start(self.0.model.clone(), options, &self.0.host)
     }
 
-    fn start(model: Arc<Model>, options: Options) -> Result<Self> {
+    fn start(model: Arc<Model>, options: Options, host: &Host) -> Result<Self> {
         let context = options.context_within(model.context())?;
-        let (sizes, clock) = (model.sizes(), cache::system_clock());
-        let memory = model.memory_for_pages(&options);
-        let account =
-            |budget_bytes| cache::Account::alone(cache::Bounds { budget_bytes, limit_bytes: memory.limit_bytes });
-        let mut lower: Vec<Box<dyn Tier>> = Vec::new();
-        if let Some(budget_bytes) = memory.ram_below_bytes {
-            lower.push(Box::new(Ram::new(account(budget_bytes), clock.clone())));
-        }
-        if let Some(folder) = options.kv_folder() {
-            let destination = cache::disk::Destination {
-                folder,
-                cap_bytes: options.disk_cache_bytes,
-                sizes: sizes.clone(),
-                clock: clock.clone(),
-                observer: options.observer.clone(),
-            };
-            let queue =
-                cache::disk::WriteQueue::start().map_err(|cause| error!(Memory, "can't start a thread ({cause})"))?;
-            lower.push(Box::new(Disk::open(destination, queue.into())));
-        }
-        let settings =
-            cache::Parameters { sizes, offload_threshold: options.offload_threshold, rule: Rule::Learned, clock };
-        let runner = model.runner(&options)?;
+        let runner = model.runner(&options, host)?;
         #[cfg(test)]
         let runner = options.fault.into_iter().fold(runner, |runner, plant| plant(runner));
-        let driver =
-            crate::engine::Driver::start().map_err(|cause| error!(Memory, "can't start a thread ({cause})"))?;
-        let cache = Cache::new(settings, account(memory.budget_bytes), lower);
-        let engine = Engine::start(
-            &driver.into(),
-            runner,
-            cache,
-            Limits { step_rows: options.step_tokens, sequences: options.parallel },
-        );
-        Ok(Self(Arc::new(Shared { model, options, context, engine })))
+        let limits = Limits { step_rows: options.step_tokens, sequences: options.parallel };
+        let engine = Engine::start(&host.0.driver, runner, tiers::build(&model, &options, host), limits);
+        Ok(Self(Arc::new(Shared { model, options, context, engine, host: host.clone() })))
     }
 
     /// The most tokens that a prompt and its reply may have together.
@@ -103,7 +79,7 @@ impl Runtime {
 
     /// The default settings, with any sampling that the model recommends.
     pub fn settings(&self) -> Settings {
-        Settings { sampling: self.0.model.sampling, ..Settings::default() }
+        Settings { sampling: self.0.model.language.sampling, ..Settings::default() }
     }
 
     /// One reply to `messages`. `on_event` sees it as it is made, and stops it by returning `Break`.
@@ -119,7 +95,7 @@ impl Runtime {
 
     /// The tokens of plain text. Control markers in it stay text.
     pub fn tokenize(&self, text: &str) -> Result<Vec<u32>> {
-        self.0.model.tokenizer.encode(&self.0.model.tokenizer.escape(text))
+        self.0.model.language.tokenizer.encode(&self.0.model.language.tokenizer.escape(text))
     }
 
     /// The tokens that ask for a reply to `messages`, by the model's chat template.
@@ -131,11 +107,11 @@ impl Runtime {
     pub fn detokenize(&self, tokens: &[u32]) -> String {
         let bytes: Vec<u8> = tokens.iter().flat_map(|&token| self.token_bytes(token)).collect();
         let text = String::from_utf8_lossy(&bytes);
-        text.strip_prefix(' ').filter(|_| self.0.model.tokenizer.adds_space).unwrap_or(&text).into()
+        text.strip_prefix(' ').filter(|_| self.0.model.language.tokenizer.adds_space).unwrap_or(&text).into()
     }
 
     pub(crate) fn token_bytes(&self, token: Token) -> Vec<u8> {
-        self.0.model.tokenizer.bytes(token)
+        self.0.model.language.tokenizer.bytes(token)
     }
 
     pub(crate) fn options(&self) -> &Options {
@@ -156,7 +132,7 @@ impl Runtime {
     }
 
     pub(crate) fn thinks(&self) -> bool {
-        self.0.model.thinking.is_some()
+        self.0.model.language.thinking.is_some()
     }
 
     /// What a saved chat must be opened with to get this model again.
@@ -171,24 +147,16 @@ impl Runtime {
 
     /// Stands for everything about the model that the logits depend on.
     pub(crate) fn fingerprint(&self) -> String {
-        self.0.model.fingerprint.to_hex().to_string()
+        self.0.model.placement.fingerprint.to_hex().to_string()
     }
 
     pub(crate) fn status(&self) -> Result<Status> {
-        let on_device = self.0.model.is_on_device();
-        let names = [on_device.then_some("device"), Some("ram"), self.0.options.kv_folder().map(|_| "disk")];
+        let names = tiers::names(&self.0.model, &self.0.options);
         self.0.engine.call(move |core| {
             let crate::engine::Load { running, waiting, leases: held } = core.load();
             let timings = core.timings;
             let stats = *core.cache.stats_mut();
-            Status {
-                stats,
-                timings,
-                tiers: names.into_iter().flatten().zip(core.cache.tier_bytes()).collect(),
-                running,
-                waiting,
-                held,
-            }
+            Status { stats, timings, tiers: names.zip(core.cache.tier_bytes()).collect(), running, waiting, held }
         })
     }
 

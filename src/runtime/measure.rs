@@ -33,7 +33,7 @@ impl Runtime {
     }
 
     pub(crate) fn first_token(&self) -> Option<Token> {
-        self.0.model.first_token
+        self.0.model.language.first_token
     }
 
     /// The bytes of weights, and of K/V for each position, that a step on the CPU reads.
@@ -45,7 +45,7 @@ impl Runtime {
     /// How many bytes a second this runtime's threads can read from memory, at best.
     pub(crate) fn memory_bandwidth(&self) -> f64 {
         crate::backend::cpu::memory_bandwidth(
-            &mut crate::backend::cpu::SharedPool::new().with_threads(self.0.options.thread_count()).lock(),
+            &mut self.0.host.0.pool.with_threads(self.0.options.thread_count()).lock(),
         )
     }
 

@@ -41,13 +41,15 @@ pub struct Options {
     pub offline: bool,
     /// Whether K/V is reused at all.
     pub cache: bool,
-    /// How much K/V stays in RAM while nothing holds it. By default a quarter of the memory, up to 4 GiB.
+    /// How much K/V stays in RAM while nothing holds it. By default, all runtimes of a [`Host`](super::Host) share a
+    /// quarter of what their weights leave, up to 4 GiB.
     pub cache_bytes: Option<u64>,
     /// The same for a candle device's memory. By default half of what is free.
     pub device_cache_bytes: Option<u64>,
     /// The cap on K/V files, over all models. 0 turns them off.
     pub disk_cache_bytes: u64,
-    /// The most K/V that sequences may hold before requests wait or fail. By default what the memory allows.
+    /// The most K/V that sequences may hold before requests wait or fail. By default, all runtimes of a host
+    /// share three quarters of what their weights leave.
     pub kv_limit_bytes: Option<u64>,
     /// An evicted page of at least this priority moves down a tier. Others are dropped.
     pub offload_threshold: u8,

@@ -37,6 +37,7 @@ impl Runtime {
         let model = &self.0.model;
         let escape = |message: &Message| {
             let inline = model
+                .language
                 .thinking
                 .filter(|_| message.role == Role::Assistant)
                 .and_then(|markers| markers.split(&message.content));
@@ -46,19 +47,20 @@ impl Runtime {
                 });
             Message {
                 role: message.role,
-                content: model.tokenizer.escape(content),
-                reasoning: reasoning.map(|text| model.tokenizer.escape(text)),
+                content: model.language.tokenizer.escape(content),
+                reasoning: reasoning.map(|text| model.language.tokenizer.escape(text)),
             }
         };
-        let text = model.template.render(&messages.iter().map(escape).collect::<Vec<_>>(), settings.rendering()?)?;
-        let thinking = model.thinking.map(|markers| (markers, text.trim_end().ends_with(markers.open)));
-        Ok(Prompt { tokens: Tokens::new(model.tokenizer.encode(&text)?), is_chat: true, thinking })
+        let text =
+            model.language.template.render(&messages.iter().map(escape).collect::<Vec<_>>(), settings.rendering()?)?;
+        let thinking = model.language.thinking.map(|markers| (markers, text.trim_end().ends_with(markers.open)));
+        Ok(Prompt { tokens: Tokens::new(model.language.tokenizer.encode(&text)?), is_chat: true, thinking })
     }
 
     /// Plain text to continue, with no template.
     pub(crate) fn raw_prompt(&self, text: &str) -> Result<Prompt> {
         self.check_bytes(text.len())?;
-        Ok(Prompt::of_tokens(self.0.model.first_token.into_iter().chain(self.tokenize(text)?).collect()))
+        Ok(Prompt::of_tokens(self.0.model.language.first_token.into_iter().chain(self.tokenize(text)?).collect()))
     }
 
     /// The tokens that any next question after `messages` will begin with.

@@ -127,7 +127,7 @@ impl Runtime {
                 seed,
                 first_index: request.continued.unwrap_or(0),
                 max_tokens: settings.max_tokens.unwrap_or(usize::MAX).min(self.context() - len),
-                end_tokens: if work == Work::Generate { model.end_tokens.clone() } else { [].into() },
+                end_tokens: if work == Work::Generate { model.language.end_tokens.clone() } else { [].into() },
                 draft_sources: options.drafts.then_some(request.draft_sources),
             }),
         };
@@ -135,13 +135,14 @@ impl Runtime {
             tokens.mark(0);
         }
         // Later prompts part from this one after the system prompt, or after one of the last messages.
-        let mut edges: Vec<usize> = (1..len).filter(|&at| model.end_tokens.contains(&tokens.ids[at - 1])).collect();
+        let mut edges: Vec<usize> =
+            (1..len).filter(|&at| model.language.end_tokens.contains(&tokens.ids[at - 1])).collect();
         edges.drain(edges.len().min(1)..edges.len().saturating_sub(LATE_EDGES).max(edges.len().min(1)));
 
-        let mut stream = Stream::new(settings.stop, thinking, is_chat && model.tokenizer.adds_space);
+        let mut stream = Stream::new(settings.stop, thinking, is_chat && model.language.tokenizer.adds_space);
         tokens.ids[len - request.continued.unwrap_or(0)..]
             .iter()
-            .for_each(|&token| stream.resume_after(&model.tokenizer.bytes(token)));
+            .for_each(|&token| stream.resume_after(&model.language.tokenizer.bytes(token)));
         let sink = Box::new(Assembly {
             model: model.clone(),
             deliver: Delivery(Some(Box::new(deliver))),
@@ -209,7 +210,7 @@ impl Runtime {
 
     pub(super) fn terms(&self, salt: &str, owner: Owner, storing: Storing, prompt_len: usize) -> Terms {
         let own = &self.0.options.salt;
-        let root = Id::root(self.0.model.fingerprint, &format!("{} {own}{salt}", own.len()));
+        let root = Id::root(self.0.model.placement.fingerprint, &format!("{} {own}{salt}", own.len()));
         Terms { root, owner, storing, priorities: Default::default(), prompt_len }
     }
 }

@@ -1,0 +1,25 @@
+//! From a model's name to its files.
+
+use crate::error::Result;
+use crate::model::catalog::Source;
+use crate::model::hub::Hub;
+use crate::runtime::options::Options;
+use std::path::PathBuf;
+
+pub struct Fetched {
+    /// A name that finds this model from any folder.
+    pub name: String,
+    /// Its folder or GGUF file.
+    pub path: PathBuf,
+}
+
+/// Downloads the model if need be.
+pub fn fetch(options: &Options) -> Result<Fetched> {
+    let source = Source::parse(&options.model)?;
+    let path = Hub { offline: options.offline, observer: options.observer.clone() }.fetch(&source)?;
+    let name = match source {
+        Source::Local(_) => path.display().to_string(),
+        Source::Hub { .. } => options.model.clone(),
+    };
+    Ok(Fetched { name, path })
+}

@@ -1,0 +1,44 @@
+//! Which device and which kernels the options ask for.
+
+use crate::backend::InstructionSet;
+use crate::backend::candle::Target;
+use crate::error::{Error, Result, Setting};
+use crate::runtime::choices::Device;
+use crate::runtime::options::Options;
+
+/// The candle device to use, or none for our own kernels. What this machine can't do is refused before any download.
+pub fn choose(options: &Options) -> Result<Option<Target>> {
+    let target = match options.device {
+        Device::Auto => Target::cuda(0).or_else(|_| Target::metal()).ok(),
+        Device::Cpu => None,
+        Device::Cuda(number) => Some(Target::cuda(number)?),
+        Device::Metal => Some(Target::metal()?),
+        Device::CandleCpu => Some(Target::cpu()),
+    };
+    ensure!(
+        target.is_some() || options.dtype.is_none(),
+        Error::invalid(Setting::Dtype, "is for GPUs and candle-cpu").with_hint("leave it out")
+    );
+    instruction_set(options)?;
+    Ok(target)
+}
+
+pub fn instruction_set(options: &Options) -> Result<InstructionSet> {
+    let sets = InstructionSet::available();
+    let Some(wanted) = &options.kernels else { return Ok(sets[0]) };
+    sets.iter().copied().find(|set| wanted.eq_ignore_ascii_case(set.name())).ok_or_else(|| {
+        let names: Vec<&str> = sets.iter().map(|set| set.name()).collect();
+        error!(Setting, "this processor has no `{wanted}` kernels")
+            .with_hint(phrase!["set ", Setting::Kernels, " to ", names.join(" or "), ", or unset it"])
+            .about(Setting::Kernels)
+    })
+}
+
+/// Such as `cpu (avx2, 8 threads)`.
+pub fn processor_name(options: &Options) -> String {
+    let kernels = instruction_set(options).map_or("", InstructionSet::name);
+    match options.thread_count() {
+        1 => format!("cpu ({kernels}, 1 thread)"),
+        threads => format!("cpu ({kernels}, {threads} threads)"),
+    }
+}

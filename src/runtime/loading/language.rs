@@ -1,0 +1,59 @@
+//! All of a model but its weights: its tokenizer, its template, its special tokens and the sampling that it asks for.
+
+use crate::engine::Sampling;
+use crate::error::{Error, ErrorKind, Result, Setting};
+use crate::model::{Checkpoint, TextParts};
+use crate::step::Token;
+use crate::text::{Template, Thinking, Tokenizer};
+use std::sync::Arc;
+
+pub struct Language {
+    pub tokenizer: Tokenizer,
+    pub template: Template,
+    pub thinking: Option<Thinking>,
+    /// What text that isn't a chat begins with.
+    pub first_token: Option<Token>,
+    pub end_tokens: Arc<[Token]>,
+    pub sampling: Sampling,
+}
+
+impl Language {
+    pub(super) fn read(checkpoint: &Checkpoint) -> Result<Self> {
+        let parts = checkpoint.text_parts()?;
+        let sampling = recommended_sampling(&parts)?;
+        let template = parts.template.as_deref();
+        let thinking = template.and_then(Thinking::of_template);
+        let visible: Vec<&str> = thinking.iter().flat_map(|markers| [markers.open, markers.close]).collect();
+        let tokenizer = Tokenizer::new(parts.tokenizer, template.unwrap_or_default(), &visible);
+        Ok(Self {
+            first_token: tokenizer.id(&parts.bos_token).filter(|_| parts.starts_with_bos),
+            template: Template::new(template, parts.bos_token, parts.eos_token),
+            tokenizer,
+            thinking,
+            end_tokens: parts.end_tokens.into(),
+            sampling,
+        })
+    }
+}
+
+/// The tokenizer's library panics on some files.
+pub fn damaged() -> Error {
+    error!(Model, "the model's tokenizer is damaged").with_hint("get the model again")
+}
+
+fn recommended_sampling(parts: &TextParts) -> Result<Sampling> {
+    let given = &parts.generation;
+    let usual = Sampling::default();
+    let is_greedy = given.get::<bool>("do_sample")? == Some(false);
+    let sampling = Sampling {
+        temperature: if is_greedy { 0.0 } else { given.get("temperature")?.unwrap_or(usual.temperature) },
+        top_k: given.get::<i64>("top_k")?.map_or(usual.top_k, |count| count.max(0) as usize),
+        top_p: given.get("top_p")?.unwrap_or(usual.top_p),
+        min_p: given.get("min_p")?.unwrap_or(usual.min_p),
+        repeat_penalty: given.get("repetition_penalty")?.unwrap_or(usual.repeat_penalty),
+    };
+    sampling.validate().map_err(|cause| {
+        cause.with_kind(ErrorKind::Model).within("in the model's generation settings, ").about(Setting::Model)
+    })?;
+    Ok(sampling)
+}
