@@ -25,6 +25,7 @@
 mod error;
 
 mod backend;
+mod batch;
 mod cache;
 mod cli;
 mod engine;
@@ -32,14 +33,18 @@ mod engine;
 mod fake;
 mod files;
 mod kernels;
+mod lines;
 mod message;
 mod model;
 mod notice;
 mod platform;
 mod runtime;
+mod serve;
 mod session;
 mod step;
 mod text;
+mod verify;
+mod wire;
 
 pub use cache::{Priorities, Retention};
 pub use engine::Sampling;

@@ -1,31 +1,32 @@
 //! The command line: arguments, printing and exit codes. Results go to standard output, all else to standard error.
 
 mod args;
-pub(crate) mod batch;
+
 mod bench;
 mod cache;
 mod chat;
-mod flags;
-mod input;
-mod interrupt;
+pub(crate) mod flags;
+
+pub(crate) mod interrupt;
 mod models;
-mod openai;
+
 mod run;
 mod score;
-mod serve;
-mod sessions;
-mod terminal;
-mod verify;
-mod wording;
+
+pub(crate) mod sessions;
+pub(crate) mod terminal;
+
+pub(crate) mod wording;
 
 use crate::error::{ErrorKind, Result};
 use crate::platform::signals;
+pub(crate) use crate::{batch, lines as input, serve, verify, wire::openai};
 use args::{Arguments, Command};
 use clap::{CommandFactory, Parser};
 use std::process::ExitCode;
 
 /// Whether all of a command's checks and rows succeeded.
-type Passed = bool;
+pub(crate) type Passed = bool;
 
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {

@@ -15,7 +15,7 @@ pub fn field<T: DeserializeOwned>(body: &Value, name: &str) -> Result<Option<T>>
     value
         .map(|value| {
             T::deserialize(value).map_err(|cause| {
-                error!(Setting, "`{name}` isn't valid: {}", super::terminal::excerpt(&cause.to_string(), 160))
+                error!(Setting, "`{name}` isn't valid: {}", crate::cli::terminal::excerpt(&cause.to_string(), 160))
             })
         })
         .transpose()

@@ -4,12 +4,12 @@ mod completion;
 mod guard;
 mod metrics;
 mod problem;
-mod wire;
 
-use super::flags::{Flags, Started};
-use super::terminal;
+use crate::cli::flags::{Flags, Started};
+use crate::cli::terminal;
 use crate::error::{Result, Setting};
 use crate::platform::signals::StopRequests;
+use crate::wire::response::Api;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use axum::routing::{get, post};
@@ -22,7 +22,6 @@ use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::Semaphore;
-use wire::Api;
 
 /// How long replies in progress get to finish after SIGTERM.
 const DRAIN: Duration = Duration::from_secs(120);
@@ -75,7 +74,7 @@ pub fn run(args: Args, flags: &Flags) -> Result<()> {
     listener.set_nonblocking(true).map_err(failed)?;
 
     let started = flags.start(None)?;
-    let model = super::sessions::short_model_name(&started.runtime.setup().model).to_owned();
+    let model = crate::cli::sessions::short_model_name(&started.runtime.setup().model).to_owned();
     let (queue, since) = (Arc::new(Semaphore::new(args.max_queue as usize)), jiff::Timestamp::now().as_second());
     let server =
         Arc::new(Server { started, model, since, guard, queue, max_queue: args.max_queue, metrics: Arc::default() });

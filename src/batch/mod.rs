@@ -9,10 +9,10 @@ mod table;
 #[cfg(fuzzing)]
 pub use source::parse_every_way;
 
-use super::flags::Flags;
-use super::terminal::{self, counted};
-use super::{Passed, interrupt};
 use crate::Runtime;
+use crate::cli::flags::Flags;
+use crate::cli::terminal::{self, counted};
+use crate::cli::{Passed, interrupt};
 use crate::error::{ErrorKind, Result};
 use output::Output;
 use pump::{Pump, Totals};

@@ -5,10 +5,10 @@
 
 use super::Server;
 use super::problem::Problem;
-use super::wire::{Api, Writer};
 use crate::cli::openai::{self, field};
 use crate::error::Result;
 use crate::runtime::{Finished, Prompt, Request, Storing, Ticket, Update, fresh_seed};
+use crate::wire::response::{Api, Writer};
 use crate::{Message, Role, Runtime, Settings};
 use axum::Json;
 use axum::extract::State;

@@ -9,8 +9,8 @@ mod tests;
 
 pub use judge::{Row, table};
 
-use super::flags::{self, Flags};
-use super::{Passed, batch, interrupt, terminal};
+use crate::cli::flags::{self, Flags};
+use crate::cli::{Passed, batch, interrupt, terminal};
 use crate::error::Result;
 use crate::runtime::{Request, Session, Store, Storing, fresh_seed};
 use crate::{Chat, Options, Quant, Runtime, Settings};
@@ -18,7 +18,7 @@ use judge::{Expect, Judge};
 use serde_json::json;
 use std::path::PathBuf;
 
-const SCRIPT: &str = include_str!("../../../prompts/demo.txt");
+const SCRIPT: &str = include_str!("../../prompts/demo.txt");
 const SYSTEM: &str = "You are a helpful assistant. Answer in one sentence.";
 const REPLY_TOKENS: usize = 24;
 

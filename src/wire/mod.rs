@@ -1,0 +1,4 @@
+//! Other programs' JSON.
+
+pub mod openai;
+pub mod response;
