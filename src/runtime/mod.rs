@@ -1,6 +1,6 @@
 //! The public API, which puts the parts together. It knows no terminal, no HTTP and no environment variables.
 
-mod assembly;
+mod callback;
 mod chat;
 mod choices;
 mod home;
@@ -10,9 +10,9 @@ mod loading;
 mod measure;
 mod memory;
 mod options;
-mod prompt;
+
 mod reply;
-mod request;
+
 mod sequence;
 mod settings;
 mod tiers;
@@ -37,10 +37,10 @@ pub(crate) use crate::model::{catalog, hub};
 pub(crate) use crate::session::{
     Action, IfTaken, PrefixRecord as Prefix, Session, Setup, Store, Summary, Transcript, Turn, Version,
 };
+pub(crate) use callback::prompt::Prompt;
+pub(crate) use callback::request::{Chosen, Finished, Request, Ticket, Update, Work};
 pub(crate) use chat::Miss;
 pub(crate) use home::Inspection;
 pub(crate) use instance::Status;
 pub(crate) use measure::Workload;
-pub(crate) use prompt::Prompt;
-pub(crate) use request::{Chosen, Finished, Request, Ticket, Update, Work};
 pub(crate) use settings::fresh_seed;

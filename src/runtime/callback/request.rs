@@ -208,7 +208,7 @@ impl Runtime {
         })
     }
 
-    pub(super) fn terms(&self, salt: &str, owner: Owner, storing: Storing, prompt_len: usize) -> Terms {
+    pub(crate) fn terms(&self, salt: &str, owner: Owner, storing: Storing, prompt_len: usize) -> Terms {
         let own = &self.0.options.salt;
         let root = Id::root(self.0.model.placement.fingerprint, &format!("{} {own}{salt}", own.len()));
         Terms { root, owner, storing, priorities: Default::default(), prompt_len }

@@ -71,7 +71,7 @@ impl Runtime {
         Ok(one)
     }
 
-    pub(super) fn check_bytes(&self, bytes: usize) -> Result<()> {
+    pub(crate) fn check_bytes(&self, bytes: usize) -> Result<()> {
         // Up to a megabyte, counting exactly is quick.
         let least = bytes / LONGEST_TOKEN_BYTES;
         if bytes > 1 << 20 && least > self.context() {
