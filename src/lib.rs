@@ -46,14 +46,22 @@ mod text;
 mod verify;
 mod wire;
 
-pub use cache::{Priorities, Retention};
-pub use engine::Sampling;
+pub use cache::{CacheStats, Priorities, Retention, Storing};
+pub use engine::{Sampling, Timings};
 pub use error::{Error, ErrorKind, Result, Setting, Wording};
 pub use message::{Message, Role};
 pub use notice::Notice;
 pub use runtime::{
     Chat, Device, Dtype, Event, FinishReason, Home, Host, MemoryUse, Options, Overflow, Quant, Reply, Runtime,
     Sequence, Settings,
+};
+pub use runtime::{
+    SavedModel, Status,
+    handle::Handle,
+    preset::Preset,
+    prompt::Prompt,
+    reply::Update,
+    request::{Goal, Request},
 };
 
 /// The `retake` command. It is public only so that the binary can call it.

@@ -1,7 +1,6 @@
 //! Text as people save it: UTF-8, UTF-16 with a byte-order mark or Windows-1252, with any line ending.
 
 use crate::error::{Error, Result};
-use crate::message::MESSAGE_LIMIT_BYTES;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
@@ -17,7 +16,7 @@ pub fn open(path: &Path) -> Result<Box<dyn Read>> {
 
 /// A whole file of up to one message's size, with `\n` between its lines and none after the last.
 pub fn read_text(path: &Path) -> Result<String> {
-    read_up_to(path, MESSAGE_LIMIT_BYTES)
+    read_up_to(path, crate::Message::LIMIT_BYTES)
 }
 
 pub fn read_up_to(path: &Path, limit_bytes: usize) -> Result<String> {

@@ -3,9 +3,6 @@
 use crate::error::Result;
 use serde::{Deserialize, Serialize};
 
-/// The most that one message, prompt or row of a prompt file may hold.
-pub(crate) const MESSAGE_LIMIT_BYTES: usize = 8 << 20;
-
 /// Who a message is from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -35,9 +32,22 @@ pub struct Message {
 }
 
 impl Message {
+    /// The most that one message, prompt or row of a prompt file may hold.
+    pub const LIMIT_BYTES: usize = 8 << 20;
+
     /// A message with no reasoning.
     pub fn new(role: Role, content: impl Into<String>) -> Self {
         Self { role, content: content.into(), reasoning: None }
+    }
+
+    /// Refuses text that a chat would refuse as a message: empty, or over the limit.
+    pub fn check_text(text: &str) -> Result<()> {
+        ensure!(!text.trim().is_empty(), error!(Request, "the prompt is empty").with_hint("give some text"));
+        ensure!(
+            text.len() <= Self::LIMIT_BYTES,
+            error!(Request, "the prompt is over the limit of 8 MiB").with_hint("shorten it")
+        );
+        Ok(())
     }
 
     pub(crate) fn user(content: impl Into<String>) -> Self {
@@ -77,14 +87,4 @@ impl TryFrom<serde_json::Value> for Message {
         };
         Ok(Self { role, content, reasoning: message["reasoning_content"].as_str().map(Into::into) })
     }
-}
-
-/// Refuses a question that is empty or over the limit.
-pub(crate) fn check_question(text: &str) -> Result<()> {
-    ensure!(!text.trim().is_empty(), error!(Request, "the prompt is empty").with_hint("give some text"));
-    ensure!(
-        text.len() <= MESSAGE_LIMIT_BYTES,
-        error!(Request, "the prompt is over the limit of 8 MiB").with_hint("shorten it")
-    );
-    Ok(())
 }

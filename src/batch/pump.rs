@@ -133,7 +133,7 @@ impl<'a> Pump<'a> {
                 ..Request::new(runtime.prompt(&messages, &settings)?, &settings)
             };
             let (sender, number) = (self.channel.0.clone(), self.first + index);
-            runtime.submit(request, move |update| {
+            runtime.submit_with(request, move |update| {
                 if let Update::Done(done) = update {
                     let _ = sender.send((number, done));
                 }

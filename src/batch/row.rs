@@ -4,7 +4,6 @@ use super::Reading;
 use crate::Message;
 use crate::cli::openai;
 use crate::error::{Error, Result, Setting};
-use crate::message::check_question;
 use serde_json::{Map, Value, json};
 
 pub type Fields = Map<String, Value>;
@@ -171,7 +170,7 @@ impl Reading {
             !ask.turns.is_empty() || !ask.messages.is_empty(),
             error!(Request, "the list is empty").with_hint("give it a question")
         );
-        ask.turns.iter().try_for_each(|question| check_question(question))?;
+        ask.turns.iter().try_for_each(|question| crate::Message::check_text(question))?;
         ask.system = take(fields, "system").map(|text| as_text(&text));
         NUMBERS
             .iter()

@@ -5,7 +5,6 @@ use super::row::{Fields, Row};
 use super::{Reading, table};
 use crate::cli::input::{self, Lines};
 use crate::error::{Error, ErrorKind, Result, Setting};
-use crate::message::MESSAGE_LIMIT_BYTES;
 use crate::platform;
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -202,7 +201,7 @@ fn lines<'a>(
     let wanted = move |(line, _): &(Result<String>, usize)| {
         !line.as_ref().is_ok_and(|line| line.trim().is_empty() || (comments && line.trim_start().starts_with('#')))
     };
-    Ok(Lines::new(reader, MESSAGE_LIMIT_BYTES)?.zip(1..).filter(wanted).map(|(line, number)| match line {
+    Ok(Lines::new(reader, crate::Message::LIMIT_BYTES)?.zip(1..).filter(wanted).map(|(line, number)| match line {
         Err(cause) if cause.kind() == ErrorKind::Io => Err(cause),
         line => Ok((number, line)),
     }))
@@ -210,7 +209,7 @@ fn lines<'a>(
 
 fn object(text: &str) -> Result<Fields> {
     ensure!(
-        text.len() <= MESSAGE_LIMIT_BYTES,
+        text.len() <= crate::Message::LIMIT_BYTES,
         error!(Request, "it is over the limit of 8 MiB").with_hint("shorten it")
     );
     match serde_json::from_str(text) {

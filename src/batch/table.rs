@@ -5,7 +5,6 @@ use super::row::{Fields, at_line};
 use super::source::{Records, WHOLE_FILE_LIMIT_BYTES};
 use crate::cli::input::Lines;
 use crate::error::{Error, Result, Setting};
-use crate::message::MESSAGE_LIMIT_BYTES;
 use calamine::{Data, Reader, Xlsx};
 use std::cell::Cell;
 use std::io::{self, Read, Seek};
@@ -118,7 +117,7 @@ pub fn delimited<'a>(mut reader: impl Read + Seek + 'a, tabs: bool, reading: &Re
 fn split<'a>(reader: impl Read + 'a, delimiter: u8) -> Result<impl Iterator<Item = Result<Cells>> + 'a> {
     let (row_bytes, mut quoted) = (Rc::new(Cell::new(0)), false);
     let lines = Box::new(
-        Lines::new(reader, MESSAGE_LIMIT_BYTES)?
+        Lines::new(reader, crate::Message::LIMIT_BYTES)?
             .map(move |line| made_strict(&line?, delimiter.into(), &mut quoted))
             .chain([Ok(END.into())]),
     );
@@ -199,7 +198,7 @@ impl Read for Feed<'_> {
             let Some(line) = self.lines.next() else { return Ok(0) };
             self.line = io::Cursor::new(line.map_err(io::Error::other)? + "\n");
             self.row_bytes.set(self.row_bytes.get() + self.line.get_ref().len());
-            if self.row_bytes.get() > MESSAGE_LIMIT_BYTES {
+            if self.row_bytes.get() > crate::Message::LIMIT_BYTES {
                 return Err(io::Error::other("the row is over the limit of 8 MiB; shorten it, or close its quote"));
             }
         }

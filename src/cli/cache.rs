@@ -151,7 +151,7 @@ fn add(home: &Home, name: String, priority: u8, ttl: Option<Duration>, force: bo
     let text = flags
         .system()?
         .ok_or_else(|| error!(Setting, "a prefix needs its text").with_hint("give --system-file or --system"))?;
-    crate::message::check_question(&text)?;
+    crate::Message::check_text(&text)?;
     let (store, started) = (home.store()?, flags.start(None)?);
     let (runtime, setup) = (&started.runtime, started.runtime.setup());
     let deadline_ms = ttl.map(|ttl| {
@@ -209,7 +209,7 @@ fn read_trace(path: &Path, block_tokens: u64) -> Result<Vec<replay::Request>> {
         input_length: Option<u64>,
     }
     let (mut numbers, mut requests) = (HashMap::new(), Vec::new());
-    for (index, line) in Lines::new(input::open(path)?, crate::message::MESSAGE_LIMIT_BYTES)?.enumerate() {
+    for (index, line) in Lines::new(input::open(path)?, crate::Message::LIMIT_BYTES)?.enumerate() {
         let bad = |cause: &dyn std::fmt::Display| {
             error!(Request, "line {} of {} isn't a request with `hash_ids` ({cause})", index + 1, path.display())
                 .with_hint("fix it")

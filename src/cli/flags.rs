@@ -147,19 +147,13 @@ pub fn home() -> Result<Home> {
         .map_or_else(Home::platform, |path| Ok(Home::at(path)))
 }
 
-/// A runtime with the system prompt and settings that the flags ask for. Dropping it records the cache's counts.
+/// A runtime with the system prompt and settings that the flags ask for.
 pub struct Started {
     pub runtime: Runtime,
     pub system: Option<String>,
     pub settings: Settings,
     /// Marks K/V as a named prefix's.
     pub owner: u64,
-}
-
-impl Drop for Started {
-    fn drop(&mut self) {
-        self.runtime.record_stats();
-    }
 }
 
 impl Flags {

@@ -4,7 +4,6 @@ use super::flags::Flags;
 use super::terminal::{self, Live};
 use super::{input, interrupt};
 use crate::error::{Error, Result};
-use crate::message::check_question;
 use crate::runtime::{Request, Storing};
 use crate::{FinishReason, Message, Reply, Runtime};
 use std::io::IsTerminal;
@@ -25,7 +24,7 @@ pub fn run(args: &Args, flags: &Flags) -> Result<()> {
     let parts: Vec<String> =
         [piped, args.prompt.join(" ")].into_iter().filter(|part| !part.trim().is_empty()).collect();
     let question = parts.join("\n\n");
-    check_question(&question).map_err(|cause| {
+    crate::Message::check_text(&question).map_err(|cause| {
         if parts.is_empty() { error!(Setting, "{cause}, as an argument or through a pipe") } else { cause }
     })?;
 

@@ -32,29 +32,25 @@ impl Runtime {
         }
     }
 
-    pub(crate) fn first_token(&self) -> Option<Token> {
-        self.0.model.language.first_token
-    }
-
     /// The bytes of weights, and of K/V for each position, that a step on the CPU reads.
     pub(crate) fn streamed_bytes(&self) -> Option<(u64, u64)> {
-        let page_bytes = self.0.model.sizes().bytes(crate::step::Kind::Page);
-        Some((self.0.model.streamed_bytes()?, page_bytes / crate::step::PAGE_TOKENS as u64))
+        let page_bytes = self.model().sizes().bytes(crate::step::Kind::Page);
+        Some((self.model().streamed_bytes()?, page_bytes / crate::step::PAGE_TOKENS as u64))
     }
 
     /// How many bytes a second this runtime's threads can read from memory, at best.
     pub(crate) fn memory_bandwidth(&self) -> f64 {
         crate::backend::cpu::memory_bandwidth(
-            &mut self.0.host.0.pool.with_threads(self.0.options.thread_count()).lock(),
+            &mut self.host().0.pool.with_threads(self.options().thread_count()).lock(),
         )
     }
 
     pub(crate) fn reference(&self) -> Result<Reference> {
-        self.0.model.reference()
+        self.model().reference()
     }
 
     fn filler(&self, count: usize, variant: usize) -> impl Iterator<Item = Token> {
-        let size = self.0.model.vocabulary();
+        let size = self.model().vocabulary();
         (0..count).map(move |index| ((100 + variant + index * 7919) % size) as Token)
     }
 
@@ -69,7 +65,7 @@ impl Runtime {
         if needed > self.context() {
             return Err(self.too_long(needed));
         }
-        let runtime = self.sibling(|options| {
+        let runtime = self.sibling_with(|options| {
             (options.cache, options.drafts, options.cache_bytes, options.disk_cache_bytes) = (true, false, Some(0), 0)
         })?;
         let mut run = |fresh: usize, variant: usize, generated: usize| {

@@ -1,17 +1,27 @@
 //! The public API, which puts the parts together. It knows no terminal, no HTTP and no environment variables.
 
+mod assembly;
 mod callback;
 mod chat;
 mod choices;
+mod encoding;
+pub mod handle;
 mod home;
 mod host;
 mod instance;
 mod loading;
+mod mailbox;
 mod measure;
 mod memory;
 mod options;
+pub mod preset;
+pub mod prompt;
+pub mod request;
+mod saved_model;
+mod status;
+mod submit;
 
-mod reply;
+pub mod reply;
 
 mod sequence;
 mod settings;
@@ -30,7 +40,7 @@ pub use sequence::Sequence;
 pub use settings::{Overflow, Settings};
 
 pub(crate) use crate::cache::{Rule, Storing, replay};
-pub(crate) use crate::engine::Timings;
+
 pub(crate) use crate::engine::sampler::log_total;
 pub(crate) use crate::model::reference::Reference;
 pub(crate) use crate::model::{catalog, hub};
@@ -41,6 +51,7 @@ pub(crate) use callback::prompt::Prompt;
 pub(crate) use callback::request::{Chosen, Finished, Request, Ticket, Update, Work};
 pub(crate) use chat::Miss;
 pub(crate) use home::Inspection;
-pub(crate) use instance::Status;
 pub(crate) use measure::Workload;
+pub use saved_model::SavedModel;
 pub(crate) use settings::fresh_seed;
+pub use status::Status;

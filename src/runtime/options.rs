@@ -79,7 +79,7 @@ impl Options {
     pub fn new(model: impl Into<String>) -> Self {
         Self {
             model: model.into(),
-            quant: Quant::Q8_0,
+            quant: Quant::DEFAULT,
             device: Device::Auto,
             dtype: None,
             threads: None,
@@ -109,7 +109,8 @@ impl Options {
         self.observer = Observer::new(observe);
     }
 
-    pub(crate) fn validate(&self) -> Result<()> {
+    /// Refuses counts that are out of range, as opening a runtime would.
+    pub fn validate(&self) -> Result<()> {
         let counts = [
             (Setting::Threads, self.threads, 1, 1024),
             (Setting::Context, self.context, 2, 1 << 24),

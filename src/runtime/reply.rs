@@ -1,5 +1,6 @@
 //! A reply, and what can be seen of it while it is made.
 
+use super::settings::Settings;
 use crate::engine::FinishReason;
 use crate::message::{Message, Role};
 use serde::Serialize;
@@ -44,10 +45,14 @@ pub struct Reply {
     /// For each token, the most likely ones with their log-probabilities, before any sampling setting.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub top_logprobs: Option<Vec<Vec<(u32, f32)>>>,
+    /// Each token's own log-probability, if any were asked for. It isn't part of the JSON record.
+    #[serde(skip)]
+    pub token_logprobs: Option<Vec<f32>>,
 }
 
 impl Reply {
-    pub(super) fn begun(prompt: &[u32], seed: u64, approximate: bool, logprobs: bool) -> Self {
+    pub(crate) fn begun(prompt: &[u32], seed: u64, settings: &Settings) -> Self {
+        let logprobs = settings.logprobs.is_some();
         Self {
             text: String::new(),
             reasoning: None,
@@ -60,11 +65,12 @@ impl Reply {
             disk_tokens: 0,
             drafted_tokens: 0,
             dropped_turns: 0,
-            approximate,
+            approximate: false,
             first_token_ms: 0.0,
             total_ms: 0.0,
             prompt_token_ids: logprobs.then(|| prompt.into()),
             top_logprobs: logprobs.then(Vec::new),
+            token_logprobs: logprobs.then(Vec::new),
         }
     }
 
@@ -74,12 +80,51 @@ impl Reply {
     }
 
     /// Tokens a second after the first.
-    pub(crate) fn decode_tps(&self) -> f64 {
+    pub fn decode_tps(&self) -> f64 {
         self.token_ids.len().saturating_sub(1) as f64 * 1000.0 / (self.total_ms - self.first_token_ms).max(1e-3)
     }
 }
 
-/// What happens while a reply is made.
+/// What a [`Handle`](crate::Handle) gives while its reply is made.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Update {
+    /// Some more of the prompt has been read.
+    #[non_exhaustive]
+    Prompt {
+        /// Tokens that have their K/V.
+        done: usize,
+        /// Tokens in all.
+        total: usize,
+    },
+    /// The reply has one more token. Any text that it completes comes next.
+    #[non_exhaustive]
+    Token {
+        /// The token.
+        id: u32,
+        /// Its log-probability, if [`Settings::logprobs`] is set.
+        logprob: Option<f32>,
+        /// That many of the most likely tokens, best first.
+        top_logprobs: Vec<(u32, f32)>,
+    },
+    /// More of the reasoning.
+    Reasoning(String),
+    /// More of the answer. The pieces are whole characters, and join to [`Reply::text`].
+    Text(String),
+}
+
+impl Update {
+    pub(crate) fn as_event(&self) -> Event<'_> {
+        match self {
+            &Self::Prompt { done, total } => Event::Prompt { done, total },
+            Self::Token { .. } => Event::Waiting,
+            Self::Reasoning(text) => Event::Reasoning(text),
+            Self::Text(text) => Event::Text(text),
+        }
+    }
+}
+
+/// What a callback is shown while a reply is made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Event<'a> {
@@ -95,6 +140,8 @@ pub enum Event<'a> {
     Reasoning(&'a str),
     /// More of the answer. The pieces are whole characters, and join to [`Reply::text`].
     Text(&'a str),
-    /// Nothing has happened for a moment. This is a chance to stop.
+    /// There is nothing to show for the moment. This is a chance to stop.
     Waiting,
+    /// In a [replay](crate::Chat::replay), the reply to this turn begins.
+    Turn(usize),
 }

@@ -104,7 +104,7 @@ impl Sequence {
         self.runtime.check_shiftable()?;
         if self.check(&range)? {
             let terms = self.runtime.terms("", 0, Storing::Evicted, self.len());
-            let (tokens, lease) = self.runtime.0.engine.shift(self.tokens.clone(), range, terms)?;
+            let (tokens, lease) = self.runtime.engine().shift(self.tokens.clone(), range, terms)?;
             (self.tokens, self.generated, self.lease) = (tokens, 0, Some(lease));
         }
         Ok(())

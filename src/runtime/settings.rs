@@ -5,6 +5,7 @@ use crate::engine::Sampling;
 use crate::error::{Result, Setting};
 use crate::text::Rendering;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 const MOST_STOPS: usize = 64;
 const LONGEST_STOP_BYTES: usize = 1024;
@@ -50,7 +51,8 @@ pub enum Overflow {
 }
 
 impl Settings {
-    pub(crate) fn validate(&self) -> Result<()> {
+    /// Refuses settings that are out of range, as any request with them would.
+    pub fn validate(&self) -> Result<()> {
         self.sampling.validate()?;
         ensure!(
             self.max_tokens != Some(0),
@@ -68,26 +70,61 @@ impl Settings {
                 .with_hint(format!("give 0 to {MOST_LOGPROBS}"))
                 .about(Setting::Logprobs)
         );
-        self.rendering().map(drop)
+        self.rendering()?;
+        Ok(())
     }
 
     /// Fixes the date at today's, unless there is one.
-    pub(crate) fn dated(mut self) -> Self {
-        self.date.get_or_insert_with(|| jiff::ZonedDateTime::now().date().to_string());
+    #[must_use]
+    pub fn dated(mut self) -> Self {
+        self.date.get_or_insert_with(|| today().to_string());
         self
     }
 
-    pub(super) fn rendering(&self) -> Result<Rendering> {
-        let parse = |date: &String| {
-            date.parse().map_err(|_| {
-                error!(Setting, "`{date}` isn't a date").with_hint("write it as 2025-01-15").about(Setting::Date)
-            })
-        };
-        Ok(Rendering {
-            date: self.date.as_ref().map_or_else(|| Ok(jiff::ZonedDateTime::now().date()), parse)?,
-            think: self.think,
-        })
+    /// Draws a seed, unless there is one.
+    #[must_use]
+    pub fn seeded(mut self) -> Self {
+        self.seed.get_or_insert_with(fresh_seed);
+        self
     }
+
+    /// The part that is saved with a chat.
+    pub(crate) fn to_saved(&self) -> Value {
+        serde_json::to_value(self).expect("settings are plain data")
+    }
+
+    /// Of that part, only what isn't the default.
+    pub(crate) fn to_saved_changes(&self) -> Value {
+        let usual = Self::default().to_saved();
+        let mut saved = self.to_saved();
+        if let Some(fields) = saved.as_object_mut() {
+            fields.retain(|name, value| *value != usual[name]);
+        }
+        saved
+    }
+
+    /// These settings, but for those that `saved` has.
+    pub(crate) fn overlaid_with(self, saved: &Value) -> Self {
+        let mut merged = self.to_saved();
+        for (name, value) in saved.as_object().into_iter().flatten() {
+            merged[name] = value.clone();
+        }
+        serde_json::from_value(merged).unwrap_or(self)
+    }
+
+    pub(crate) fn rendering(&self) -> Result<Rendering> {
+        let date = match &self.date {
+            Some(date) => date.parse().map_err(|_| {
+                error!(Setting, "`{date}` isn't a date").with_hint("write it as 2025-01-15").about(Setting::Date)
+            })?,
+            None => today(),
+        };
+        Ok(Rendering { date, think: self.think })
+    }
+}
+
+fn today() -> jiff::civil::Date {
+    jiff::ZonedDateTime::now().date()
 }
 
 /// Small enough to survive any JSON parser.

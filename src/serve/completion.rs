@@ -141,7 +141,7 @@ impl Server {
                 ..Request::new(prompts[index / each].clone(), &settings)
             };
             let (sender, metrics, mut permit) = (sender.clone(), self.metrics.clone(), Some(permit));
-            runtime.submit(request, move |update| {
+            runtime.submit_with(request, move |update| {
                 let update = match update {
                     Update::Prompt { .. } => return,
                     // The pages and the place in the queue are given back now, whenever the client gets to read this.

@@ -67,7 +67,7 @@ pub struct Judge {
 
 impl Judge {
     pub fn new(base: &Runtime, settings: Settings, shown: bool) -> Result<Self> {
-        let cold = base.sibling(|options| {
+        let cold = base.sibling_with(|options| {
             (options.cache, options.drafts) = (false, false);
             #[cfg(test)]
             options.fault.take();
@@ -83,7 +83,7 @@ impl Judge {
 
     /// A fresh runtime with an empty cache, and a scratch folder of this name as its disk tier.
     pub fn runtime(&self, disk: Option<&str>, change: impl FnOnce(&mut Options)) -> Result<Runtime> {
-        self.base.sibling(|options| {
+        self.base.sibling_with(|options| {
             (options.home, options.observer, options.cache_bytes) = Default::default();
             (options.scratch_kv, options.disk_cache_bytes) = (disk.map(|name| self.folder(name)), u64::MAX);
             change(options);

@@ -175,7 +175,7 @@ fn other_shapes(judge: &mut Judge, script: &Script) -> Result<()> {
     let neighbor = |index: usize| {
         let request =
             Request::new(Prompt::of_tokens([&script.head[..], &script.asked[index]].concat()), &judge.settings);
-        runtime.submit(Request { work: Work::GenerateAll, salt: index.to_string(), ..request }, drop)
+        runtime.submit_with(Request { work: Work::GenerateAll, salt: index.to_string(), ..request }, drop)
     };
     let _neighbors = [neighbor(0)?, neighbor(1)?];
     judge.ask("6 beside two other sequences", &mut judge.sequence(&runtime), &[], &prompt, Expect::Same)

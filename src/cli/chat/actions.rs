@@ -37,7 +37,7 @@ impl Repl {
     }
 
     pub(super) fn send(&mut self, text: &str) -> Result<Response> {
-        crate::message::check_question(text)?;
+        crate::Message::check_text(text)?;
         let question =
             self.attached.iter().map(|(text, _)| text.as_str()).chain([text]).collect::<Vec<_>>().join("\n\n");
         let reply = self.watch(|chat, on_event| chat.send(&question, on_event));

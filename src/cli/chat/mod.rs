@@ -163,9 +163,7 @@ impl Repl {
             let line = match (&mut self.editor, &mut piped) {
                 (Some(editor), _) => editor.read(&self.chat)?.map(Ok),
                 (None, Some(lines)) => Iterator::next(lines),
-                (None, unopened) => {
-                    unopened.insert(Lines::new(std::io::stdin(), crate::message::MESSAGE_LIMIT_BYTES)?).next()
-                }
+                (None, unopened) => unopened.insert(Lines::new(std::io::stdin(), crate::Message::LIMIT_BYTES)?).next(),
             };
             interrupt::set_fatal(false);
             let response = match line {

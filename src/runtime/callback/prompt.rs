@@ -1,15 +1,12 @@
 //! From messages or plain text to the tokens that the engine sees.
 
 use super::{Runtime, Settings};
-use crate::cache::common_len;
+
 use crate::engine::Tokens;
-use crate::error::{Error, Result, Setting};
+use crate::error::Result;
 use crate::message::{Message, Role};
 use crate::step::Token;
 use crate::text::Thinking;
-
-/// No vocabulary has a longer token, so text of more than this many bytes a position can be refused unread.
-const LONGEST_TOKEN_BYTES: usize = 256;
 
 #[derive(Clone, Default)]
 pub(crate) struct Prompt {
@@ -34,7 +31,7 @@ impl Runtime {
     pub(crate) fn prompt(&self, messages: &[Message], settings: &Settings) -> Result<Prompt> {
         ensure!(!messages.is_empty(), error!(Request, "there are no messages").with_hint("give at least one"));
         self.check_bytes(messages.iter().map(|message| message.content.len()).sum())?;
-        let model = &self.0.model;
+        let model = &self.model();
         let escape = |message: &Message| {
             let inline = model
                 .language
@@ -60,36 +57,20 @@ impl Runtime {
     /// Plain text to continue, with no template.
     pub(crate) fn raw_prompt(&self, text: &str) -> Result<Prompt> {
         self.check_bytes(text.len())?;
-        Ok(Prompt::of_tokens(self.0.model.language.first_token.into_iter().chain(self.tokenize(text)?).collect()))
+        Ok(Prompt::of_tokens(self.model().language.first_token.into_iter().chain(self.tokenize(text)?).collect()))
     }
 
-    /// The tokens that any next question after `messages` will begin with.
-    pub(crate) fn coming_prefix(&self, messages: &[Message], settings: &Settings) -> Result<Vec<Token>> {
-        let with = |question: &str| self.tokenize_chat(&[messages, &[Message::user(question)]].concat(), settings);
-        let (mut one, other) = (with("A")?, with("9")?);
-        one.truncate(common_len(&one, &other));
-        Ok(one)
+    pub(crate) fn sibling_with(&self, change: impl FnOnce(&mut super::Options)) -> Result<Self> {
+        let mut options = self.options().clone();
+        change(&mut options);
+        self.sibling(options)
     }
 
-    pub(crate) fn check_bytes(&self, bytes: usize) -> Result<()> {
-        // Up to a megabyte, counting exactly is quick.
-        let least = bytes / LONGEST_TOKEN_BYTES;
-        if bytes > 1 << 20 && least > self.context() {
-            Err(self.too_long(format_args!("over {least}")))
-        } else {
-            Ok(())
-        }
+    pub(crate) fn setup(&self) -> super::Setup {
+        self.saved_model().to_setup()
     }
 
-    pub(crate) fn too_long(&self, tokens: impl std::fmt::Display) -> Error {
-        let context = self.context();
-        let hint = if context < self.0.model.context() {
-            phrase!["shorten it, or raise ", Setting::Context]
-        } else {
-            phrase!["shorten it"]
-        };
-        error!(ContextFull, "the prompt has {tokens} tokens, and the context of {context} must hold it and the reply")
-            .with_hint(hint)
-            .about(Setting::Context)
+    pub(crate) fn check(&self) -> Result<Result<(), String>> {
+        self.engine().call(|core| core.check())
     }
 }

@@ -4,7 +4,7 @@ use super::assembly::{Assembly, Delivery};
 use super::prompt::Prompt;
 use super::settings::fresh_seed;
 use super::{Event, FinishReason, Reply, Runtime, Settings};
-use crate::cache::{Id, Owner, Storing, Terms};
+use crate::cache::{Owner, Storing, Terms};
 use crate::engine::{self, Generate, Goal, Job, Lease};
 use crate::error::{Error, Result};
 use crate::step::Token;
@@ -101,11 +101,11 @@ impl Drop for Ticket {
 
 impl Runtime {
     /// Starts a request. `deliver` is called on the engine's thread, must not block, and ends with one `Done`.
-    pub(crate) fn submit(&self, request: Request, deliver: impl FnMut(Update) + Send + 'static) -> Result<Ticket> {
+    pub(crate) fn submit_with(&self, request: Request, deliver: impl FnMut(Update) + Send + 'static) -> Result<Ticket> {
         let (Prompt { mut tokens, is_chat, thinking }, settings, work) =
             (request.prompt, request.settings, request.work);
         settings.validate()?;
-        let (model, options, len) = (&self.0.model, &self.0.options, tokens.ids.len());
+        let (model, options, len) = (self.model(), self.options(), tokens.ids.len());
         let generates = matches!(work, Work::Generate | Work::GenerateAll);
         ensure!(len > 0, error!(Request, "the prompt is empty").with_hint("give some text"));
         self.check_tokens(&tokens.ids)?;
@@ -114,7 +114,8 @@ impl Runtime {
         }
 
         let seed = settings.seed.unwrap_or_else(fresh_seed);
-        let reply = Reply::begun(&tokens.ids, seed, tokens.is_marked() && options.cache, settings.logprobs.is_some());
+        let reply =
+            Reply { approximate: tokens.is_marked() && options.cache, ..Reply::begun(&tokens.ids, seed, &settings) };
         let terms = Terms {
             priorities: settings.priorities.clone(),
             ..self.terms(&request.salt, request.owner, request.storing, len)
@@ -144,7 +145,7 @@ impl Runtime {
             .iter()
             .for_each(|&token| stream.resume_after(&model.language.tokenizer.bytes(token)));
         let sink = Box::new(Assembly {
-            model: model.clone(),
+            model: Arc::clone(model),
             deliver: Delivery(Some(Box::new(deliver))),
             finished: Finished { reply, lease: None, logprobs: Vec::new(), logits: Vec::new() },
             stream,
@@ -155,7 +156,7 @@ impl Runtime {
             may_continue: request.continued.is_some(),
         });
         let cancel = Arc::new(AtomicBool::new(false));
-        self.0.engine.submit(Job {
+        self.engine().submit(Job {
             tokens,
             terms,
             goal,
@@ -174,7 +175,7 @@ impl Runtime {
         mut on_event: impl FnMut(Event) -> ControlFlow<()>,
     ) -> Result<Finished> {
         let (sender, updates) = mpsc::channel();
-        let mut ticket = Some(self.submit(request, move |update| drop(sender.send(update)))?);
+        let mut ticket = Some(self.submit_with(request, move |update| drop(sender.send(update)))?);
         loop {
             let stop = match updates.recv_timeout(TICK) {
                 Ok(Update::Prompt { done, total }) => on_event(Event::Prompt { done, total }).is_break(),
@@ -197,20 +198,5 @@ impl Runtime {
             };
             ticket.take_if(|_| stop);
         }
-    }
-
-    pub(crate) fn check_tokens(&self, tokens: &[Token]) -> Result<()> {
-        let size = self.0.model.vocabulary();
-        let outside = tokens.iter().find(|&&token| token as usize >= size);
-        outside.map_or(Ok(()), |token| {
-            Err(error!(Request, "the token {token} isn't among the model's {size}")
-                .with_hint("use this model's own tokenizer"))
-        })
-    }
-
-    pub(crate) fn terms(&self, salt: &str, owner: Owner, storing: Storing, prompt_len: usize) -> Terms {
-        let own = &self.0.options.salt;
-        let root = Id::root(self.0.model.placement.fingerprint, &format!("{} {own}{salt}", own.len()));
-        Terms { root, owner, storing, priorities: Default::default(), prompt_len }
     }
 }

@@ -31,7 +31,7 @@ impl Chat {
         if self.runtime.options().cache && new.len() < old.len() && old.ends_with(&new[start..]) {
             let terms = self.runtime.terms("", request.owner, request.storing, old.len());
             if let Ok((tokens, lease)) =
-                self.runtime.0.engine.shift(request.prompt.tokens, start..start + old.len() - new.len(), terms)
+                self.runtime.engine().shift(request.prompt.tokens, start..start + old.len() - new.len(), terms)
             {
                 (self.held, self.lease, self.preparing) = (tokens, Some(lease), None);
             }
@@ -68,7 +68,7 @@ impl Chat {
     /// Destroys the K/V that may derive from forgotten turns. `before` is the chat's tokens while it had them.
     pub(super) fn purge(&mut self, before: Vec<Token>) -> Result<()> {
         let after = self.coming_tokens();
-        self.runtime.0.engine.call(|core| core.end_background())?;
+        self.runtime.engine().call(|core| core.end_background())?;
         (self.held, self.lease, self.preparing, self.previous) = Default::default();
         // Pages of the messages that remain can't derive from anything else. All others of this chat's may.
         let (owner, root) =
@@ -89,8 +89,7 @@ impl Chat {
         let folder =
             self.runtime.options().home.as_ref().filter(|_| self.session.store().is_saved()).map(|home| home.kv());
         self.runtime
-            .0
-            .engine
+            .engine()
             .call(move |core| {
                 core.remove(&doomed).and_then(|()| folder.map_or(Ok(0), |folder| folder.remove(&doomed)))
             })?

@@ -9,7 +9,7 @@ pub(crate) use turns::Miss;
 use super::{Action, Request, Runtime, Session, Settings, Store, Storing, Ticket, Update};
 use crate::engine::{Lease, Tokens};
 use crate::error::{Result, Setting};
-use crate::message::{Message, Role, check_question};
+use crate::message::{Message, Role};
 use crate::step::Token;
 use std::sync::mpsc::Receiver;
 use window::Counts;
@@ -144,7 +144,7 @@ impl Chat {
 
     /// Sets or removes the current branch's system prompt.
     pub fn set_system(&mut self, text: Option<&str>) -> Result<()> {
-        text.map(check_question).transpose()?;
+        text.map(crate::Message::check_text).transpose()?;
         self.change(|session| session.set_system(text))
     }
 
@@ -171,13 +171,13 @@ impl Chat {
 
     /// Changes a turn's question, and keeps everything else.
     pub fn edit(&mut self, turn: usize, text: &str) -> Result<()> {
-        check_question(text)?;
+        crate::Message::check_text(text)?;
         self.change(|session| session.edit(turn, Role::User, text))
     }
 
     /// Changes a turn's reply, and keeps everything else.
     pub fn edit_reply(&mut self, turn: usize, text: &str) -> Result<()> {
-        check_question(text)?;
+        crate::Message::check_text(text)?;
         self.change(|session| session.edit(turn, Role::Assistant, text))
     }
 

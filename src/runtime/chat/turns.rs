@@ -4,7 +4,6 @@ use super::Chat;
 use super::window::TokenCounts;
 use crate::cache::common_len;
 use crate::error::{ErrorKind, Result};
-use crate::message::check_question;
 use crate::runtime::{
     Action, Event, FinishReason, Prompt, Reply, Request, Settings, Storing, Transcript, Turn, Update, Work, fresh_seed,
 };
@@ -44,7 +43,7 @@ impl Chat {
     /// A stopped reply is kept as far as it got. If it had no token yet, the question is taken back too, and the
     /// error's kind is [`Interrupted`](crate::ErrorKind::Interrupted).
     pub fn send(&mut self, question: &str, on_event: impl FnMut(Event) -> ControlFlow<()>) -> Result<Reply> {
-        check_question(question)?;
+        crate::Message::check_text(question)?;
         self.sync()?;
         let (mut transcript, settings) = (self.session.history().transcript(), self.settings());
         transcript.turns.push(Turn::asking(question));
@@ -122,7 +121,7 @@ impl Chat {
                 drop(sender.send(update))
             }
         };
-        self.preparing = self.runtime.submit(request, keep_lease).ok().map(|ticket| (ticket, updates));
+        self.preparing = self.runtime.submit_with(request, keep_lease).ok().map(|ticket| (ticket, updates));
     }
 
     pub(crate) fn miss(&self) -> Option<Miss> {

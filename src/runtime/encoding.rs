@@ -1,0 +1,131 @@
+//! Between a runtime's callers and its tokens: the template, the tokenizer, and the check that a prompt fits.
+
+use super::instance::Runtime;
+use super::prompt::{Encoded, Form, Opening, Prompt};
+use super::settings::Settings;
+use crate::cache::common_len;
+use crate::engine::Tokens;
+use crate::error::{Error, Result, Setting};
+use crate::message::{Message, Role};
+use crate::step::Token;
+use std::fmt::Display;
+
+/// No vocabulary has a longer token, so text of more than this many bytes a position can be refused unread.
+const LONGEST_TOKEN_BYTES: usize = 256;
+/// Up to this size, counting exactly is quick.
+const ALWAYS_COUNTED_BYTES: usize = 1 << 20;
+
+impl Runtime {
+    /// The tokens of plain text. Control markers in it stay text.
+    pub fn tokenize(&self, text: &str) -> Result<Vec<u32>> {
+        let tokenizer = &self.language().tokenizer;
+        tokenizer.encode(&tokenizer.escape(text))
+    }
+
+    /// The tokens that ask for a reply to `messages`, by the model's chat template.
+    pub fn tokenize_chat(&self, messages: &[Message], settings: &Settings) -> Result<Vec<u32>> {
+        Ok(self.render(messages, settings)?.tokens.ids)
+    }
+
+    /// The text of tokens, without control markers.
+    pub fn detokenize(&self, tokens: &[u32]) -> String {
+        let bytes: Vec<u8> = tokens.iter().flat_map(|&token| self.token_bytes(token)).collect();
+        let text = String::from_utf8_lossy(&bytes);
+        text.strip_prefix(' ').filter(|_| self.language().tokenizer.adds_space).unwrap_or(&text).into()
+    }
+
+    /// One token's bytes, which needn't be whole characters. A control marker has none.
+    pub fn token_bytes(&self, token: u32) -> Vec<u8> {
+        self.language().tokenizer.bytes(token)
+    }
+
+    /// The token that this model expects before plain text, if it has one.
+    pub fn first_token(&self) -> Option<u32> {
+        self.language().first_token
+    }
+
+    /// Tokenizes a prompt ahead of its requests, and refuses one that leaves no room for a reply. The result belongs
+    /// to this model, and has the date and the thinking of these settings built in.
+    pub fn encode(&self, prompt: Prompt, settings: &Settings) -> Result<Prompt> {
+        let encoded = self.encode_any_length(prompt, settings)?;
+        ensure!(encoded.len() < self.context(), self.too_long(encoded.len()));
+        Ok(encoded.into())
+    }
+
+    pub(crate) fn encode_any_length(&self, prompt: Prompt, settings: &Settings) -> Result<Encoded> {
+        match prompt.0 {
+            Form::Messages(messages) => self.render(&messages, settings),
+            Form::Text(text) => {
+                self.check_bytes(text.len())?;
+                let ids = self.first_token().into_iter().chain(self.tokenize(&text)?).collect();
+                Ok(Encoded::plain(Tokens::new(ids)))
+            }
+            Form::Encoded(encoded) => Ok(encoded),
+        }
+    }
+
+    pub(crate) fn render(&self, messages: &[Message], settings: &Settings) -> Result<Encoded> {
+        ensure!(!messages.is_empty(), error!(Request, "there are no messages").with_hint("give at least one"));
+        self.check_bytes(messages.iter().map(|message| message.content.len()).sum())?;
+        let language = self.language();
+        let escaped: Vec<Message> = messages.iter().map(|message| self.escape(message)).collect();
+        let text = language.template.render(&escaped, settings.rendering()?)?;
+        let opening = match language.thinking {
+            Some(markers) if text.trim_end().ends_with(markers.open) => Opening::Reasoning(markers),
+            markers => Opening::Message(markers),
+        };
+        Ok(Encoded { tokens: Tokens::new(language.tokenizer.encode(&text)?), opening })
+    }
+
+    /// A message that is safe to put into the template, with any reasoning that a reply has inline set apart.
+    fn escape(&self, message: &Message) -> Message {
+        let language = self.language();
+        let markers = language.thinking.filter(|_| message.role == Role::Assistant);
+        let (reasoning, content) = match markers.and_then(|markers| markers.split(&message.content)) {
+            Some((reasoning, answer)) => (Some(reasoning), answer),
+            None => (message.reasoning.as_deref(), message.content.as_str()),
+        };
+        Message {
+            role: message.role,
+            content: language.tokenizer.escape(content),
+            reasoning: reasoning.map(|text| language.tokenizer.escape(text)),
+        }
+    }
+
+    /// The tokens that any next question after `messages` will begin with.
+    pub(crate) fn coming_prefix(&self, messages: &[Message], settings: &Settings) -> Result<Vec<Token>> {
+        let with = |question: &str| self.tokenize_chat(&[messages, &[Message::user(question)]].concat(), settings);
+        let mut one = with("A")?;
+        let other = with("9")?;
+        one.truncate(common_len(&one, &other));
+        Ok(one)
+    }
+
+    pub(crate) fn check_bytes(&self, bytes: usize) -> Result<()> {
+        let least_tokens = bytes / LONGEST_TOKEN_BYTES;
+        ensure!(
+            bytes <= ALWAYS_COUNTED_BYTES || least_tokens <= self.context(),
+            self.too_long(format_args!("over {least_tokens}"))
+        );
+        Ok(())
+    }
+
+    pub(crate) fn check_tokens(&self, tokens: &[Token]) -> Result<()> {
+        let size = self.model().vocabulary();
+        match tokens.iter().find(|&&token| token as usize >= size) {
+            Some(token) => Err(error!(Request, "the token {token} isn't among the model's {size}")
+                .with_hint("use this model's own tokenizer")),
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) fn too_long(&self, tokens: impl Display) -> Error {
+        let context = self.context();
+        let can_be_raised = context < self.model().context();
+        let hint =
+            if can_be_raised { phrase!["shorten it, or raise ", Setting::Context] } else { phrase!["shorten it"] };
+        error!(ContextFull, "the prompt has {tokens} tokens, and the context of {context} must hold it and the reply")
+            .with_hint(hint)
+            .about(Setting::Context)
+    }
+}

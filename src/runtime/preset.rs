@@ -1,0 +1,39 @@
+//! What all requests of one program or one batch have in common.
+
+use super::prompt::{Form, Prompt};
+use super::request::Request;
+use super::settings::Settings;
+use crate::cache::Owner;
+use crate::message::{Message, Role};
+
+/// A system prompt and settings to make many requests from. [`Runtime::use_prefix`](crate::Runtime::use_prefix) makes
+/// one from a named prefix.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Preset {
+    /// Goes before messages that have no system prompt of their own.
+    pub system: Option<String>,
+    /// What each request starts with.
+    pub settings: Settings,
+    /// Marks K/V as a named prefix's.
+    pub(crate) owner: Owner,
+}
+
+impl Preset {
+    /// These settings, with no system prompt.
+    pub fn new(settings: Settings) -> Self {
+        Self { system: None, settings, owner: 0 }
+    }
+
+    /// A request for a reply to `prompt`.
+    pub fn request(&self, mut prompt: Prompt) -> Request {
+        if let (Some(system), Form::Messages(messages)) = (&self.system, &mut prompt.0)
+            && messages.first().is_some_and(|first| first.role != Role::System)
+        {
+            messages.insert(0, Message::new(Role::System, system));
+        }
+        let mut request = Request::new(prompt, &self.settings);
+        request.inner.owner = self.owner;
+        request
+    }
+}

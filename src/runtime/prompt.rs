@@ -1,0 +1,80 @@
+//! What a request begins from: messages, plain text or tokens.
+
+use crate::engine::Tokens;
+use crate::message::Message;
+use crate::text::Thinking;
+
+/// What the model is given to read.
+#[derive(Clone, Debug)]
+pub struct Prompt(pub(crate) Form);
+
+#[derive(Clone, Debug)]
+pub(crate) enum Form {
+    Messages(Vec<Message>),
+    Text(String),
+    Encoded(Encoded),
+}
+
+/// A prompt as the engine sees it.
+#[derive(Clone, Debug)]
+pub(crate) struct Encoded {
+    pub tokens: Tokens,
+    pub opening: Opening,
+}
+
+/// Where a prompt leaves the reply.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Opening {
+    /// In the middle of plain text.
+    Text,
+    /// At the start of a message, which may begin with reasoning if the model has markers for it.
+    Message(Option<Thinking>),
+    /// Inside a message's reasoning, which the template has opened.
+    Reasoning(Thinking),
+}
+
+impl Prompt {
+    /// A conversation, which goes through the model's chat template.
+    pub fn messages(messages: impl Into<Vec<Message>>) -> Self {
+        Self(Form::Messages(messages.into()))
+    }
+
+    /// A conversation of one question.
+    pub fn question(text: impl Into<String>) -> Self {
+        Self::messages([Message::user(text)])
+    }
+
+    /// Plain text to go on with, after the model's first token if it has one. Control markers in it stay text.
+    pub fn text(text: impl Into<String>) -> Self {
+        Self(Form::Text(text.into()))
+    }
+
+    /// Exactly these tokens.
+    pub fn tokens(ids: impl Into<Vec<u32>>) -> Self {
+        Encoded::plain(Tokens::new(ids.into())).into()
+    }
+
+    /// Its tokens, if it was made from them or has been [encoded](crate::Runtime::encode).
+    pub fn token_ids(&self) -> Option<&[u32]> {
+        match &self.0 {
+            Form::Encoded(encoded) => Some(&encoded.tokens.ids),
+            Form::Messages(_) | Form::Text(_) => None,
+        }
+    }
+}
+
+impl Encoded {
+    pub fn plain(tokens: Tokens) -> Self {
+        Self { tokens, opening: Opening::Text }
+    }
+
+    pub fn len(&self) -> usize {
+        self.tokens.ids.len()
+    }
+}
+
+impl From<Encoded> for Prompt {
+    fn from(encoded: Encoded) -> Self {
+        Self(Form::Encoded(encoded))
+    }
+}

@@ -1,0 +1,44 @@
+//! The model that a chat or a named prefix was saved with.
+
+use super::choices::Quant;
+use crate::session::Setup;
+
+/// What to open a runtime with to get a saved chat's or a prefix's model again.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct SavedModel {
+    /// For [`Options::model`](crate::Options::model). A folder or a file has its whole path.
+    pub name: String,
+    /// For [`Options::quant`](crate::Options::quant).
+    pub quant: Quant,
+    /// For [`Options::context`](crate::Options::context).
+    pub context: Option<usize>,
+}
+
+impl SavedModel {
+    /// This model, with the default format and context.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self { name: name.into(), quant: Quant::DEFAULT, context: None }
+    }
+
+    /// The name to show: for a path, its last part.
+    pub fn short_name(&self) -> &str {
+        if self.name.starts_with('/') {
+            self.name.trim_end_matches('/').rsplit('/').next().unwrap_or_default()
+        } else {
+            &self.name
+        }
+    }
+
+    /// An imported chat may have no model, which the store spells as an empty name.
+    pub(crate) fn of_setup(setup: Setup) -> Option<Self> {
+        let quant = setup.quant.parse().unwrap_or(Quant::DEFAULT);
+        let context = setup.context.map(|context| context as usize);
+        (!setup.model.is_empty()).then_some(Self { name: setup.model, quant, context })
+    }
+
+    pub(crate) fn to_setup(&self) -> Setup {
+        let context = self.context.map(|context| context.try_into().unwrap_or(u32::MAX));
+        Setup { model: self.name.clone(), quant: self.quant.to_string(), context }
+    }
+}

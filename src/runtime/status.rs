@@ -1,0 +1,42 @@
+//! What a runtime is doing, and what its cache holds.
+
+use super::instance::Runtime;
+use super::tiers;
+use crate::cache::CacheStats;
+use crate::engine::{Load, Timings};
+use crate::error::Result;
+
+/// A runtime at one moment.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Status {
+    /// What its cache has done since it was opened.
+    pub stats: CacheStats,
+    /// Where its time has gone.
+    pub timings: Timings,
+    /// The name and the bytes of each tier, from the top: `device` if it runs on one, `ram`, and `disk` if that is on.
+    pub tiers: Vec<(&'static str, u64)>,
+    /// Requests in the current step.
+    pub running: usize,
+    /// Requests that wait for a place or for memory.
+    pub waiting: usize,
+    /// Chats, sequences and handles that hold K/V.
+    pub held: usize,
+}
+
+impl Runtime {
+    /// What it is doing, and what its cache holds. This waits for the step in progress.
+    pub fn status(&self) -> Result<Status> {
+        let names = tiers::names(self.model(), self.options());
+        self.engine().call(move |core| {
+            let Load { running, waiting, leases } = core.load();
+            let tiers = names.zip(core.cache.tier_bytes()).collect();
+            Status { stats: *core.cache.stats_mut(), timings: core.timings, tiers, running, waiting, held: leases }
+        })
+    }
+
+    /// Waits until all K/V that is due to be written is on disk.
+    pub fn flush(&self) -> Result<()> {
+        self.engine().call(|core| core.cache.flush())
+    }
+}

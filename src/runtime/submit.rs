@@ -1,0 +1,131 @@
+//! From a request to the engine's job.
+
+use super::assembly::Assembly;
+use super::handle::Handle;
+use super::instance::Runtime;
+use super::mailbox::Mailbox;
+use super::prompt::{Encoded, Opening, Prompt};
+use super::reply::{Event, Reply};
+use super::request::{Goal, Inner, Request};
+use super::settings::{Settings, fresh_seed};
+use crate::cache::{Id, Owner, Priorities, Storing, Terms};
+use crate::engine::{self, Generate, Job};
+use crate::error::Result;
+use crate::message::Message;
+use crate::step::Token;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+/// How many of the last turn edges a recurrent model keeps its state at, besides the first.
+const LATE_EDGES: usize = 3;
+
+impl Runtime {
+    /// One reply to `messages`. `on_event` sees it as it is made, and stops it by returning `Break`.
+    pub fn reply(
+        &self,
+        messages: &[Message],
+        settings: &Settings,
+        on_event: impl FnMut(Event) -> ControlFlow<()>,
+    ) -> Result<Reply> {
+        self.submit(Request::new(Prompt::messages(messages), settings))?.watch(on_event)
+    }
+
+    /// Starts a request, and returns as soon as its prompt is tokenized. Requests in flight share the model's steps,
+    /// and each gets the bits that it would get alone.
+    pub fn submit(&self, request: Request) -> Result<Handle> {
+        let Request { prompt, mut settings, goal, storing, salt, hold, inner } = request;
+        let mut prompt = self.encode_any_length(prompt, &settings)?;
+        settings.validate()?;
+        self.check_fit(&prompt, &goal)?;
+        if matches!(goal, Goal::Score(_)) {
+            // The given tokens are the reply's text, whatever they hold.
+            prompt.opening = Opening::Text;
+            settings.stop.clear();
+            settings.logprobs.get_or_insert(0);
+        }
+
+        let seed = settings.seed.unwrap_or_else(fresh_seed);
+        let mut reply = Reply::begun(&prompt.tokens.ids, seed, &settings);
+        reply.approximate = prompt.tokens.is_marked() && self.options().cache;
+        let mailbox = Arc::new(Mailbox::default());
+        let mut assembly = Assembly::new(self.model().clone(), mailbox.clone(), reply, &prompt, &settings, &inner);
+        assembly.keeps_lease = hold;
+
+        let mut tokens = prompt.tokens;
+        let prompt_len = tokens.ids.len();
+        let goal = match goal {
+            Goal::Reply => engine::Goal::Generate(self.generation(prompt_len, seed, &settings, &inner)),
+            Goal::Prefill => engine::Goal::Prefill,
+            Goal::Score(scored) => {
+                tokens.ids.extend(scored);
+                // A text is scored once, so its K/V would only crowd the cache.
+                tokens.mark(prompt_len);
+                engine::Goal::Score { next: prompt_len }
+            }
+        };
+        if !self.options().cache {
+            tokens.mark(0);
+        }
+        let terms =
+            Terms { priorities: settings.priorities, ..self.terms(&salt, inner.owner, storing, tokens.ids.len()) };
+        let cancel = Arc::new(AtomicBool::new(false));
+        self.engine().submit(Job {
+            edges: self.edges(&tokens.ids),
+            tokens,
+            terms,
+            goal,
+            background: inner.background,
+            cancel: cancel.clone(),
+            sink: Box::new(assembly),
+        });
+        Ok(Handle::new(self, mailbox, cancel))
+    }
+
+    pub(crate) fn terms(&self, salt: &str, owner: Owner, storing: Storing, prompt_len: usize) -> Terms {
+        Terms { root: self.root(salt), owner, storing, priorities: Priorities::default(), prompt_len }
+    }
+
+    /// The root of the prefix tree for requests with this salt.
+    pub(crate) fn root(&self, salt: &str) -> Id {
+        let own = &self.options().salt;
+        Id::root(self.model().placement.fingerprint, &format!("{} {own}{salt}", own.len()))
+    }
+
+    fn check_fit(&self, prompt: &Encoded, goal: &Goal) -> Result<()> {
+        ensure!(prompt.len() > 0, error!(Request, "the prompt is empty").with_hint("give some text"));
+        self.check_tokens(&prompt.tokens.ids)?;
+        let least_reply_len = match goal {
+            Goal::Reply => 1,
+            Goal::Prefill => 0,
+            Goal::Score(scored) => {
+                ensure!(!scored.is_empty(), error!(Request, "there is nothing to score").with_hint("give some tokens"));
+                self.check_tokens(scored)?;
+                scored.len()
+            }
+        };
+        ensure!(prompt.len() + least_reply_len <= self.context(), self.too_long(prompt.len()));
+        Ok(())
+    }
+
+    fn generation(&self, prompt_len: usize, seed: u64, settings: &Settings, inner: &Inner) -> Generate {
+        Generate {
+            sampling: settings.sampling,
+            seed,
+            first_index: inner.continued.unwrap_or(0),
+            max_tokens: settings.max_tokens.unwrap_or(usize::MAX).min(self.context() - prompt_len),
+            end_tokens: if inner.past_end_tokens { [].into() } else { self.language().end_tokens.clone() },
+            draft_sources: self.options().drafts.then(|| inner.draft_sources.clone()),
+        }
+    }
+
+    /// Later prompts part from this one after the system prompt, or after one of the last messages.
+    fn edges(&self, tokens: &[Token]) -> Vec<usize> {
+        let end_tokens = &self.language().end_tokens;
+        let mut edges: Vec<usize> = (1..tokens.len()).filter(|&at| end_tokens.contains(&tokens[at - 1])).collect();
+        if edges.len() > 1 + LATE_EDGES {
+            edges.drain(1..edges.len() - LATE_EDGES);
+        }
+        edges
+    }
+}
