@@ -1,105 +1,91 @@
 //! Text as people save it: UTF-8, UTF-16 with a byte-order mark or Windows-1252, with any line ending.
 
 use crate::error::{Error, Result};
+use encoding_rs::WINDOWS_1252;
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
-/// Opens a file, or standard input for `-`.
-pub fn open(path: &Path) -> Result<Box<dyn Read>> {
-    if path == Path::new("-") {
-        return Ok(Box::new(io::stdin()));
-    }
-    ensure!(!path.is_dir(), error!(Io, "{} is a folder", path.display()).with_hint("give a file"));
-    Ok(Box::new(File::open(path).map_err(|cause| Error::io("open", path, cause).with_hint("check the path"))?))
-}
-
-/// A whole file of up to one message's size, with `\n` between its lines and none after the last.
-pub fn read_text(path: &Path) -> Result<String> {
-    read_up_to(path, crate::Message::LIMIT_BYTES)
-}
-
-pub fn read_up_to(path: &Path, limit_bytes: usize) -> Result<String> {
-    let name = if path == Path::new("-") { Path::new("the piped input") } else { path };
-    Lines::new(open(path)?, limit_bytes).and_then(Lines::joined).map_err(|cause| Error::io("read", name, cause))
-}
-
 /// The lines of a stream, read only as far as they are asked for.
+///
+/// A line that can't be used is a `Request` error, and reading goes on after it.
 pub struct Lines<'a> {
     reader: Box<dyn BufRead + 'a>,
     limit_bytes: usize,
+    /// The last line ended in `\r`, so a `\n` that comes next belongs to it.
     after_return: bool,
     /// The rest of a line that was too long is still to be passed over.
     skipping: bool,
 }
 
+/// Where a piece of a line ended.
+#[derive(PartialEq)]
+enum End {
+    OfBuffer,
+    OfLine,
+    OfStream,
+}
+
 impl<'a> Lines<'a> {
-    pub fn new(reader: impl Read + 'a, limit_bytes: usize) -> Result<Self> {
-        let mut reader = BufReader::new(reader);
-        let reader: Box<dyn BufRead> = match encoding_rs::Encoding::for_bom(reader.fill_buf().map_err(unreadable)?) {
-            Some((encoding, len)) if encoding == encoding_rs::UTF_8 => {
-                reader.consume(len);
-                Box::new(reader)
-            }
-            Some(_) => Box::new(BufReader::new(encoding_rs_io::DecodeReaderBytes::new(reader))),
-            None => Box::new(reader),
-        };
-        Ok(Self { reader, limit_bytes, after_return: false, skipping: false })
+    pub fn new(reader: impl Read + 'a, limit_bytes: usize) -> Self {
+        // Bytes that aren't UTF-16 pass as they are, since they may be Windows-1252.
+        let reader = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(reader);
+        Self { reader: Box::new(BufReader::new(reader)), limit_bytes, after_return: false, skipping: false }
     }
 
+    /// All of them, with `\n` between and none after the last.
     pub fn joined(mut self) -> Result<String> {
         let mut text = String::new();
-        while let Some(line) = self.next() {
-            text = text + &line? + "\n";
-            if text.len() > self.limit_bytes + 1 {
-                return Err(self.too_long());
-            }
+        while let Some(line) = self.read_line()? {
+            text += &line;
+            ensure!(text.len() <= self.limit_bytes, self.too_long());
+            text.push('\n');
         }
         text.pop();
         Ok(text)
     }
 
+    fn read_line(&mut self) -> Result<Option<String>> {
+        let mut line = Vec::new();
+        while self.skipping {
+            self.skipping = self.read_piece(&mut line)? == End::OfBuffer;
+            line.clear();
+        }
+        loop {
+            let end = self.read_piece(&mut line)?;
+            if line.len() > self.limit_bytes {
+                self.skipping = end == End::OfBuffer;
+                return Err(self.too_long());
+            }
+            match end {
+                End::OfBuffer => {}
+                End::OfStream if line.is_empty() => return Ok(None),
+                End::OfLine | End::OfStream => return decode(line).map(Some),
+            }
+        }
+    }
+
+    /// Appends what the reader has of the present line.
+    fn read_piece(&mut self, line: &mut Vec<u8>) -> Result<End> {
+        let buffer = self.reader.fill_buf().map_err(unreadable)?;
+        if buffer.is_empty() {
+            return Ok(End::OfStream);
+        }
+        let start = usize::from(self.after_return && buffer[0] == b'\n');
+        let len = buffer[start..].iter().take_while(|byte| !matches!(byte, b'\n' | b'\r')).count();
+        line.extend(&buffer[start..start + len]);
+        let ending = buffer.get(start + len).copied();
+        self.after_return = ending == Some(b'\r');
+        self.reader.consume(start + len + usize::from(ending.is_some()));
+        Ok(if ending.is_some() { End::OfLine } else { End::OfBuffer })
+    }
+
     fn too_long(&self) -> Error {
         error!(Request, "it is over the limit of {} MiB", self.limit_bytes >> 20).with_hint("shorten it")
     }
-
-    fn read_line(&mut self) -> Result<Option<String>> {
-        let mut line = Vec::new();
-        loop {
-            let buffer = self.reader.fill_buf().map_err(unreadable)?;
-            if buffer.is_empty() && line.is_empty() {
-                return Ok(None);
-            }
-            let start = usize::from(std::mem::take(&mut self.after_return) && buffer.starts_with(b"\n"));
-            let end = buffer[start..].iter().position(|byte| b"\n\r".contains(byte)).map(|len| start + len);
-            if !self.skipping {
-                line.extend(&buffer[start..end.unwrap_or(buffer.len())]);
-            }
-            self.after_return = end.is_some_and(|end| buffer[end] == b'\r');
-            let (ended, used) = (end.is_some() || buffer.is_empty(), end.map_or(buffer.len(), |end| end + 1));
-            self.reader.consume(used);
-            if line.len() > self.limit_bytes {
-                self.skipping = !ended;
-                return Err(self.too_long());
-            }
-            if ended && !std::mem::take(&mut self.skipping) {
-                break;
-            }
-        }
-        ensure!(
-            !line.contains(&0),
-            error!(Request, "it holds NUL bytes, so it is binary, or UTF-16 without a byte-order mark")
-                .with_hint("save it as UTF-8")
-        );
-        Ok(Some(
-            String::from_utf8(line).unwrap_or_else(|other| {
-                encoding_rs::WINDOWS_1252.decode_without_bom_handling(other.as_bytes()).0.into()
-            }),
-        ))
-    }
 }
 
-/// A line that can't be used is a `Request` error, and reading goes on after it.
 impl Iterator for Lines<'_> {
     type Item = Result<String>;
 
@@ -108,6 +94,67 @@ impl Iterator for Lines<'_> {
     }
 }
 
+pub fn open(path: &Path) -> Result<File> {
+    ensure!(!path.is_dir(), error!(Io, "{} is a folder", path.display()).with_hint("give a file"));
+    File::open(path).map_err(|cause| Error::io("open", path, cause).with_hint("check the path"))
+}
+
+fn decode(line: Vec<u8>) -> Result<String> {
+    ensure!(
+        !line.contains(&0),
+        error!(Request, "it holds NUL bytes, so it is binary, or UTF-16 without a byte-order mark")
+            .with_hint("save it as UTF-8")
+    );
+    Ok(String::from_utf8(line)
+        .unwrap_or_else(|other| WINDOWS_1252.decode_without_bom_handling(other.as_bytes()).0.into()))
+}
+
 fn unreadable(cause: io::Error) -> Error {
     error!(Io, "{cause}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Lines;
+    use std::io::Read;
+
+    /// Gives a few bytes at a time, as a pipe may.
+    struct Trickle<'a>(&'a [u8], usize);
+
+    impl Read for Trickle<'_> {
+        fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
+            let len = buffer.len().min(self.1);
+            self.0.read(&mut buffer[..len])
+        }
+    }
+
+    fn read(bytes: &[u8], at_once: usize) -> Vec<String> {
+        Lines::new(Trickle(bytes, at_once), 8).map(|line| line.unwrap_or_else(|_| "refused".into())).collect()
+    }
+
+    #[test]
+    fn every_encoding_and_line_ending_gives_the_same_lines_however_the_bytes_arrive() {
+        let text = "café\r\n\r\n€\rb\nfar too long a line\r\nlast";
+        let marked = format!("\u{feff}{text}");
+        let forms = [
+            text.as_bytes().to_vec(),
+            marked.as_bytes().to_vec(),
+            marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+            marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+            encoding_rs::WINDOWS_1252.encode(text).0.into_owned(),
+        ];
+        for form in forms {
+            for at_once in [1, 2, 3, 5, 999] {
+                assert_eq!(read(&form, at_once), ["café", "", "€", "b", "refused", "last"], "{form:?} by {at_once}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_stream_shorter_than_a_byte_order_mark_is_read() {
+        assert_eq!(read(b"a", 9), ["a"]);
+        assert_eq!(read(b"a\n", 9), ["a"]);
+        assert_eq!(read(b"\xff\xfe", 9), [""; 0]);
+        assert_eq!(read(b"", 9), [""; 0]);
+    }
 }

@@ -3,8 +3,9 @@
 
 use super::row::{Fields, Row};
 use super::{Reading, table};
-use crate::cli::input::{self, Lines};
+use crate::cli::input;
 use crate::error::{Error, ErrorKind, Result, Setting};
+use crate::lines::Lines;
 use crate::platform;
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -97,7 +98,7 @@ impl Source {
         if self.start().read_exact(&mut magic).is_ok() && magic == *b"PK\x03\x04" {
             return Ok(Format::Xlsx);
         }
-        let opening: Vec<String> = Lines::new(self.start().take(1 << 20), 1 << 20)?
+        let opening: Vec<String> = Lines::new(self.start().take(1 << 20), 1 << 20)
             .flatten()
             .filter(|line| !line.trim().is_empty())
             .take(3)
@@ -176,7 +177,7 @@ fn records<'a>(reader: impl Read + Seek + 'a, format: Format, reading: &'a Readi
     Ok(match format {
         Format::Csv | Format::Tsv => table::delimited(reader, format == Format::Tsv, reading)?,
         Format::Xlsx => table::workbook(reader, reading)?,
-        Format::Json => array(&Lines::new(reader, WHOLE_FILE_LIMIT_BYTES)?.joined()?)?,
+        Format::Json => array(&Lines::new(reader, WHOLE_FILE_LIMIT_BYTES).joined()?)?,
         Format::Jsonl => Box::new(
             lines(reader, false)?.map(|line| line.map(|(number, text)| (number, text.and_then(|text| object(&text))))),
         ),
@@ -201,7 +202,7 @@ fn lines<'a>(
     let wanted = move |(line, _): &(Result<String>, usize)| {
         !line.as_ref().is_ok_and(|line| line.trim().is_empty() || (comments && line.trim_start().starts_with('#')))
     };
-    Ok(Lines::new(reader, crate::Message::LIMIT_BYTES)?.zip(1..).filter(wanted).map(|(line, number)| match line {
+    Ok(Lines::new(reader, crate::Message::LIMIT_BYTES).zip(1..).filter(wanted).map(|(line, number)| match line {
         Err(cause) if cause.kind() == ErrorKind::Io => Err(cause),
         line => Ok((number, line)),
     }))

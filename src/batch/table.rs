@@ -3,8 +3,8 @@
 use super::Reading;
 use super::row::{Fields, at_line};
 use super::source::{Records, WHOLE_FILE_LIMIT_BYTES};
-use crate::cli::input::Lines;
 use crate::error::{Error, Result, Setting};
+use crate::lines::Lines;
 use calamine::{Data, Reader, Xlsx};
 use std::cell::Cell;
 use std::io::{self, Read, Seek};
@@ -117,7 +117,7 @@ pub fn delimited<'a>(mut reader: impl Read + Seek + 'a, tabs: bool, reading: &Re
 fn split<'a>(reader: impl Read + 'a, delimiter: u8) -> Result<impl Iterator<Item = Result<Cells>> + 'a> {
     let (row_bytes, mut quoted) = (Rc::new(Cell::new(0)), false);
     let lines = Box::new(
-        Lines::new(reader, crate::Message::LIMIT_BYTES)?
+        Lines::new(reader, crate::Message::LIMIT_BYTES)
             .map(move |line| made_strict(&line?, delimiter.into(), &mut quoted))
             .chain([Ok(END.into())]),
     );

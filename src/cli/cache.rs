@@ -1,10 +1,11 @@
 //! `retake cache`: named prefixes, the K/V files, and replaying traces to size a cache.
 
 use super::flags::{self, Flags};
-use super::input::{self, Lines};
+use super::input;
 use super::terminal::{self, Live, counted};
 use super::{Passed, interrupt};
 use crate::error::{Error, Result};
+use crate::lines::Lines;
 use crate::runtime::replay::{self, Replay};
 use crate::runtime::{Inspection, Prefix, Prompt, Request, Rule, Storing, Work};
 use crate::{Home, Settings};
@@ -209,7 +210,7 @@ fn read_trace(path: &Path, block_tokens: u64) -> Result<Vec<replay::Request>> {
         input_length: Option<u64>,
     }
     let (mut numbers, mut requests) = (HashMap::new(), Vec::new());
-    for (index, line) in Lines::new(input::open(path)?, crate::Message::LIMIT_BYTES)?.enumerate() {
+    for (index, line) in Lines::new(input::open(path)?, crate::Message::LIMIT_BYTES).enumerate() {
         let bad = |cause: &dyn std::fmt::Display| {
             error!(Request, "line {} of {} isn't a request with `hash_ids` ({cause})", index + 1, path.display())
                 .with_hint("fix it")

@@ -7,6 +7,7 @@ mod cache;
 mod chat;
 pub(crate) mod flags;
 
+pub(crate) mod input;
 pub(crate) mod interrupt;
 mod models;
 
@@ -20,7 +21,7 @@ pub(crate) mod wording;
 
 use crate::error::{ErrorKind, Result};
 use crate::platform::signals;
-pub(crate) use crate::{batch, lines as input, serve, verify, wire::openai};
+pub(crate) use crate::{batch, serve, verify, wire::openai};
 use args::{Arguments, Command};
 use clap::{CommandFactory, Parser};
 use std::process::ExitCode;

@@ -8,7 +8,7 @@ mod set;
 pub mod views;
 
 use super::flags::{self, Flags, Started};
-use super::input::Lines;
+
 use super::terminal::{self, counted};
 use super::{Passed, interrupt};
 use crate::error::{ErrorKind, Result};
@@ -163,7 +163,7 @@ impl Repl {
             let line = match (&mut self.editor, &mut piped) {
                 (Some(editor), _) => editor.read(&self.chat)?.map(Ok),
                 (None, Some(lines)) => Iterator::next(lines),
-                (None, unopened) => unopened.insert(Lines::new(std::io::stdin(), crate::Message::LIMIT_BYTES)?).next(),
+                (None, unopened) => unopened.insert(super::input::conversation()).next(),
             };
             interrupt::set_fatal(false);
             let response = match line {
