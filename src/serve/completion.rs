@@ -8,7 +8,7 @@ use super::problem::Problem;
 use crate::cli::openai::{self, field};
 use crate::error::Result;
 use crate::runtime::{Finished, Prompt, Request, Storing, Ticket, Update, fresh_seed};
-use crate::wire::response::{Api, Writer};
+use crate::wire::openai::response::{Api, Writer};
 use crate::{Message, Role, Runtime, Settings};
 use axum::Json;
 use axum::extract::State;

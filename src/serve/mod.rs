@@ -9,7 +9,7 @@ use crate::cli::flags::{Flags, Started};
 use crate::cli::terminal;
 use crate::error::{Result, Setting};
 use crate::platform::signals::StopRequests;
-use crate::wire::response::Api;
+use crate::wire::openai::response::Api;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use axum::routing::{get, post};

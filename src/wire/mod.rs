@@ -1,4 +1,3 @@
 //! Other programs' JSON.
 
 pub mod openai;
-pub mod response;

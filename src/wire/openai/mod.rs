@@ -1,0 +1,6 @@
+//! OpenAI's JSON.
+
+mod fields;
+pub mod response;
+
+pub use fields::*;
