@@ -44,7 +44,7 @@ mod session;
 mod step;
 mod text;
 mod verify;
-mod wire;
+pub mod wire;
 
 pub use cache::{CacheStats, Priorities, Retention, Storing};
 pub use engine::{Sampling, Timings};

@@ -6,7 +6,7 @@ use super::pump::Totals;
 use super::row::{Fields, Row, as_text};
 use super::source::Rows;
 use crate::Reply;
-use crate::cli::terminal;
+
 use crate::error::{Error, Result, Setting};
 use crate::{files, platform};
 use serde::{Deserialize, Serialize};
@@ -140,7 +140,7 @@ impl Output {
         }
         let mut output = Self { out: Box::new(file), table: table_for(path, carried) };
         if let Some((delimiter, columns)) = &output.table {
-            output.out.write_all(&csv_line(*delimiter, columns.iter().cloned())).map_err(terminal::write_failed)?;
+            output.out.write_all(&csv_line(*delimiter, columns.iter().cloned())).map_err(Error::output)?;
         }
         Ok(output)
     }
@@ -235,7 +235,7 @@ impl Output {
                 }
             }
         }
-        self.out.write_all(&bytes).and_then(|()| self.out.flush()).map_err(terminal::write_failed)
+        self.out.write_all(&bytes).and_then(|()| self.out.flush()).map_err(Error::output)
     }
 }
 

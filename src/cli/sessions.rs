@@ -5,8 +5,8 @@ use super::flags::{self, Flags};
 use super::{input, terminal};
 use crate::error::Result;
 use crate::runtime::{Session, Setup, Store};
-use crate::{Message, Role, Settings};
-use serde_json::{Value, json};
+use crate::{Message, Role, Settings, wire};
+use serde_json::json;
 use std::path::PathBuf;
 
 const IMPORT_LIMIT_BYTES: usize = 256 << 20;
@@ -63,11 +63,9 @@ pub fn run(command: Option<Command>, flags: &Flags) -> Result<()> {
                 .transcript
                 .messages();
             if format == "json" {
-                return terminal::json(&json!({ "messages": messages }));
+                return terminal::write(&(wire::export_json(&messages) + "\n"));
             }
-            let text = messages.iter().fold(format!("# {name}\n"), |text, message| {
-                format!("{text}\n## {:?}\n\n{}\n", message.role, message.content)
-            });
+            let text = wire::export_markdown(&name, &messages);
             terminal::write(&if terminal::width().is_some() { terminal::harmless(&text) } else { text })
         }
         Command::Import { file, name, named, force } => {
@@ -153,11 +151,5 @@ pub fn short_model_name(name: &str) -> &str {
 }
 
 fn read_messages(file: &std::path::Path) -> Result<Vec<Message>> {
-    let shape = r#"give {"messages": [{"role": ..., "content": ...}]}"#;
-    let text = input::read_up_to(file, IMPORT_LIMIT_BYTES)?;
-    let mut whole: Value = serde_json::from_str(&text)
-        .map_err(|cause| error!(Request, "{} isn't JSON ({cause})", file.display()).with_hint(shape))?;
-    let list = whole.get_mut("messages").map(Value::take).unwrap_or(whole);
-    ensure!(list.is_array(), error!(Request, "{} has no list of messages", file.display()).with_hint(shape));
-    super::openai::messages(&list)
+    wire::import_json(&file.display().to_string(), &input::read_up_to(file, IMPORT_LIMIT_BYTES)?)
 }

@@ -2,15 +2,18 @@
 //!
 //! No error names a flag, a command or a variable of ours. It names a [`Setting`], which each front end words.
 
+mod excerpt;
 mod phrase;
 mod setting;
 mod spelling;
 
+pub(crate) use excerpt::excerpt;
 pub(crate) use phrase::Phrase;
 pub use setting::{Setting, Wording};
 pub(crate) use spelling::{nearest, suggestion};
 
 use std::fmt::{self, Display};
+use std::io;
 use std::path::Path;
 
 /// The result of everything in this crate that can fail.
@@ -101,6 +104,14 @@ impl Error {
 
     pub(crate) fn io(action: &str, path: &Path, cause: impl Display) -> Self {
         Self::new(ErrorKind::Io, format!("can't {action} {}: {cause}", path.display()))
+    }
+
+    /// A failure to write results.
+    pub(crate) fn output(cause: io::Error) -> Self {
+        match cause.kind() {
+            io::ErrorKind::BrokenPipe => Self::new(ErrorKind::Closed, cause.to_string()),
+            _ => Self::new(ErrorKind::Io, format!("can't write the output ({cause})")).with_hint("check the disk"),
+        }
     }
 
     pub(crate) fn interrupted() -> Self {

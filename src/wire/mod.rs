@@ -1,3 +1,8 @@
-//! Other programs' JSON.
+//! Other programs' JSON, to and from retake's messages, requests and replies. It knows neither HTTP nor models.
+//!
+//! The functions here write and read the files of `retake sessions export` and `import`.
 
-pub mod openai;
+mod chat_file;
+pub(crate) mod openai;
+
+pub use chat_file::{export_json, export_markdown, import_json};

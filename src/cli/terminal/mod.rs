@@ -22,23 +22,16 @@ pub const GREEN: Style = AnsiColor::Green.on_default();
 pub const YELLOW: Style = AnsiColor::Yellow.on_default();
 pub const CYAN: Style = AnsiColor::Cyan.on_default();
 
-pub fn write_failed(cause: io::Error) -> Error {
-    match cause.kind() {
-        io::ErrorKind::BrokenPipe => error!(Closed, "{cause}"),
-        _ => error!(Io, "can't write the output ({cause})").with_hint("check the disk"),
-    }
-}
-
 /// Writes to standard output exactly, and at once.
 pub fn write(text: &str) -> Result<()> {
     let mut out = io::stdout().lock();
-    out.write_all(text.as_bytes()).and_then(|()| out.flush()).map_err(write_failed)
+    out.write_all(text.as_bytes()).and_then(|()| out.flush()).map_err(Error::output)
 }
 
 /// Writes text that may be styled. The styles are dropped where they aren't wanted.
 pub fn show(text: &str) -> Result<()> {
     let mut out = anstream::stdout().lock();
-    out.write_all(text.as_bytes()).and_then(|()| out.flush()).map_err(write_failed)
+    out.write_all(text.as_bytes()).and_then(|()| out.flush()).map_err(Error::output)
 }
 
 pub fn line(text: impl Display) -> Result<()> {
@@ -82,9 +75,7 @@ pub fn harmless(text: &str) -> String {
 
 /// The start of a text, on one line.
 pub fn excerpt(text: &str, most: usize) -> String {
-    let words: String =
-        text.split_whitespace().flat_map(|word| " ".chars().chain(word.chars())).skip(1).take(most + 1).collect();
-    harmless(&if words.chars().count() > most { words.chars().take(most - 1).chain(['…']).collect() } else { words })
+    harmless(&crate::error::excerpt(text, most))
 }
 
 pub fn counted(count: usize, noun: &str) -> String {

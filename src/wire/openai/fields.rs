@@ -1,8 +1,8 @@
-//! The fields of OpenAI's requests, as the server and prompt files both carry them.
+//! The settings in OpenAI's requests, as the server and prompt files both carry them.
 //! A field that we don't implement and that would change the result is refused by name.
 
-use crate::error::Result;
-use crate::{Message, Priorities, Retention, Settings};
+use crate::error::excerpt;
+use crate::{Error, Priorities, Result, Retention, Sampling, Setting, Settings};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -10,50 +10,61 @@ use std::time::Duration;
 
 const MOST_RANGES: usize = 1024;
 
-pub fn field<T: DeserializeOwned>(body: &Value, name: &str) -> Result<Option<T>> {
-    let value = Some(&body[name]).filter(|value| !value.is_null());
-    value
-        .map(|value| {
-            T::deserialize(value).map_err(|cause| {
-                error!(Setting, "`{name}` isn't valid: {}", crate::cli::terminal::excerpt(&cause.to_string(), 160))
-            })
-        })
-        .transpose()
-}
-
-pub fn messages(list: &Value) -> Result<Vec<Message>> {
-    let list = list.as_array().ok_or_else(|| error!(Request, "`messages` must be a list of messages"))?;
-    let read = |(index, message): (usize, &Value)| {
-        Message::try_from(message.clone()).map_err(|cause| cause.within(format_args!("in message {}, ", index + 1)))
-    };
-    list.iter().enumerate().map(read).collect()
-}
-
-pub fn settings(body: &Value, mut settings: Settings) -> Result<Settings> {
+/// `defaults`, but for what `body` sets.
+pub fn settings(body: &Value, defaults: Settings) -> Result<Settings> {
     refuse_unimplemented(body)?;
-    let sampling = &mut settings.sampling;
-    sampling.temperature = field(body, "temperature")?.unwrap_or(sampling.temperature);
-    sampling.top_k = field::<i64>(body, "top_k")?.map_or(sampling.top_k, |count| count.max(0) as usize);
-    // OpenAI allows 0, which leaves only the best token.
-    sampling.top_p =
-        field(body, "top_p")?.map_or(sampling.top_p, |share: f32| if share == 0.0 { f32::MIN_POSITIVE } else { share });
-    sampling.min_p = field(body, "min_p")?.unwrap_or(sampling.min_p);
-    sampling.repeat_penalty =
-        field(body, "repeat_penalty")?.or(field(body, "repetition_penalty")?).unwrap_or(sampling.repeat_penalty);
-    settings.seed = field(body, "seed")
-        .or_else(|_| field::<i64>(body, "seed").map(|seed| seed.map(i64::cast_unsigned)))?
-        .or(settings.seed);
+    let mut settings = defaults;
+    settings.sampling = sampling(body, settings.sampling)?;
+    settings.seed = seed(body)?.or(settings.seed);
     settings.max_tokens = field(body, "max_completion_tokens")?.or(field(body, "max_tokens")?).or(settings.max_tokens);
-    settings.stop = body["stop"]
-        .as_str()
-        .map_or_else(|| field(body, "stop"), |stop| Ok(Some(vec![stop.into()])))?
-        .unwrap_or(settings.stop);
+    settings.stop = stops(body)?.unwrap_or(settings.stop);
     let no_reasoning = (body["reasoning_effort"] == "none").then_some(false);
     settings.think = field(&body["chat_template_kwargs"], "enable_thinking")?.or(no_reasoning).or(settings.think);
     if let Some(retention) = field::<RetentionFields>(body, "retention")? {
         settings.priorities = retention.priorities()?;
     }
-    settings.validate().map(|()| settings)
+    settings.validate()?;
+    Ok(settings)
+}
+
+/// A field that is `null` counts as absent.
+pub fn field<T: DeserializeOwned>(body: &Value, name: &'static str) -> Result<Option<T>> {
+    Option::deserialize(&body[name])
+        .map_err(|cause| invalid(name, format!("isn't valid: {}", excerpt(&cause.to_string(), 160))))
+}
+
+/// An error that begins with a field's name.
+pub fn invalid(name: &'static str, fault: impl Into<String>) -> Error {
+    Error::invalid(Setting::Field(name), fault.into())
+}
+
+fn sampling(body: &Value, mut sampling: Sampling) -> Result<Sampling> {
+    sampling.temperature = field(body, "temperature")?.unwrap_or(sampling.temperature);
+    if let Some(count) = field::<i64>(body, "top_k")? {
+        sampling.top_k = count.max(0) as usize;
+    }
+    if let Some(share) = field::<f32>(body, "top_p")? {
+        // OpenAI allows 0, which leaves only the best token.
+        sampling.top_p = if share == 0.0 { f32::MIN_POSITIVE } else { share };
+    }
+    sampling.min_p = field(body, "min_p")?.unwrap_or(sampling.min_p);
+    let penalty = field(body, "repeat_penalty")?.or(field(body, "repetition_penalty")?);
+    sampling.repeat_penalty = penalty.unwrap_or(sampling.repeat_penalty);
+    Ok(sampling)
+}
+
+fn seed(body: &Value) -> Result<Option<u64>> {
+    match body["seed"].as_u64() {
+        Some(seed) => Ok(Some(seed)),
+        None => Ok(field(body, "seed")?.map(i64::cast_unsigned)),
+    }
+}
+
+fn stops(body: &Value) -> Result<Option<Vec<String>>> {
+    match body["stop"].as_str() {
+        Some(one) => Ok(Some(vec![one.into()])),
+        None => field(body, "stop"),
+    }
 }
 
 fn refuse_unimplemented(body: &Value) -> Result<()> {
@@ -78,16 +89,16 @@ fn refuse_unimplemented(body: &Value) -> Result<()> {
         ("grammar", json!([""])),
     ];
     for (name, off) in fields {
+        let is_off = body[name].is_null() || off.as_array().is_some_and(|off| off.contains(&body[name]));
+        ensure!(is_off, invalid(name, "isn't supported").with_hint("leave it out"));
+    }
+    for (key, _) in body["chat_template_kwargs"].as_object().into_iter().flatten() {
         ensure!(
-            body[name].is_null() || off.as_array().is_some_and(|off| off.contains(&body[name])),
-            error!(Setting, "`{name}` isn't supported").with_hint("leave it out")
+            key == "enable_thinking",
+            invalid("chat_template_kwargs", format!("can't set `{key}`")).with_hint("leave it out")
         );
     }
-    let other =
-        body["chat_template_kwargs"].as_object().and_then(|given| given.keys().find(|key| *key != "enable_thinking"));
-    other.map_or(Ok(()), |key| {
-        Err(error!(Setting, "`chat_template_kwargs` can't set `{key}`").with_hint("leave it out"))
-    })
+    Ok(())
 }
 
 #[derive(Deserialize)]
@@ -112,15 +123,21 @@ impl RetentionFields {
     fn priorities(self) -> Result<Priorities> {
         ensure!(
             self.ranges.len() <= MOST_RANGES,
-            error!(Setting, "`retention` has over {MOST_RANGES} ranges").with_hint("give fewer")
+            invalid("retention", format!("has over {MOST_RANGES} ranges")).with_hint("give fewer")
         );
-        let retention =
-            |fields: &RangeFields| Retention::new(fields.priority, fields.duration_seconds.map(Duration::from_secs));
-        let start = self.generated.as_ref().map_or(Ok(Priorities::default()), |fields| {
-            retention(fields).map(|kept| Priorities::default().generated(kept))
-        })?;
-        self.ranges.iter().try_fold(start, |priorities, range| {
-            priorities.range(range.start..range.end.unwrap_or(usize::MAX), retention(range)?)
-        })
+        let mut priorities = Priorities::default();
+        if let Some(generated) = self.generated {
+            priorities = priorities.generated(generated.retention()?);
+        }
+        for range in self.ranges {
+            priorities = priorities.range(range.start..range.end.unwrap_or(usize::MAX), range.retention()?)?;
+        }
+        Ok(priorities)
+    }
+}
+
+impl RangeFields {
+    fn retention(&self) -> Result<Retention> {
+        Retention::new(self.priority, self.duration_seconds.map(Duration::from_secs))
     }
 }

@@ -1,0 +1,93 @@
+//! Messages in OpenAI's shape, which is also how [`Message`] and [`Role`] serialize.
+
+use crate::{Error, ErrorKind, Message, Result, Role, Setting};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::Value;
+
+const NOT_TEXT: [&str; 3] = ["tool_calls", "function_call", "audio"];
+
+pub fn messages(list: &Value) -> Result<Vec<Message>> {
+    let setting = Setting::Field("messages");
+    let Some(list) = list.as_array() else {
+        return Err(Error::invalid(setting, "must be a list of messages").with_kind(ErrorKind::Request));
+    };
+    let numbered = |(message, number): (&Value, usize)| {
+        read(message).map_err(|cause| cause.within(format_args!("in message {number}, ")).about(setting))
+    };
+    list.iter().zip(1..).map(numbered).collect()
+}
+
+fn read(message: &Value) -> Result<Message> {
+    let role = Role::deserialize(&message["role"]).map_err(|_| {
+        error!(Request, "the role {} isn't supported", message["role"])
+            .with_hint("use system, developer, user or assistant")
+    })?;
+    for key in NOT_TEXT {
+        let is_unused = message[key].is_null() || message[key] == Value::Array(Vec::new());
+        ensure!(is_unused, error!(Request, "`{key}` isn't supported").with_hint("send text only"));
+    }
+    let content = match &message["content"] {
+        Value::String(text) => text.clone(),
+        Value::Array(parts) => parts.iter().map(text_of).collect::<Result<_>>()?,
+        Value::Null if role == Role::Assistant => String::new(),
+        _ => return Err(error!(Request, "a message's `content` must be a string or a list of text parts")),
+    };
+    let reasoning = message["reasoning_content"].as_str().map(Into::into);
+    Ok(Message { reasoning, ..Message::new(role, content) })
+}
+
+fn text_of(part: &Value) -> Result<&str> {
+    let kind = &part["type"];
+    let text = part["text"].as_str().filter(|_| kind == "text");
+    text.ok_or_else(|| error!(Request, "content of the type {kind} isn't supported").with_hint("send text only"))
+}
+
+impl TryFrom<Value> for Message {
+    type Error = Error;
+
+    fn try_from(message: Value) -> Result<Self> {
+        read(&message)
+    }
+}
+
+impl<'de> Deserialize<'de> for Message {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        read(&Value::deserialize(deserializer)?).map_err(serde::de::Error::custom)
+    }
+}
+
+#[derive(Serialize)]
+#[serde(remote = "Message", rename = "Message")]
+struct MessageShape {
+    role: Role,
+    content: String,
+    #[serde(rename = "reasoning_content", skip_serializing_if = "Option::is_none")]
+    reasoning: Option<String>,
+}
+
+impl Serialize for Message {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        MessageShape::serialize(self, serializer)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Role", rename = "Role", rename_all = "lowercase")]
+enum RoleName {
+    #[serde(alias = "developer")]
+    System,
+    User,
+    Assistant,
+}
+
+impl Serialize for Role {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        RoleName::serialize(self, serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Role {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        RoleName::deserialize(deserializer)
+    }
+}
