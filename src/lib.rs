@@ -39,7 +39,7 @@ mod model;
 mod notice;
 mod platform;
 mod runtime;
-mod serve;
+pub mod serve;
 mod session;
 mod step;
 mod text;

@@ -69,7 +69,7 @@ pub fn run(args: &Args, flags: &Flags) -> Result<Passed> {
     args.output.iter().try_for_each(|path| output::check_destination(path, &args.file, args.resume || args.force))?;
     let started = flags.start(None)?;
 
-    let (mut rows, mut settings) = (source.rows()?, started.settings.clone());
+    let (mut rows, mut settings) = (source.rows()?, started.preset.settings.clone());
     let mut totals = Totals::default();
     let mut output = match &args.output {
         None => Output::standard(),
@@ -77,7 +77,7 @@ pub fn run(args: &Args, flags: &Flags) -> Result<Passed> {
             let setup = format!(
                 "{:?} {:?} {settings:?} {} {}",
                 args.reading,
-                started.system,
+                started.preset.system,
                 started.runtime.fingerprint(),
                 started.runtime.context()
             );

@@ -115,7 +115,7 @@ impl<'a> Pump<'a> {
             let system = ask
                 .system
                 .as_ref()
-                .or(self.started.system.as_ref())
+                .or(self.started.preset.system.as_ref())
                 .filter(|_| ask.messages.first().is_none_or(|first| first.role != Role::System));
             let mut messages: Vec<Message> =
                 system.map(|text| Message::new(Role::System, text)).into_iter().chain(ask.messages.clone()).collect();
@@ -129,7 +129,7 @@ impl<'a> Pump<'a> {
             let (runtime, settings) = (&self.started.runtime, openai::settings(&ask.settings, self.settings.clone())?);
             let request = Request {
                 storing: Storing::Reused,
-                owner: self.started.owner,
+                owner: self.started.preset.owner,
                 ..Request::new(runtime.prompt(&messages, &settings)?, &settings)
             };
             let (sender, number) = (self.channel.0.clone(), self.first + index);

@@ -159,7 +159,7 @@ fn add(home: &Home, name: String, priority: u8, ttl: Option<Duration>, force: bo
         jiff::Timestamp::now().as_millisecond().saturating_add(ttl.as_millis().try_into().unwrap_or(i64::MAX))
     });
     let prefix = Prefix { name, text, model: setup.model, quant: setup.quant, priority, deadline_ms };
-    let (tokens, priorities) = flags::prefix_priorities(runtime, &prefix, &started.settings)?;
+    let (tokens, priorities) = flags::prefix_priorities(runtime, &prefix, &started.preset.settings)?;
     if tokens.len() >= runtime.context() {
         return Err(runtime.too_long(tokens.len()));
     }

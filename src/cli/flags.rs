@@ -150,10 +150,7 @@ pub fn home() -> Result<Home> {
 /// A runtime with the system prompt and settings that the flags ask for.
 pub struct Started {
     pub runtime: Runtime,
-    pub system: Option<String>,
-    pub settings: Settings,
-    /// Marks K/V as a named prefix's.
-    pub owner: u64,
+    pub preset: crate::Preset,
 }
 
 impl Flags {
@@ -223,7 +220,10 @@ impl Flags {
         if let Some(prefix) = &prefix {
             settings.priorities = prefix_priorities(&runtime, prefix, &settings)?.1;
         }
-        Ok(Started { runtime, system, settings, owner: prefix.map_or(0, |prefix| prefix_owner(&prefix.name)) })
+        Ok(Started {
+            runtime,
+            preset: crate::Preset { system, settings, owner: prefix.map_or(0, |prefix| prefix_owner(&prefix.name)) },
+        })
     }
 
     pub fn system(&self) -> Result<Option<String>> {

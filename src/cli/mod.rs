@@ -14,6 +14,7 @@ mod models;
 mod run;
 mod score;
 
+mod serve;
 pub(crate) mod sessions;
 pub(crate) mod terminal;
 
@@ -21,7 +22,7 @@ pub(crate) mod wording;
 
 use crate::error::{ErrorKind, Result};
 use crate::platform::signals;
-pub(crate) use crate::{batch, serve, verify, wire::openai};
+pub(crate) use crate::{batch, verify, wire::openai};
 use args::{Arguments, Command};
 use clap::{CommandFactory, Parser};
 use std::process::ExitCode;

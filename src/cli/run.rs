@@ -29,19 +29,19 @@ pub fn run(args: &Args, flags: &Flags) -> Result<()> {
     })?;
 
     let started = flags.start(None)?;
-    let (runtime, settings) = (&started.runtime, &started.settings);
+    let (runtime, settings) = (&started.runtime, &started.preset.settings);
     ensure!(
-        !args.raw || started.system.is_none(),
+        !args.raw || started.preset.system.is_none(),
         error!(Setting, "--raw has no system prompt").with_hint("put that text in the prompt")
     );
     let prompt = if args.raw {
         runtime.raw_prompt(&question)?
     } else {
-        runtime.prompt(&Message::prompt(started.system.as_deref(), &question), settings)?
+        runtime.prompt(&Message::prompt(started.preset.system.as_deref(), &question), settings)?
     };
     interrupt::catch();
     let mut live = Live::new(!flags.json);
-    let request = Request { storing: Storing::Always, owner: started.owner, ..Request::new(prompt, settings) };
+    let request = Request { storing: Storing::Always, owner: started.preset.owner, ..Request::new(prompt, settings) };
     let finished = runtime.finish(request, |event| live.on(event));
     live.finish()?;
     let reply = finished?.reply;

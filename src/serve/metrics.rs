@@ -1,30 +1,24 @@
-//! `/metrics`, in Prometheus's text format.
+//! The server's counts and its runtime's, in Prometheus's text format.
 
-use super::Server;
-use super::problem::Problem;
-use axum::extract::State;
-use axum::http::{StatusCode, header};
-use axum::response::IntoResponse;
+use crate::Status;
+use axum::http::StatusCode;
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 const FIRST_TOKEN_BOUNDS_SECONDS: [f64; 9] = [0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 60.0, f64::INFINITY];
 
 #[derive(Default)]
 pub struct Metrics(Mutex<Counts>);
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 struct Counts {
     responses: BTreeMap<u16, u64>,
+    /// How many first tokens came within each bound.
     first_tokens: [u64; FIRST_TOKEN_BOUNDS_SECONDS.len()],
     first_token_seconds: f64,
 }
 
 impl Metrics {
-    fn counts(&self) -> std::sync::MutexGuard<'_, Counts> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn count_response(&self, status: StatusCode) {
         *self.counts().responses.entry(status.as_u16()).or_default() += 1;
     }
@@ -32,24 +26,25 @@ impl Metrics {
     pub fn count_first_token(&self, seconds: f64) {
         let mut counts = self.counts();
         counts.first_token_seconds += seconds;
-        counts
-            .first_tokens
-            .iter_mut()
-            .zip(FIRST_TOKEN_BOUNDS_SECONDS)
-            .for_each(|(count, bound)| *count += u64::from(seconds <= bound));
+        for (count, bound) in counts.first_tokens.iter_mut().zip(FIRST_TOKEN_BOUNDS_SECONDS) {
+            *count += u64::from(seconds <= bound);
+        }
+    }
+
+    pub fn render(&self, status: &Status) -> String {
+        let mut page = Page::default();
+        write_runtime(&mut page, status);
+        write_server(&mut page, &self.counts());
+        page.text
+    }
+
+    fn counts(&self) -> MutexGuard<'_, Counts> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-pub async fn respond(State(server): State<Arc<Server>>) -> Result<impl IntoResponse, Problem> {
-    let runtime = server.started.runtime.clone();
-    let status = super::completion::blocking(move || runtime.status()).await?;
-    let (stats, timings, counts) = (status.stats, status.timings, server.metrics.counts().clone());
-
-    let mut text = String::new();
-    let mut family = |name: &str, kind: &str, help: &str, samples: Vec<(String, f64)>| {
-        text += &format!("# HELP retake_{name} {help}\n# TYPE retake_{name} {kind}\n");
-        samples.iter().for_each(|(suffix, value)| text += &format!("retake_{name}{suffix} {value}\n"));
-    };
+fn write_runtime(page: &mut Page, status: &Status) {
+    let Status { stats, timings, .. } = status;
     let plain = [
         ("sequences_running", "Replies in the current step.", status.running as f64),
         ("sequences_waiting", "Replies waiting for a place or for memory.", status.waiting as f64),
@@ -65,32 +60,44 @@ pub async fn respond(State(server): State<Arc<Server>>) -> Result<impl IntoRespo
         ("decode_seconds_total", "Time spent generating.", timings.decode.as_secs_f64()),
     ];
     for (name, help, value) in plain {
-        family(name, if name.ends_with("_total") { "counter" } else { "gauge" }, help, vec![(String::new(), value)]);
+        page.family(name, if name.ends_with("_total") { "counter" } else { "gauge" }, help);
+        page.sample("", value);
     }
-    family(
-        "cache_bytes",
-        "gauge",
-        "K/V in each tier.",
-        status.tiers.iter().map(|&(tier, bytes)| (format!("{{tier=\"{tier}\"}}"), bytes as f64)).collect(),
-    );
-    family(
-        "responses_total",
-        "counter",
-        "HTTP responses.",
-        counts.responses.iter().map(|(status, &count)| (format!("{{status=\"{status}\"}}"), count as f64)).collect(),
-    );
-    let bucket = |(bound, count): (f64, u64)| {
-        (format!("_bucket{{le=\"{}\"}}", bound.to_string().replace("inf", "+Inf")), count as f64)
-    };
-    let totals = [
-        ("_sum".into(), counts.first_token_seconds),
-        ("_count".into(), counts.first_tokens[counts.first_tokens.len() - 1] as f64),
-    ];
-    family(
-        "first_token_seconds",
-        "histogram",
-        "Time to a reply's first token.",
-        FIRST_TOKEN_BOUNDS_SECONDS.into_iter().zip(counts.first_tokens).map(bucket).chain(totals).collect(),
-    );
-    Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4")], text))
+    page.family("cache_bytes", "gauge", "K/V in each tier.");
+    for &(tier, bytes) in &status.tiers {
+        page.sample(&format!(r#"{{tier="{tier}"}}"#), bytes as f64);
+    }
+}
+
+fn write_server(page: &mut Page, counts: &Counts) {
+    page.family("responses_total", "counter", "HTTP responses.");
+    for (status, &count) in &counts.responses {
+        page.sample(&format!(r#"{{status="{status}"}}"#), count as f64);
+    }
+    page.family("first_token_seconds", "histogram", "Time to a reply's first token.");
+    for (bound, count) in FIRST_TOKEN_BOUNDS_SECONDS.into_iter().zip(counts.first_tokens) {
+        let bound = if bound.is_finite() { bound.to_string() } else { "+Inf".into() };
+        page.sample(&format!(r#"_bucket{{le="{bound}"}}"#), count as f64);
+    }
+    let [.., all] = counts.first_tokens;
+    page.sample("_sum", counts.first_token_seconds);
+    page.sample("_count", all as f64);
+}
+
+#[derive(Default)]
+struct Page {
+    text: String,
+    /// The family that samples are added to.
+    name: &'static str,
+}
+
+impl Page {
+    fn family(&mut self, name: &'static str, kind: &str, help: &str) {
+        self.name = name;
+        self.text += &format!("# HELP retake_{name} {help}\n# TYPE retake_{name} {kind}\n");
+    }
+
+    fn sample(&mut self, suffix: &str, value: f64) {
+        self.text += &format!("retake_{}{suffix} {value}\n", self.name);
+    }
 }

@@ -1,32 +1,35 @@
-//! Errors in the shape of OpenAI's.
+//! A request that fails: its HTTP status, and its error in OpenAI's shape.
 
-use crate::error::{Error, ErrorKind};
+use crate::wire::openai::objects::{self, Fault};
+use crate::{Error, ErrorKind, Wording};
 use axum::Json;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 pub struct Problem {
     status: StatusCode,
-    message: String,
-    code: Option<&'static str>,
+    cause: Error,
 }
 
 impl Problem {
-    pub fn new(status: StatusCode, message: impl Into<String>) -> Self {
-        let code = match status {
-            StatusCode::UNAUTHORIZED => Some("invalid_api_key"),
-            StatusCode::TOO_MANY_REQUESTS => Some("rate_limit_exceeded"),
-            _ => None,
-        };
-        Self { status, message: message.into(), code }
+    pub fn new(status: StatusCode, cause: Error) -> Self {
+        Self { status, cause }
+    }
+
+    pub fn worded(self, wording: Wording) -> Self {
+        Self { cause: self.cause.worded(wording), ..self }
     }
 
     pub fn body(&self) -> Value {
-        let kind = if self.status.is_server_error() { "server_error" } else { "invalid_request_error" };
-        // A message about a field begins with its name.
-        let param = self.message.strip_prefix('`').and_then(|rest| rest.split('`').next());
-        json!({ "error": { "message": self.message, "type": kind, "param": param, "code": self.code } })
+        let fault = match self.status {
+            StatusCode::UNAUTHORIZED => Fault::Key,
+            StatusCode::TOO_MANY_REQUESTS => Fault::Crowded,
+            status if status.is_server_error() => Fault::Server,
+            _ if self.cause.kind() == ErrorKind::ContextFull => Fault::ContextFull,
+            _ => Fault::Request,
+        };
+        objects::error(fault, &self.cause.to_string(), self.cause.setting())
     }
 }
 
@@ -37,10 +40,7 @@ impl From<Error> for Problem {
             ErrorKind::Memory => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::INTERNAL_SERVER_ERROR,
         };
-        Self {
-            code: (cause.kind() == ErrorKind::ContextFull).then_some("context_length_exceeded"),
-            ..Self::new(status, cause.worded(crate::cli::wording::flag).to_string())
-        }
+        Self { status, cause }
     }
 }
 
@@ -49,4 +49,13 @@ impl IntoResponse for Problem {
         let retry = (self.status == StatusCode::TOO_MANY_REQUESTS).then_some([(header::RETRY_AFTER, "1")]);
         (self.status, retry, Json(self.body())).into_response()
     }
+}
+
+/// Runs work that blocks on another thread than those that serve.
+pub async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Problem> + Send + 'static,
+) -> Result<T, Problem> {
+    let failed =
+        |_| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, error!(Request, "the request couldn't be handled"));
+    tokio::task::spawn_blocking(work).await.map_err(failed)?
 }

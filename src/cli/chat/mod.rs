@@ -109,15 +109,15 @@ fn latest(store: &Store) -> Result<Summary> {
 
 /// Flags that are given replace what a saved chat had.
 fn open(started: &Started, store: &Store, name: Option<&str>, flags: &Flags) -> Result<Chat> {
-    let (runtime, system) = (&started.runtime, started.system.as_deref());
+    let (runtime, system) = (&started.runtime, started.preset.system.as_deref());
     let opening: Vec<Message> = system.map(|text| Message::new(Role::System, text)).into_iter().collect();
     let mut chat = match name {
-        Some(name) => Chat::open_or_create(runtime, store, name, &started.settings, &opening)?,
-        None => Chat::create(runtime, store, None, &started.settings, &opening)?,
+        Some(name) => Chat::open_or_create(runtime, store, name, &started.preset.settings, &opening)?,
+        None => Chat::create(runtime, store, None, &started.preset.settings, &opening)?,
     };
     chat.set_settings_by(
         Action::Reopen,
-        Settings { priorities: started.settings.priorities.clone(), ..flags.settings(chat.settings())? },
+        Settings { priorities: started.preset.settings.priorities.clone(), ..flags.settings(chat.settings())? },
     )?;
     if system.is_some() && system != chat.session().history().transcript().system {
         chat.set_system(system)?;

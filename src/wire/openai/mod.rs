@@ -1,8 +1,10 @@
-//! OpenAI's JSON.
+//! OpenAI's dialect: chat and text completions, and the lines of its batch files.
 
+pub mod completion;
 mod fields;
 mod message;
+pub mod objects;
 pub mod response;
 
-pub use fields::{field, settings};
+pub use fields::settings;
 pub use message::messages;

@@ -1,0 +1,45 @@
+//! How a server is set up.
+
+use crate::{Preset, Wording};
+
+/// How requests are answered, and who may make them. Start from [`Config::new`].
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Config {
+    /// What a request gets where it says nothing.
+    pub preset: Preset,
+    /// With none, every request is let in: for an application that checks its callers itself.
+    pub access: Option<Access>,
+    /// The most replies that may be running or waiting, from 1 to a million. More get a 429.
+    pub max_queue: u32,
+    /// How errors name the settings that only whoever runs the server can change.
+    pub wording: Wording,
+}
+
+/// Who may call. By default: whoever calls it by a loopback address, but no web page of another origin.
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub struct Access {
+    /// The bearer token that every route but `/health` asks for. An empty one counts as none.
+    pub api_key: Option<String>,
+    /// More names to answer to in the `Host` header.
+    pub hosts: Vec<String>,
+    /// Origins whose web pages may call, such as `http://localhost:3000`, or `*` for all.
+    pub origins: Vec<String>,
+}
+
+impl Config {
+    /// The default of [`max_queue`](Self::max_queue).
+    pub const DEFAULT_MAX_QUEUE: u32 = 256;
+
+    /// The defaults, with this preset.
+    pub fn new(preset: Preset) -> Self {
+        Self { preset, access: Some(Access::default()), max_queue: Self::DEFAULT_MAX_QUEUE, wording: |_| None }
+    }
+}
+
+impl Access {
+    pub(super) fn key(&self) -> Option<&str> {
+        self.api_key.as_deref().filter(|key| !key.is_empty())
+    }
+}

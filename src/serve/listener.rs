@@ -1,0 +1,99 @@
+//! A server with a port of its own, and how it stops.
+
+use super::config::{Access, Config};
+use super::guard::Guard;
+use super::router;
+use super::server::Server;
+use crate::{Error, Result, Runtime, Setting};
+use axum::serve::ListenerExt;
+use std::io;
+use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
+use std::sync::Arc;
+use std::time::Duration;
+
+/// How long replies in progress get to finish, once the server is asked to stop.
+const DRAIN: Duration = Duration::from_secs(120);
+/// How long clients then get to read them.
+const LAST_READ: Duration = Duration::from_secs(3);
+
+/// A port to serve on. It can be taken before a model is loaded, so that a wrong one is found at once.
+pub struct Listener {
+    socket: TcpListener,
+    host: String,
+    address: SocketAddr,
+}
+
+impl Listener {
+    /// Takes a port, or with 0 any free one. An address that other machines could reach is refused unless `access`
+    /// has a key.
+    pub fn bind(host: &str, port: u16, access: &Access) -> Result<Self> {
+        let bare_host = host.trim_matches(['[', ']']);
+        let Some(address) = (bare_host, port).to_socket_addrs().ok().and_then(|mut all| all.next()) else {
+            return Err(error!(Setting, "`{bare_host}` isn't an address").with_hint("give one such as 127.0.0.1"));
+        };
+        check_key(host, address, Some(access))?;
+        let failed = |cause| cannot_listen(address, cause);
+        let socket = TcpListener::bind(address).map_err(failed)?;
+        socket.set_nonblocking(true).map_err(failed)?;
+        Ok(Self { host: host.into(), address: socket.local_addr().map_err(failed)?, socket })
+    }
+
+    /// Where it listens.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Serves, on tokio, until `stop_requested` first returns. Then it takes no more requests, and gives the replies in
+    /// progress two minutes, or until `stop_requested` returns again.
+    pub async fn serve(self, runtime: &Runtime, config: Config, mut stop_requested: impl AsyncFnMut()) -> Result<()> {
+        let Self { socket, host, address } = self;
+        check_key(&host, address, config.access.as_ref())?;
+        let guard =
+            config.access.as_ref().map(|access| Guard::new(access, config.wording).listening_on(&host, address.ip()));
+        let server = Arc::new(Server::new(runtime, config)?);
+        let socket = tokio::net::TcpListener::from_std(socket).map_err(|cause| cannot_listen(address, cause))?;
+        let socket = socket.tap_io(|stream| {
+            // Without this, tokens only arrive in bursts.
+            let _ = stream.set_nodelay(true);
+        });
+
+        let (stop, stopping) = tokio::sync::oneshot::channel::<()>();
+        let serving = axum::serve(socket, router::application(server.clone(), guard)).with_graceful_shutdown(async {
+            let _ = stopping.await;
+        });
+        let patience = async {
+            stop_requested().await;
+            drop(stop);
+            tokio::select! {
+                _ = tokio::time::timeout(DRAIN, drain(&server)) => {}
+                () = stop_requested() => {}
+            }
+        };
+        tokio::select! {
+            outcome = serving => outcome.map_err(|cause| cannot_listen(address, cause)),
+            () = patience => Ok(()),
+        }
+    }
+}
+
+/// This waits for replies, not for connections: one that never finishes its request has no reply to wait for.
+async fn drain(server: &Server) {
+    let _closed = server.queue.close().await;
+    tokio::time::sleep(LAST_READ).await;
+}
+
+fn check_key(host: &str, address: SocketAddr, access: Option<&Access>) -> Result<()> {
+    ensure!(
+        access.and_then(Access::key).is_some() || address.ip().is_loopback(),
+        error!(Setting, "other machines could reach {host}, so it needs a key")
+            .with_hint(phrase!["give ", Setting::ApiKey])
+            .about(Setting::ApiKey)
+    );
+    Ok(())
+}
+
+fn cannot_listen(address: SocketAddr, cause: io::Error) -> Error {
+    error!(Io, "can't listen on {address} ({cause})")
+        .with_hint(phrase!["choose another ", Setting::Port])
+        .about(Setting::Port)
+}

@@ -1,0 +1,35 @@
+//! What all routes share.
+
+use super::config::Config;
+use super::metrics::Metrics;
+use super::queue::Queue;
+use crate::wire::openai::objects::Card;
+use crate::{Result, Runtime};
+use std::sync::Arc;
+
+pub struct Server {
+    pub runtime: Runtime,
+    pub config: Config,
+    pub card: Card,
+    pub queue: Queue,
+    pub metrics: Arc<Metrics>,
+}
+
+impl Server {
+    pub fn new(runtime: &Runtime, config: Config) -> Result<Self> {
+        config.preset.settings.validate()?;
+        let card = Card {
+            name: runtime.saved_model().short_name().into(),
+            fingerprint: runtime.fingerprint(),
+            context: runtime.context(),
+            since: jiff::Timestamp::now().as_second(),
+        };
+        Ok(Self {
+            runtime: runtime.clone(),
+            queue: Queue::new(config.max_queue)?,
+            config,
+            card,
+            metrics: Arc::default(),
+        })
+    }
+}
