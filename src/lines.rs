@@ -19,12 +19,12 @@ pub struct Lines<'a> {
     skipping: bool,
 }
 
-/// Where a piece of a line ended.
+/// What a piece of a line ended with.
 #[derive(PartialEq)]
 enum End {
-    OfBuffer,
-    OfLine,
-    OfStream,
+    Buffer,
+    Line,
+    Stream,
 }
 
 impl<'a> Lines<'a> {
@@ -49,19 +49,19 @@ impl<'a> Lines<'a> {
     fn read_line(&mut self) -> Result<Option<String>> {
         let mut line = Vec::new();
         while self.skipping {
-            self.skipping = self.read_piece(&mut line)? == End::OfBuffer;
+            self.skipping = self.read_piece(&mut line)? == End::Buffer;
             line.clear();
         }
         loop {
             let end = self.read_piece(&mut line)?;
             if line.len() > self.limit_bytes {
-                self.skipping = end == End::OfBuffer;
+                self.skipping = end == End::Buffer;
                 return Err(self.too_long());
             }
             match end {
-                End::OfBuffer => {}
-                End::OfStream if line.is_empty() => return Ok(None),
-                End::OfLine | End::OfStream => return decode(line).map(Some),
+                End::Buffer => {}
+                End::Stream if line.is_empty() => return Ok(None),
+                End::Line | End::Stream => return decode(line).map(Some),
             }
         }
     }
@@ -70,7 +70,7 @@ impl<'a> Lines<'a> {
     fn read_piece(&mut self, line: &mut Vec<u8>) -> Result<End> {
         let buffer = self.reader.fill_buf().map_err(unreadable)?;
         if buffer.is_empty() {
-            return Ok(End::OfStream);
+            return Ok(End::Stream);
         }
         let start = usize::from(self.after_return && buffer[0] == b'\n');
         let len = buffer[start..].iter().take_while(|byte| !matches!(byte, b'\n' | b'\r')).count();
@@ -78,7 +78,7 @@ impl<'a> Lines<'a> {
         let ending = buffer.get(start + len).copied();
         self.after_return = ending == Some(b'\r');
         self.reader.consume(start + len + usize::from(ending.is_some()));
-        Ok(if ending.is_some() { End::OfLine } else { End::OfBuffer })
+        Ok(if ending.is_some() { End::Line } else { End::Buffer })
     }
 
     fn too_long(&self) -> Error {

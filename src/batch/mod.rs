@@ -1,23 +1,25 @@
 //! `retake batch`: runs a file of prompts together, and writes the replies in the input's order.
 
+mod delimited;
+mod file;
 mod output;
 mod pump;
 mod row;
-mod source;
 mod table;
+mod workbook;
 
 #[cfg(fuzzing)]
-pub use source::parse_every_way;
+pub use file::parse_every_way;
 
 use crate::Runtime;
 use crate::cli::flags::Flags;
 use crate::cli::terminal::{self, counted};
 use crate::cli::{Passed, interrupt};
 use crate::error::{ErrorKind, Result};
+use file::{Format, Source};
 use output::Output;
 use pump::{Pump, Totals};
 use row::{Ask, Row};
-use source::{Format, Source};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 

@@ -2,9 +2,9 @@
 //!
 //! Progress is read from the output itself. A hidden file beside it says which input and settings it came from.
 
+use super::file::Rows;
 use super::pump::Totals;
 use super::row::{Fields, Row, as_text};
-use super::source::Rows;
 use crate::Reply;
 
 use crate::error::{Error, Result, Setting};

@@ -1,8 +1,8 @@
 //! Keeps the engine supplied with rows, and hands their records on in the input's order.
 //! Only a bounded number of rows is in memory, however long the file.
 
+use super::file::Rows;
 use super::row::{Row, at_line};
-use super::source::Rows;
 use crate::cli::flags::Started;
 use crate::cli::{interrupt, openai};
 use crate::error::Result;

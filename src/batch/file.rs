@@ -175,8 +175,8 @@ impl Source {
 fn records<'a>(reader: impl Read + Seek + 'a, format: Format, reading: &'a Reading) -> Result<Records<'a>> {
     let field = |name: &str, value: Value| Fields::from_iter([(name.into(), value)]);
     Ok(match format {
-        Format::Csv | Format::Tsv => table::delimited(reader, format == Format::Tsv, reading)?,
-        Format::Xlsx => table::workbook(reader, reading)?,
+        Format::Csv | Format::Tsv => super::delimited::delimited(reader, format == Format::Tsv, reading)?,
+        Format::Xlsx => super::workbook::workbook(reader, reading)?,
         Format::Json => array(&Lines::new(reader, WHOLE_FILE_LIMIT_BYTES).joined()?)?,
         Format::Jsonl => Box::new(
             lines(reader, false)?.map(|line| line.map(|(number, text)| (number, text.and_then(|text| object(&text))))),
