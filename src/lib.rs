@@ -25,7 +25,7 @@
 mod error;
 
 mod backend;
-mod batch;
+pub mod batch;
 mod cache;
 mod cli;
 mod engine;

@@ -1,94 +1,128 @@
-//! CSV and TSV.
+//! CSV and TSV, with any usual delimiter and with quotes as people type them.
 
-use super::Reading;
-use super::file::Records;
-use super::row::at_line;
-use super::table::{Cells, DELIMITERS, HEADER_ROWS, find_header, under_header, width};
-use crate::error::Result;
+use super::reading::{Format, Reading};
+use super::records::{Records, at_line};
+use super::table::{self, Cells, HEADER_ROWS};
 use crate::lines::Lines;
-use std::cell::Cell;
+use crate::{Error, Message, Result};
 use std::io::{self, Read, Seek};
-use std::rc::Rc;
 
+pub const DELIMITERS: [u8; 4] = *b",;\t|";
 /// A last line that we add. If it ends up inside a cell, a quote was left open.
 const END: &str = "\u{fdd0}end";
 
-pub fn delimited<'a>(mut reader: impl Read + Seek + 'a, tabs: bool, reading: &Reading) -> Result<Records<'a>> {
-    let rewind = |reader: &mut dyn Seek| reader.rewind().map_err(|cause| error!(Io, "{cause}"));
-    // The right delimiter gives a header that fits, and the widest one. Ties go to the one that the format names.
-    let mut best = ((false, 0), b',');
-    for delimiter in tabs.then_some(b'\t').into_iter().chain(DELIMITERS) {
-        let top: Vec<Cells> = split(&mut reader, delimiter)?
-            .map_while(Result::ok)
-            .filter(|row| width(row) > 0)
-            .take(HEADER_ROWS)
-            .collect();
-        let score = find_header(&top, reading)
-            .map_or_else(|_| (false, top.first().map_or(0, width)), |index| (true, width(&top[index])));
-        best = if score > best.0 { (score, delimiter) } else { best };
-        rewind(&mut reader)?;
+pub fn read<'a>(mut reader: impl Read + Seek + 'a, format: Format, reading: &Reading) -> Result<Records<'a>> {
+    let named = (format == Format::Tsv).then_some(b'\t');
+    let mut best = Fit::default();
+    let mut chosen = DELIMITERS[0];
+    // Ties go to the delimiter that the format names.
+    for delimiter in named.into_iter().chain(DELIMITERS) {
+        let fit = Fit::of(rows(&mut reader, delimiter), reading);
+        if fit > best {
+            best = fit;
+            chosen = delimiter;
+        }
+        reader.rewind().map_err(|cause| error!(Io, "{cause}"))?;
     }
-    under_header(split(reader, best.1)?, reading)
+    table::under_header(rows(reader, chosen), reading)
 }
 
-fn split<'a>(reader: impl Read + 'a, delimiter: u8) -> Result<impl Iterator<Item = Result<Cells>> + 'a> {
-    let (row_bytes, mut quoted) = (Rc::new(Cell::new(0)), false);
-    let lines = Box::new(
-        Lines::new(reader, crate::Message::LIMIT_BYTES)
-            .map(move |line| made_strict(&line?, delimiter.into(), &mut quoted))
-            .chain([Ok(END.into())]),
-    );
-    let feed = Feed { lines, line: io::Cursor::default(), row_bytes: row_bytes.clone() };
+/// The right delimiter gives a header that has the prompt's columns, and the widest one.
+#[derive(Default, PartialEq, PartialOrd)]
+struct Fit {
+    has_header: bool,
+    width: usize,
+}
+
+impl Fit {
+    fn of(rows: impl Iterator<Item = Result<Cells>>, reading: &Reading) -> Self {
+        let top: Vec<Cells> = rows.map_while(Result::ok).filter(|row| row.width() > 0).take(HEADER_ROWS).collect();
+        match table::find_header(&top, reading) {
+            Ok(index) => Self { has_header: true, width: top[index].width() },
+            Err(_) => Self { has_header: false, width: top.first().map_or(0, Cells::width) },
+        }
+    }
+}
+
+fn rows<'a>(reader: impl Read + 'a, delimiter: u8) -> impl Iterator<Item = Result<Cells>> + 'a {
+    let mut quoting = Quoting { delimiter: delimiter.into(), in_quotes: false };
+    let lines = Lines::new(reader, Message::LIMIT_BYTES).map(move |line| quoting.made_strict(&line?));
+    let feed = Feed { lines: Box::new(lines.chain([Ok(END.into())])), line: io::Cursor::default(), row_bytes: 0 };
     let mut csv = csv::ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(feed);
-    Ok(std::iter::from_fn(move || {
-        let (mut record, next_line) = (csv::StringRecord::new(), csv.position().line() as usize);
-        row_bytes.set(0);
-        match csv.read_record(&mut record) {
-            Ok(false) => None,
-            Ok(true) if record.as_slice() == END => None,
-            Ok(true) => {
-                let line = (csv.position().line() as usize).saturating_sub(1 + record.as_slice().matches('\n').count());
-                let open = record.as_slice().strip_suffix('\n').is_some_and(|text| text.ends_with(END));
-                Some(if open {
-                    Err(error!(Request, "line {} opens a quote that is never closed", line + 1)
-                        .with_hint("close it, or double it"))
-                } else {
-                    Ok((line, record.iter().map(Into::into).collect()))
-                })
-            }
-            Err(cause) => Some(Err(at_line(next_line, &error!(Request, "{cause}")))),
-        }
-    }))
+    std::iter::from_fn(move || next_row(&mut csv).transpose())
 }
 
-/// Makes a line strict CSV, since the reader would quietly drop stray quotes and merge rows. Spaces after a delimiter
-/// go, and a cell that only starts with a quotation keeps it. `quoted` says whether a cell goes on from the last line.
-fn made_strict(mut rest: &str, delimiter: char, quoted: &mut bool) -> Result<String> {
-    let mut out = String::new();
-    loop {
-        let plain_len = rest.find(delimiter).unwrap_or(rest.len());
-        if *quoted || rest.starts_with('"') {
-            let Some(end) = after_closing_quote(rest, usize::from(!*quoted)) else {
-                *quoted = true;
-                return Ok(out + rest);
-            };
-            let (after, continued) = (rest[end..].trim_start_matches(' '), std::mem::take(quoted));
-            if after.is_empty() || after.starts_with(delimiter) {
-                (out, rest) = (out + &rest[..end], after);
-            } else {
-                ensure!(
-                    !continued,
-                    error!(Request, "a quote opens here and isn't closed at the end of a cell")
-                        .with_hint("close it, or double it")
-                );
-                (out, rest) = (out + &format!("\"{}\"", rest[..plain_len].replace('"', "\"\"")), &rest[plain_len..]);
-            }
-        } else {
-            (out, rest) = (out + &rest[..plain_len], &rest[plain_len..]);
+fn next_row(csv: &mut csv::Reader<Feed>) -> Result<Option<Cells>> {
+    let next_line = csv.position().line() as usize;
+    csv.get_mut().row_bytes = 0;
+    let mut record = csv::StringRecord::new();
+    let found = csv.read_record(&mut record).map_err(|cause| at_line(next_line, ours(&cause)))?;
+    let text = record.as_slice();
+    if !found || text == END {
+        return Ok(None);
+    }
+    // The reader passes over blank lines, so a row's line is counted back from its end.
+    let line = (csv.position().line() as usize).saturating_sub(1 + text.matches('\n').count());
+    ensure!(
+        !text.strip_suffix('\n').is_some_and(|text| text.ends_with(END)),
+        error!(Request, "line {} opens a quote that is never closed", line + 1).with_hint("close it, or double it")
+    );
+    Ok(Some(Cells { line, texts: record.iter().map(Into::into).collect() }))
+}
+
+/// The feed's errors come back wrapped in the reader's.
+fn ours(cause: &csv::Error) -> Error {
+    if let csv::ErrorKind::Io(wrapper) = cause.kind()
+        && let Some(own) = wrapper.get_ref().and_then(|inner| inner.downcast_ref::<Error>())
+    {
+        return own.clone();
+    }
+    error!(Request, "{cause}")
+}
+
+/// Makes lines strict CSV, since the reader would quietly drop stray quotes and merge rows.
+struct Quoting {
+    delimiter: char,
+    /// Whether a cell goes on from the last line.
+    in_quotes: bool,
+}
+
+impl Quoting {
+    /// Spaces after a delimiter go.
+    fn made_strict(&mut self, mut rest: &str) -> Result<String> {
+        let mut out = String::new();
+        loop {
+            rest = self.copy_cell(rest, &mut out)?;
+            let Some(next) = rest.strip_prefix(self.delimiter) else { return Ok(out) };
+            out.push(self.delimiter);
+            rest = next.trim_start_matches(' ');
         }
-        let Some(next) = rest.strip_prefix(delimiter) else { return Ok(out) };
-        out.push(delimiter);
-        rest = next.trim_start_matches(' ');
+    }
+
+    /// Copies the cell that `text` begins with, and returns what follows it. A cell that only starts with a
+    /// quotation keeps it.
+    fn copy_cell<'a>(&mut self, text: &'a str, out: &mut String) -> Result<&'a str> {
+        let (plain, after_plain) = text.split_at(text.find(self.delimiter).unwrap_or(text.len()));
+        let is_continued = self.in_quotes;
+        if !is_continued && !text.starts_with('"') {
+            *out += plain;
+            return Ok(after_plain);
+        }
+        let closed_at = after_closing_quote(text, if is_continued { 0 } else { 1 });
+        self.in_quotes = closed_at.is_none();
+        let (quoted, after) = text.split_at(closed_at.unwrap_or(text.len()));
+        let after = after.trim_start_matches(' ');
+        if after.is_empty() || after.starts_with(self.delimiter) {
+            *out += quoted;
+            return Ok(after);
+        }
+        ensure!(
+            !is_continued,
+            error!(Request, "a quote opens here and isn't closed at the end of a cell")
+                .with_hint("close it, or double it")
+        );
+        *out += &format!("\"{}\"", plain.replace('"', "\"\""));
+        Ok(after_plain)
     }
 }
 
@@ -106,7 +140,8 @@ fn after_closing_quote(text: &str, mut from: usize) -> Option<usize> {
 struct Feed<'a> {
     lines: Box<dyn Iterator<Item = Result<String>> + 'a>,
     line: io::Cursor<String>,
-    row_bytes: Rc<Cell<usize>>,
+    /// How much the present row has taken.
+    row_bytes: usize,
 }
 
 impl Read for Feed<'_> {
@@ -114,9 +149,11 @@ impl Read for Feed<'_> {
         if self.line.position() as usize == self.line.get_ref().len() {
             let Some(line) = self.lines.next() else { return Ok(0) };
             self.line = io::Cursor::new(line.map_err(io::Error::other)? + "\n");
-            self.row_bytes.set(self.row_bytes.get() + self.line.get_ref().len());
-            if self.row_bytes.get() > crate::Message::LIMIT_BYTES {
-                return Err(io::Error::other("the row is over the limit of 8 MiB; shorten it, or close its quote"));
+            self.row_bytes += self.line.get_ref().len();
+            if self.row_bytes > Message::LIMIT_BYTES {
+                let cause =
+                    error!(Request, "the row is over the limit of 8 MiB").with_hint("shorten it, or close its quote");
+                return Err(io::Error::other(cause));
             }
         }
         self.line.read(buffer)

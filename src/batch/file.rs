@@ -1,40 +1,159 @@
-//! A file of prompts: telling its format, and reading it as rows, as often as need be. Text, CSV and JSON Lines are
-//! streamed; a JSON array and a workbook are read whole.
+//! A file of prompts, which is read as rows as often as need be. Text, CSV and JSON Lines are streamed; a JSON array
+//! and a workbook are read whole.
 
-use super::row::{Fields, Row};
-use super::{Reading, table};
-use crate::cli::input;
-use crate::error::{Error, ErrorKind, Result, Setting};
-use crate::lines::Lines;
-use crate::platform;
-use serde_json::Value;
-use serde_json::value::RawValue;
+use super::columns::Template;
+use super::reading::{Format, Reading};
+use super::records::Records;
+use super::row::Row;
+use super::{delimited, detect, text, workbook};
+use crate::{Error, Result, Setting, lines, platform};
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
-pub const WHOLE_FILE_LIMIT_BYTES: usize = 256 << 20;
 const MOST_COLUMNS: usize = 4096;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum Format {
-    Text,
-    Csv,
-    Tsv,
-    Xlsx,
-    Jsonl,
-    Json,
-}
-
-/// Each row's line, and its fields or what is wrong with it. An outer error ends the file.
-pub type Records<'a> = Box<dyn Iterator<Item = Result<(usize, Result<Fields>)>> + 'a>;
-pub type Rows<'a> = Box<dyn Iterator<Item = Result<Row>> + 'a>;
-
-pub struct Source {
-    name: PathBuf,
+/// A file of prompts that has been read through once, so that what is wrong with it as a whole is known before any
+/// model is loaded. A row that is wrong fails alone, when it is run.
+pub struct PromptFile {
+    pub(super) name: PathBuf,
+    pub(super) reading: Reading,
     file: File,
     format: Format,
-    reading: Reading,
+    survey: Survey,
+}
+
+#[derive(Default)]
+struct Survey {
+    rows: usize,
+    /// The names of all carried fields.
+    columns: Vec<String>,
+    header_under_titles: Option<usize>,
+}
+
+pub(super) type Rows<'a> = Box<dyn Iterator<Item = Result<Row>> + 'a>;
+
+impl PromptFile {
+    /// Opens a file, or a named pipe.
+    pub fn open(path: &Path, reading: Reading) -> Result<Self> {
+        check(&reading)?;
+        let file = lines::open(path)?;
+        if path.is_file() { Self::new(path, file, reading) } else { Self::read(path, file, reading) }
+    }
+
+    /// Reads a stream to its end, into a temporary file. `name` is for errors, and its extension may tell the format.
+    pub fn read(name: &Path, mut content: impl Read, reading: Reading) -> Result<Self> {
+        check(&reading)?;
+        let failed = |cause| Error::io("read", name, cause);
+        let mut copy = tempfile::tempfile().map_err(failed)?;
+        io::copy(&mut content, &mut copy).map_err(failed)?;
+        Self::new(name, copy, reading)
+    }
+
+    /// How many rows it has, which is at least one.
+    pub fn row_count(&self) -> usize {
+        self.survey.rows
+    }
+
+    /// The line of a table's header, if there are titles above it. Those are skipped.
+    pub fn header_under_titles(&self) -> Option<usize> {
+        self.survey.header_under_titles
+    }
+
+    /// Every question in it, in order. Here, a row that is wrong is an error.
+    pub fn questions(&self) -> Result<Vec<String>> {
+        let mut questions = Vec::new();
+        for row in self.rows()? {
+            questions.extend(row?.ask?.content.into_questions());
+        }
+        Ok(questions)
+    }
+
+    pub(super) fn rows(&self) -> Result<Rows<'_>> {
+        Ok(self.rows_of(self.records()?))
+    }
+
+    pub(super) fn carried_columns(&self) -> &[String] {
+        &self.survey.columns
+    }
+
+    pub(super) fn hash(&self) -> Result<blake3::Hash> {
+        let mut hasher = blake3::Hasher::new();
+        hasher.update_reader(Cursor::new(&self.file)).map_err(|cause| Error::io("read", &self.name, cause))?;
+        Ok(hasher.finalize())
+    }
+
+    fn new(name: &Path, file: File, reading: Reading) -> Result<Self> {
+        let format = match reading.format {
+            Some(format) => format,
+            None => detect::format(name, Cursor::new(&file), &reading)?,
+        };
+        ensure!(
+            format == Format::Text || !(reading.comments || reading.conversation),
+            Error::invalid(Setting::Comments, phrase!["and ", Setting::Conversation, " are for text files"])
+                .with_hint(phrase!["leave them out, or add ", Setting::Format, " text"])
+                .about(if reading.comments { Setting::Comments } else { Setting::Conversation })
+        );
+        let mut opened = Self { name: name.into(), reading, file, format, survey: Survey::default() };
+        opened.survey = opened.survey()?;
+        Ok(opened)
+    }
+
+    fn survey(&self) -> Result<Survey> {
+        let name = self.name.display();
+        let records = self.records()?;
+        let mut survey = Survey { header_under_titles: records.header_under_titles, ..Survey::default() };
+        for row in self.rows_of(records) {
+            survey.rows += 1;
+            for (column, _) in row?.carried {
+                if !survey.columns.contains(&column) {
+                    survey.columns.push(column);
+                }
+                ensure!(
+                    survey.columns.len() <= MOST_COLUMNS,
+                    error!(Request, "{name} has over {MOST_COLUMNS} columns").with_hint("remove some")
+                );
+            }
+        }
+        ensure!(survey.rows > 0, error!(Request, "{name} has no prompts").with_hint("put at least one in it"));
+        Ok(survey)
+    }
+
+    fn records(&self) -> Result<Records<'_>> {
+        records(Cursor::new(&self.file), self.format, &self.reading).map_err(|cause| self.in_file(cause))
+    }
+
+    fn rows_of<'a>(&'a self, records: Records<'a>) -> Rows<'a> {
+        Box::new(records.all.zip(1..).map(|(record, number)| match record {
+            Ok(record) => Ok(Row::new(record, number, &self.reading)),
+            Err(cause) => Err(self.in_file(cause)),
+        }))
+    }
+
+    fn in_file(&self, cause: Error) -> Error {
+        cause.within(format_args!("{}: ", self.name.display()))
+    }
+}
+
+fn check(reading: &Reading) -> Result<()> {
+    let Some(template) = &reading.template else { return Ok(()) };
+    Template::parse(template)?;
+    ensure!(
+        reading.column.is_none(),
+        Error::invalid(Setting::Template, phrase!["names its own columns, so it can't go with ", Setting::Column])
+            .with_hint("leave one out")
+    );
+    Ok(())
+}
+
+fn records<'a>(reader: impl Read + Seek + 'a, format: Format, reading: &'a Reading) -> Result<Records<'a>> {
+    match format {
+        Format::Text => text::plain(reader, reading),
+        Format::Csv | Format::Tsv => delimited::read(reader, format, reading),
+        Format::Xlsx => workbook::read(reader, reading),
+        Format::Jsonl => Ok(text::json_lines(reader)),
+        Format::Json => text::json(reader),
+    }
 }
 
 /// Reads a file from a position of its own, so that one reading never moves another.
@@ -43,197 +162,30 @@ struct Cursor<'a> {
     position: u64,
 }
 
+impl<'a> Cursor<'a> {
+    fn new(file: &'a File) -> Self {
+        Self { file, position: 0 }
+    }
+}
+
 impl Read for Cursor<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        platform::read_at(self.file, buffer, self.position).inspect(|&len| self.position += len as u64)
+        let len = platform::read_at(self.file, buffer, self.position)?;
+        self.position += len as u64;
+        Ok(len)
     }
 }
 
 impl Seek for Cursor<'_> {
     fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
-        self.file.seek(SeekFrom::Start(self.position))?;
-        self.file.seek(to).inspect(|&position| self.position = position)
-    }
-}
-
-pub struct Survey {
-    pub rows: usize,
-    /// The names of all carried fields.
-    pub columns: Vec<String>,
-}
-
-impl Source {
-    pub fn open(path: &Path, reading: &Reading) -> Result<Self> {
-        reading.validate()?;
-        let file = match File::open(path) {
-            Ok(file) if path != Path::new("-") && path.is_file() => file,
-            // A pipe can be read only once.
-            _ => {
-                let mut input = input::open(path)?;
-                tempfile::tempfile()
-                    .and_then(|mut copy| io::copy(&mut input, &mut copy).map(|_| copy))
-                    .map_err(|cause| Error::io("read", path, cause))?
-            }
+        let position = match to {
+            SeekFrom::Start(position) => Some(position),
+            SeekFrom::Current(offset) => self.position.checked_add_signed(offset),
+            SeekFrom::End(offset) => self.file.metadata()?.len().checked_add_signed(offset),
         };
-        let mut source = Self { name: path.into(), file, format: Format::Text, reading: reading.clone() };
-        source.format = reading.format.map_or_else(|| source.detect(), Ok)?;
-        let for_text = reading.comments || reading.conversation;
-        ensure!(
-            !for_text || source.format == Format::Text,
-            error!(Setting, "--comments and --conversation are for text files").with_hint(phrase![
-                "leave them out, or add ",
-                Setting::Format,
-                " text"
-            ])
-        );
-        Ok(source)
+        self.position = position.ok_or(io::ErrorKind::InvalidInput)?;
+        Ok(self.position)
     }
-
-    fn start(&self) -> Cursor<'_> {
-        Cursor { file: &self.file, position: 0 }
-    }
-
-    fn detect(&self) -> Result<Format> {
-        let mut magic = [0; 4];
-        if self.start().read_exact(&mut magic).is_ok() && magic == *b"PK\x03\x04" {
-            return Ok(Format::Xlsx);
-        }
-        let opening: Vec<String> = Lines::new(self.start().take(1 << 20), 1 << 20)
-            .flatten()
-            .filter(|line| !line.trim().is_empty())
-            .take(3)
-            .collect();
-        let is_json = |line: &String| serde_json::from_str::<Value>(line).is_ok_and(|value| value.is_object());
-        let first = opening.first().map_or("", |line| line.trim());
-        let is_one_of_several = opening.len() > 1 && serde_json::from_str::<Value>(first).is_ok();
-        let is_array = !is_one_of_several
-            && first
-                .strip_prefix('[')
-                .is_some_and(|rest| rest.trim().is_empty() || rest.trim().starts_with(['{', '"']));
-        Ok(match self.name.extension().unwrap_or_default().to_string_lossy().to_lowercase().as_str() {
-            "txt" | "md" => Format::Text,
-            "csv" => Format::Csv,
-            "tsv" | "tab" => Format::Tsv,
-            "xlsx" | "xlsm" => Format::Xlsx,
-            "xls" | "ods" => {
-                return Err(error!(Request, "{} is a workbook that isn't supported", self.name.display())
-                    .with_hint("save it as xlsx or CSV"));
-            }
-            _ if is_array => Format::Json,
-            "jsonl" | "ndjson" => Format::Jsonl,
-            _ if opening.iter().any(is_json) => Format::Jsonl,
-            "json" => Format::Json,
-            _ if self.reading.column.is_some()
-                || self.reading.template.is_some()
-                || table::is_header(first, &self.reading) =>
-            {
-                Format::Csv
-            }
-            _ => Format::Text,
-        })
-    }
-
-    pub fn hash(&self) -> Result<blake3::Hash> {
-        Ok(blake3::Hasher::new()
-            .update_reader(self.start())
-            .map_err(|cause| Error::io("read", &self.name, cause))?
-            .finalize())
-    }
-
-    pub fn rows(&self) -> Result<Rows<'_>> {
-        let in_file = |cause: Error| cause.within(format_args!("{}: ", self.name.display()));
-        let records = records(self.start(), self.format, &self.reading).map_err(in_file)?;
-        Ok(Box::new(records.zip(1..).map(move |(record, number)| {
-            record.map(|(line, fields)| self.reading.row(line, number, fields)).map_err(in_file)
-        })))
-    }
-
-    /// Reads the file through once, which finds what is wrong with it as a whole before any model is loaded.
-    pub fn survey(&self) -> Result<Survey> {
-        let mut survey = Survey { rows: 0, columns: Vec::new() };
-        for row in self.rows()? {
-            survey.rows += 1;
-            for name in row?.carried.keys() {
-                if !survey.columns.contains(name) {
-                    ensure!(
-                        survey.columns.len() < MOST_COLUMNS,
-                        error!(Request, "{} has over {MOST_COLUMNS} columns", self.name.display())
-                            .with_hint("remove some")
-                    );
-                    survey.columns.push(name.clone());
-                }
-            }
-        }
-        ensure!(
-            survey.rows > 0,
-            error!(Request, "{} has no prompts", self.name.display()).with_hint("put at least one in it")
-        );
-        Ok(survey)
-    }
-}
-
-fn records<'a>(reader: impl Read + Seek + 'a, format: Format, reading: &'a Reading) -> Result<Records<'a>> {
-    let field = |name: &str, value: Value| Fields::from_iter([(name.into(), value)]);
-    Ok(match format {
-        Format::Csv | Format::Tsv => super::delimited::delimited(reader, format == Format::Tsv, reading)?,
-        Format::Xlsx => super::workbook::workbook(reader, reading)?,
-        Format::Json => array(&Lines::new(reader, WHOLE_FILE_LIMIT_BYTES).joined()?)?,
-        Format::Jsonl => Box::new(
-            lines(reader, false)?.map(|line| line.map(|(number, text)| (number, text.and_then(|text| object(&text))))),
-        ),
-        Format::Text if reading.conversation => {
-            let turns = lines(reader, reading.comments)?
-                .map(|line| line.and_then(|(number, text)| text.map_err(|cause| super::row::at_line(number, &cause))));
-            let turns = turns.collect::<Result<Vec<_>>>()?;
-            Box::new((!turns.is_empty()).then(|| Ok((1, Ok(field("turns", turns.into()))))).into_iter())
-        }
-        Format::Text => Box::new(
-            lines(reader, reading.comments)?
-                .map(move |line| line.map(|(number, text)| (number, text.map(|text| field("prompt", text.into()))))),
-        ),
-    })
-}
-
-/// The lines that aren't blank, numbered.
-fn lines<'a>(
-    reader: impl Read + 'a,
-    comments: bool,
-) -> Result<impl Iterator<Item = Result<(usize, Result<String>)>> + 'a> {
-    let wanted = move |(line, _): &(Result<String>, usize)| {
-        !line.as_ref().is_ok_and(|line| line.trim().is_empty() || (comments && line.trim_start().starts_with('#')))
-    };
-    Ok(Lines::new(reader, crate::Message::LIMIT_BYTES).zip(1..).filter(wanted).map(|(line, number)| match line {
-        Err(cause) if cause.kind() == ErrorKind::Io => Err(cause),
-        line => Ok((number, line)),
-    }))
-}
-
-fn object(text: &str) -> Result<Fields> {
-    ensure!(
-        text.len() <= crate::Message::LIMIT_BYTES,
-        error!(Request, "it is over the limit of 8 MiB").with_hint("shorten it")
-    );
-    match serde_json::from_str(text) {
-        Ok(Value::Object(fields)) => Ok(fields),
-        Ok(Value::String(prompt)) => Ok(Fields::from_iter([("prompt".into(), prompt.into())])),
-        Ok(other) => Err(error!(Request, "{} isn't a row", crate::cli::terminal::excerpt(&other.to_string(), 40))
-            .with_hint("give an object with `prompt`, `messages` or `turns`")),
-        Err(cause) => Err(error!(Request, "it isn't valid JSON, at column {}", cause.column()).with_hint("fix it")),
-    }
-}
-
-fn array(text: &str) -> Result<Records<'static>> {
-    let whole = |text| serde_json::from_str::<&RawValue>(text).map(|one| vec![one]);
-    let items = if text.trim_start().starts_with('[') { serde_json::from_str(text) } else { whole(text) };
-    let items: Vec<&RawValue> =
-        items.map_err(|cause| error!(Request, "it isn't valid JSON ({cause})").with_hint("fix it"))?;
-    let (mut line, mut counted_to) = (1, 0);
-    let record = |item: &RawValue| {
-        let start = item.get().as_ptr() as usize - text.as_ptr() as usize;
-        line += text[std::mem::replace(&mut counted_to, start)..start].matches('\n').count();
-        Ok((line, object(item.get())))
-    };
-    Ok(Box::new(items.into_iter().map(record).collect::<Vec<_>>().into_iter()))
 }
 
 /// Reads bytes in each format that has parsing of ours, and with their first line as a template.
@@ -242,8 +194,10 @@ pub fn parse_every_way(bytes: &[u8]) {
     let template = Some(String::from_utf8_lossy(bytes).lines().next().unwrap_or_default().into());
     for reading in [Reading::default(), Reading { template, conversation: true, ..Reading::default() }] {
         for format in [Format::Text, Format::Csv, Format::Tsv, Format::Jsonl, Format::Json] {
-            let records = records(std::io::Cursor::new(bytes), format, &reading).into_iter().flatten();
-            records.map_while(Result::ok).for_each(|(line, fields)| drop(reading.row(line, 1, fields)));
+            let Ok(records) = records(io::Cursor::new(bytes), format, &reading) else { continue };
+            for record in records.all.map_while(Result::ok) {
+                Row::new(record, 1, &reading);
+            }
         }
     }
 }

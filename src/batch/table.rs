@@ -1,89 +1,93 @@
-//! Tables as people save them: with any usual delimiter, a title above the header, and empty rows and columns.
+//! Tables as people save them: with a title above the header, and with empty rows and columns.
 
-use super::Reading;
-use super::file::Records;
-use super::row::Fields;
-use crate::error::Result;
+use super::columns;
+use super::reading::Reading;
+use super::records::{Fields, Record, Records};
+use crate::Result;
 
 /// How many rows from the top the header may be.
 pub const HEADER_ROWS: usize = 30;
-pub const DELIMITERS: [u8; 4] = *b",;\t|";
-/// A row's line and its cells.
-pub type Cells = (usize, Vec<String>);
 
-/// Whether a line by itself looks like a header of several columns.
-pub fn is_header(line: &str, reading: &Reading) -> bool {
-    DELIMITERS.iter().any(|&delimiter| {
-        let names: Vec<&str> = line.split(char::from(delimiter)).map(|name| name.trim().trim_matches('"')).collect();
-        names.len() > 1
-            && names.iter().all(|name| name.split(' ').count() <= 3 && !name.contains(['?', '.']))
-            && reading.prompt_fields(&names).is_ok()
-    })
+/// One row of a table.
+pub struct Cells {
+    pub line: usize,
+    pub texts: Vec<String>,
+}
+
+impl Cells {
+    /// How many aren't blank.
+    pub fn width(&self) -> usize {
+        self.filled().count()
+    }
+
+    fn filled(&self) -> impl Iterator<Item = &str> {
+        self.texts.iter().map(String::as_str).filter(|text| !text.trim().is_empty())
+    }
+}
+
+/// Finds the header, and names each later row's cells by it.
+pub fn under_header<'a>(rows: impl Iterator<Item = Result<Cells>> + 'a, reading: &Reading) -> Result<Records<'a>> {
+    let mut rows = rows.filter(|row| !row.as_ref().is_ok_and(|row| row.width() == 0));
+    let mut top = rows.by_ref().take(HEADER_ROWS).collect::<Result<Vec<_>>>()?;
+    let titles = find_header(&top, reading)?;
+    let first_rows = top.split_off(titles + 1);
+    let header = &top[titles];
+    let names = names_in(header)?;
+    let records = first_rows.into_iter().map(Ok).chain(rows).map(move |row| {
+        let Cells { line, texts } = row?;
+        Ok(Record { line, fields: named(&names, texts) })
+    });
+    Ok(Records { header_under_titles: (titles > 0).then_some(header.line), ..Records::new(records) })
 }
 
 /// The header's index among the first rows. Only narrower rows, which are titles, may stand above it, so a cell
 /// that happens to say `text` makes no header of a row of data.
 pub fn find_header(rows: &[Cells], reading: &Reading) -> Result<usize> {
-    let fit = |(_, cells): &Cells| {
-        reading
-            .prompt_fields(&cells.iter().map(String::as_str).filter(|name| !name.trim().is_empty()).collect::<Vec<_>>())
-            .map(drop)
-    };
-    let under_titles = |index: usize| rows[..index].iter().all(|above| width(above) < width(&rows[index]).max(2));
-    let fitting = || (0..rows.len()).filter(|&index| fit(&rows[index]).is_ok() && under_titles(index));
+    let prompt_fields =
+        |row: &Cells| columns::prompt_fields(reading, &row.filled().collect::<Vec<_>>()).map(|found| found.len());
+    let under_titles = |index: usize| rows[..index].iter().all(|above| above.width() < rows[index].width().max(2));
+    let fitting = || (0..rows.len()).filter(|&index| prompt_fields(&rows[index]).is_ok() && under_titles(index));
     // A title such as "Questions" fits too. A wider row beats it if the next row is wide as well.
     let heads_a_table =
-        |&index: &usize| width(&rows[index]) > 1 && rows.get(index + 1).is_some_and(|next| width(next) > 1);
+        |&index: &usize| rows[index].width() > 1 && rows.get(index + 1).is_some_and(|next| next.width() > 1);
     if let Some(index) = fitting().find(heads_a_table).or_else(|| fitting().next()) {
         return Ok(index);
     }
-    let likeliest = rows
-        .iter()
-        .rev()
-        .max_by_key(|row| width(row))
-        .ok_or_else(|| error!(Request, "it has no rows").with_hint("put a header and prompts in it"))?;
-    fit(likeliest).map(|()| 0)
-}
-
-pub fn width((_, cells): &Cells) -> usize {
-    cells.iter().filter(|cell| !cell.trim().is_empty()).count()
-}
-
-pub fn under_header<'a>(rows: impl Iterator<Item = Result<Cells>> + 'a, reading: &Reading) -> Result<Records<'a>> {
-    let mut rows = rows.filter(|row| !row.as_ref().is_ok_and(|row| width(row) == 0));
-    let mut top = rows.by_ref().take(HEADER_ROWS).collect::<Result<Vec<_>>>()?;
-    let titles = find_header(&top, reading)?;
-    let (header_line, header) = top.drain(..=titles).next_back().expect("the header is among them");
-    if titles > 0 {
-        // The file is read more than once.
-        static SAID: std::sync::Once = std::sync::Once::new();
-        SAID.call_once(|| {
-            crate::cli::terminal::note(format_args!("the header is on line {header_line}; what is above it is skipped"))
-        });
-    }
-    let names: Vec<String> = header.iter().map(|name| name.trim().to_owned()).collect();
-    if let Some(twice) =
-        names.iter().enumerate().find(|(index, name)| !name.is_empty() && names[..*index].contains(name))
-    {
-        return Err(error!(Request, "line {header_line} has two columns named `{}`", twice.1).with_hint("rename one"));
-    }
-    let fields = move |cells: Vec<String>| {
-        let spilt = cells.iter().skip(names.len()).any(|cell| !cell.trim().is_empty());
-        ensure!(
-            !spilt,
-            error!(Request, "it has {} cells under a header of {}", cells.len(), names.len())
-                .with_hint("put quotes around text that holds the delimiter")
-        );
-        let name = |(index, name): (usize, &String)| {
-            if name.is_empty() { format!("column {}", index + 1) } else { name.clone() }
-        };
-        let padded = cells.into_iter().chain(std::iter::repeat(String::new()));
-        let named = names
-            .iter()
-            .enumerate()
-            .zip(padded)
-            .filter(|((_, name), cell)| !name.is_empty() || !cell.trim().is_empty());
-        Ok(named.map(|(column, cell)| (name(column), cell.into())).collect::<Fields>())
+    // The first of the widest rows is the likeliest header, and the one to complain of.
+    let Some(likeliest) = rows.iter().rev().max_by_key(|row| row.width()) else {
+        return Err(error!(Request, "it has no rows").with_hint("put a header and prompts in it"));
     };
-    Ok(Box::new(top.into_iter().map(Ok).chain(rows).map(move |row| row.map(|(line, cells)| (line, fields(cells))))))
+    prompt_fields(likeliest)?;
+    Ok(0)
+}
+
+fn names_in(header: &Cells) -> Result<Vec<String>> {
+    let mut names: Vec<String> = Vec::new();
+    for name in header.texts.iter().map(|name| name.trim().to_owned()) {
+        ensure!(
+            name.is_empty() || !names.contains(&name),
+            error!(Request, "line {} has two columns named `{name}`", header.line).with_hint("rename one")
+        );
+        names.push(name);
+    }
+    Ok(names)
+}
+
+/// A cell in a column without a name is named for its place, unless it is blank.
+fn named(names: &[String], mut cells: Vec<String>) -> Result<Fields> {
+    ensure!(
+        cells.iter().skip(names.len()).all(|cell| cell.trim().is_empty()),
+        error!(Request, "it has {} cells under a header of {}", cells.len(), names.len())
+            .with_hint("put quotes around text that holds the delimiter")
+    );
+    cells.resize(names.len(), String::new());
+    let mut fields = Fields::new();
+    for (index, (name, cell)) in names.iter().zip(cells).enumerate() {
+        if !name.is_empty() {
+            fields.insert(name.clone(), cell.into());
+        } else if !cell.trim().is_empty() {
+            fields.insert(format!("column {}", index + 1), cell.into());
+        }
+    }
+    Ok(fields)
 }

@@ -202,6 +202,11 @@ impl Flags {
         settings.validate().map(|()| settings)
     }
 
+    pub fn check_settings(&self) -> Result<()> {
+        self.settings(Settings::default())?;
+        Ok(())
+    }
+
     /// Checks everything that it can before it loads, or downloads, a model.
     pub fn start(&self, saved: Option<&Setup>) -> Result<Started> {
         self.settings(Settings::default())?;

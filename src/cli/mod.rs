@@ -2,10 +2,12 @@
 
 mod args;
 
+pub(crate) mod batch;
 mod bench;
 mod cache;
 mod chat;
 pub(crate) mod flags;
+mod outcome;
 
 pub(crate) mod input;
 pub(crate) mod interrupt;
@@ -22,7 +24,7 @@ pub(crate) mod wording;
 
 use crate::error::{ErrorKind, Result};
 use crate::platform::signals;
-pub(crate) use crate::{batch, verify, wire::openai};
+use crate::verify;
 use args::{Arguments, Command};
 use clap::{CommandFactory, Parser};
 use std::process::ExitCode;
@@ -51,7 +53,7 @@ fn dispatch(Arguments { command, chat, flags }: Arguments) -> Result<Passed> {
     );
     match command.unwrap_or(Command::Chat(chat)) {
         Command::Chat(args) => return chat::run(&args, &flags),
-        Command::Batch(args) => return batch::run(&args, &flags),
+        Command::Batch(args) => return Ok(batch::run(&args, &flags)? == outcome::Outcome::Passed),
         Command::Verify(args) => return verify::run(&args, &flags),
         Command::Cache { command } => return cache::run(command, &flags),
         Command::Run(args) => run::run(&args, &flags)?,

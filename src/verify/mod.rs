@@ -39,8 +39,10 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, flags: &Flags) -> Result<Passed> {
-    let prompts =
-        args.prompts.as_deref().map_or_else(|| Ok(SCRIPT.lines().map(String::from).collect()), batch::read_prompts)?;
+    let prompts = args.prompts.as_deref().map_or_else(
+        || Ok(SCRIPT.lines().map(String::from).collect()),
+        |path| batch::open(path, Default::default())?.questions(),
+    )?;
     ensure!(
         prompts.len() >= 3,
         error!(Request, "the file has {}", terminal::counted(prompts.len(), "prompt")).with_hint("give three or more")
