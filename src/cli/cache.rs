@@ -1,7 +1,8 @@
 //! `retake cache`: named prefixes, the K/V files, and replaying traces to size a cache.
 
-use super::flags::{self, Flags};
+use super::flags::Flags;
 use super::input;
+use super::startup;
 use super::terminal::{self, Live, counted};
 use super::{Passed, interrupt};
 use crate::error::{Error, Result};
@@ -60,7 +61,7 @@ pub enum Command {
 }
 
 pub fn run(command: Option<Command>, flags: &Flags) -> Result<Passed> {
-    let home = flags::home()?;
+    let home = startup::home()?;
     match command.unwrap_or(Command::Stats) {
         Command::Check => return check(&home, flags.json),
         Command::Stats => stats(&home, flags)?,
@@ -69,7 +70,7 @@ pub fn run(command: Option<Command>, flags: &Flags) -> Result<Passed> {
         Command::Rm { name } => {
             let store = home.store_to_read()?;
             store.prefix(&name)?;
-            let files = home.remove_kv_of(flags::prefix_owner(&name))?;
+            let files = home.remove_kv_of(startup::prefix_owner(&name))?;
             store.remove_prefix(&name)?;
             terminal::report(
                 flags.json,
@@ -159,7 +160,7 @@ fn add(home: &Home, name: String, priority: u8, ttl: Option<Duration>, force: bo
         jiff::Timestamp::now().as_millisecond().saturating_add(ttl.as_millis().try_into().unwrap_or(i64::MAX))
     });
     let prefix = Prefix { name, text, model: setup.model, quant: setup.quant, priority, deadline_ms };
-    let (tokens, priorities) = flags::prefix_priorities(runtime, &prefix, &started.preset.settings)?;
+    let (tokens, priorities) = startup::prefix_priorities(runtime, &prefix, &started.preset.settings)?;
     if tokens.len() >= runtime.context() {
         return Err(runtime.too_long(tokens.len()));
     }
@@ -167,8 +168,8 @@ fn add(home: &Home, name: String, priority: u8, ttl: Option<Duration>, force: bo
         terminal::warn("K/V on disk is off, so only the prefix's text is kept, and its first use will compute it");
     }
     let (owner, replaces_other) =
-        (flags::prefix_owner(&prefix.name), store.prefix(&prefix.name).is_ok_and(|old| old.text != prefix.text));
-    store.add_prefix(&prefix, flags::if_taken(force))?;
+        (startup::prefix_owner(&prefix.name), store.prefix(&prefix.name).is_ok_and(|old| old.text != prefix.text));
+    store.add_prefix(&prefix, startup::if_taken(force))?;
     replaces_other.then(|| home.remove_kv_of(owner)).transpose()?;
 
     interrupt::catch();

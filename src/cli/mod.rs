@@ -18,6 +18,7 @@ mod score;
 
 mod serve;
 pub(crate) mod sessions;
+pub(crate) mod startup;
 pub(crate) mod terminal;
 
 pub(crate) mod wording;

@@ -1,6 +1,7 @@
 //! `retake models`: the catalog, and what is downloaded.
 
-use super::flags::{self, Flags};
+use super::flags::Flags;
+use super::startup;
 use super::terminal;
 use crate::error::{Error, Result};
 use crate::runtime::catalog::{CATALOG, Source};
@@ -64,7 +65,7 @@ fn remove(name: &str) -> Result<()> {
         path.is_some() || (tag.is_none() && folder.exists()),
         error!(Request, "{name} isn't downloaded").with_hint("`retake models` shows what is")
     );
-    path.iter().try_for_each(|path| flags::home()?.remove_packed(Some(path)))?;
+    path.iter().try_for_each(|path| startup::home()?.remove_packed(Some(path)))?;
     let removed = match path.filter(|_| tag.is_some()) {
         // The snapshot's file is a link to the content.
         Some(link) => link.canonicalize().and_then(std::fs::remove_file).map(|()| drop(std::fs::remove_file(link))),

@@ -1,7 +1,8 @@
 //! `retake sessions`: saved chats. None of this needs a model.
 
 use super::chat::views;
-use super::flags::{self, Flags};
+use super::flags::Flags;
+use super::startup;
 use super::{input, terminal};
 use crate::error::Result;
 use crate::runtime::{Session, Setup, Store};
@@ -47,7 +48,7 @@ pub enum Command {
 }
 
 pub fn run(command: Option<Command>, flags: &Flags) -> Result<()> {
-    let home = flags::home()?;
+    let home = startup::home()?;
     match command.unwrap_or(Command::List) {
         Command::List => list(&home.store_to_read()?, flags.json),
         Command::Show { name } => {
@@ -90,7 +91,7 @@ pub fn run(command: Option<Command>, flags: &Flags) -> Result<()> {
                 context: options.context.map(|context| context as u32),
             };
             let session =
-                Session::create(&store, name.as_deref(), &setup, settings, &messages, flags::if_taken(force))?;
+                Session::create(&store, name.as_deref(), &setup, settings, &messages, startup::if_taken(force))?;
             replaced.map(|old| home.remove_kv_of(old.owner)).transpose()?;
             let name = &session.summary().name;
             let text = format!("imported {} as {name}", terminal::counted(messages.len(), "message"));

@@ -9,7 +9,8 @@ mod tests;
 
 pub use judge::{Row, table};
 
-use crate::cli::flags::{self, Flags};
+use crate::cli::flags::Flags;
+use crate::cli::startup;
 use crate::cli::{Passed, batch, interrupt, terminal};
 use crate::error::Result;
 use crate::runtime::{Request, Session, Store, Storing, fresh_seed};
@@ -51,7 +52,7 @@ pub fn run(args: &Args, flags: &Flags) -> Result<Passed> {
         terminal::note(format_args!("the stages use the first three prompts and the last, of {}", prompts.len()));
     }
     let session =
-        args.session.as_ref().map(|name| Session::open(&flags::home()?.store_to_read()?, name)).transpose()?;
+        args.session.as_ref().map(|name| Session::open(&startup::home()?.store_to_read()?, name)).transpose()?;
     let system = flags.system()?.unwrap_or_else(|| SYSTEM.into());
     flags.settings(Settings::default())?;
     let runtime = Runtime::open(Options {

@@ -7,7 +7,8 @@ mod external;
 mod set;
 pub mod views;
 
-use super::flags::{self, Flags, Started};
+use super::flags::Flags;
+use super::startup::{self, Started};
 
 use super::terminal::{self, counted};
 use super::{Passed, interrupt};
@@ -62,7 +63,7 @@ struct Repl {
 }
 
 pub fn run(args: &Args, flags: &Flags) -> Result<Passed> {
-    let store = if args.ephemeral { Store::in_memory()? } else { flags::home()?.store()? };
+    let store = if args.ephemeral { Store::in_memory()? } else { startup::home()?.store()? };
     let saved = match &args.session {
         Some(name) => store.find(name)?,
         None if args.resume => Some(latest(&store)?),
