@@ -34,6 +34,7 @@ mod fake;
 mod files;
 mod kernels;
 mod lines;
+pub mod measure;
 mod message;
 mod model;
 mod notice;
@@ -52,17 +53,19 @@ pub use error::{Error, ErrorKind, Result, Setting, Wording};
 pub use message::{Message, Role};
 pub use notice::Notice;
 pub use runtime::{
-    Chat, Device, Dtype, Event, FinishReason, Home, Host, MemoryUse, Options, Overflow, Quant, Reply, Runtime,
-    Sequence, Settings,
-};
-pub use runtime::{
-    SavedModel, Status,
+    CacheUsage, Inspection, Prefix, SavedModel, Status,
     handle::Handle,
+    models,
     preset::Preset,
     prompt::Prompt,
     reply::Update,
     request::{Goal, Request},
 };
+pub use runtime::{
+    Chat, Device, Dtype, Event, FinishReason, Home, Host, MemoryUse, Options, Overflow, Quant, Reply, Runtime,
+    Sequence, Settings,
+};
+pub use session::IfTaken;
 
 /// The `retake` command. It is public only so that the binary can call it.
 #[doc(hidden)]

@@ -1,5 +1,6 @@
 //! The flags that commands share.
 
+use super::terminal::Form;
 use crate::{Device, Dtype, Overflow, Quant, Result};
 use bytesize::ByteSize;
 use std::path::PathBuf;
@@ -123,6 +124,12 @@ pub struct CacheFlags {
     /// Share K/V only with runs that have the same salt
     #[arg(long, global = true, value_name = "TEXT", hide_short_help = true)]
     pub cache_salt: Option<String>,
+}
+
+impl Flags {
+    pub fn form(&self) -> Form {
+        if self.json { Form::Json } else { Form::Text }
+    }
 }
 
 pub fn parse_switch(text: &str) -> Result<bool> {

@@ -56,7 +56,7 @@ fn dispatch(Arguments { command, chat, flags }: Arguments) -> Result<Passed> {
         Command::Chat(args) => return chat::run(&args, &flags),
         Command::Batch(args) => return Ok(batch::run(&args, &flags)? == outcome::Outcome::Passed),
         Command::Verify(args) => return verify::run(&args, &flags),
-        Command::Cache { command } => return cache::run(command, &flags),
+        Command::Cache { command } => return Ok(cache::run(command, &flags)? == outcome::Outcome::Passed),
         Command::Run(args) => run::run(&args, &flags)?,
         Command::Score(args) => score::run(&args, &flags)?,
         Command::Bench(args) => bench::run(&args, &flags)?,

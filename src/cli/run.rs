@@ -1,11 +1,10 @@
 //! `retake run`: one reply.
 
 use super::flags::Flags;
+use super::startup::Started;
 use super::terminal::{self, Live};
 use super::{input, interrupt};
-use crate::error::{Error, Result};
-use crate::runtime::{Request, Storing};
-use crate::{FinishReason, Message, Reply, Runtime};
+use crate::{Error, FinishReason, Message, Prompt, Reply, Result, Runtime};
 use std::io::IsTerminal;
 
 #[derive(clap::Args)]
@@ -19,44 +18,47 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, flags: &Flags) -> Result<()> {
-    flags.settings(Default::default())?;
-    let piped = if std::io::stdin().is_terminal() { String::new() } else { input::read_text("-".as_ref())? };
-    let parts: Vec<String> =
-        [piped, args.prompt.join(" ")].into_iter().filter(|part| !part.trim().is_empty()).collect();
-    let question = parts.join("\n\n");
-    crate::Message::check_text(&question).map_err(|cause| {
-        if parts.is_empty() { error!(Setting, "{cause}, as an argument or through a pipe") } else { cause }
-    })?;
-
-    let started = flags.start(None)?;
-    let (runtime, settings) = (&started.runtime, &started.preset.settings);
+    flags.check_settings()?;
+    let question = question(args)?;
+    let Started { runtime, preset } = flags.start(None)?;
     ensure!(
-        !args.raw || started.preset.system.is_none(),
+        !args.raw || preset.system.is_none(),
         error!(Setting, "--raw has no system prompt").with_hint("put that text in the prompt")
     );
-    let prompt = if args.raw {
-        runtime.raw_prompt(&question)?
-    } else {
-        runtime.prompt(&Message::prompt(started.preset.system.as_deref(), &question), settings)?
-    };
+    let prompt = if args.raw { Prompt::text(question) } else { Prompt::question(question) };
+
     interrupt::catch();
-    let mut live = Live::new(!flags.json);
-    let request = Request { storing: Storing::Always, owner: started.preset.owner, ..Request::new(prompt, settings) };
-    let finished = runtime.finish(request, |event| live.on(event));
-    live.finish()?;
-    let reply = finished?.reply;
+    let mut live = Live::new(flags.form());
+    let outcome = runtime.submit(preset.request(prompt))?.watch(|event| live.on(event));
+    live.close()?;
+    let reply = outcome?;
     if flags.json {
         terminal::json(&reply)?;
     }
-    warn_if_context_ended(runtime, &reply);
-    if reply.finish_reason == FinishReason::Interrupted { Err(Error::interrupted()) } else { Ok(()) }
+    warn_if_context_ended(&runtime, &reply);
+    ensure!(reply.finish_reason != FinishReason::Interrupted, Error::interrupted());
+    Ok(())
 }
 
 pub fn warn_if_context_ended(runtime: &Runtime, reply: &Reply) {
-    if reply.finish_reason == FinishReason::Length && reply.prompt_tokens + reply.token_ids.len() == runtime.context() {
+    let context = runtime.context();
+    if reply.finish_reason == FinishReason::Length && reply.prompt_tokens + reply.token_ids.len() == context {
         terminal::warn(format_args!(
-            "the reply stopped at the end of the context ({} tokens); --ctx sets its size",
-            runtime.context()
+            "the reply stopped at the end of the context ({context} tokens); --ctx sets its size"
         ));
     }
+}
+
+/// Any piped input, and then the arguments.
+fn question(args: &Args) -> Result<String> {
+    let piped = if std::io::stdin().is_terminal() { String::new() } else { input::read_text("-".as_ref())? };
+    let mut parts = vec![piped, args.prompt.join(" ")];
+    parts.retain(|part| !part.trim().is_empty());
+    ensure!(
+        !parts.is_empty(),
+        error!(Setting, "the prompt is empty").with_hint("give some text, as an argument or through a pipe")
+    );
+    let question = parts.join("\n\n");
+    Message::check_text(&question)?;
+    Ok(question)
 }

@@ -54,7 +54,7 @@ pub fn run(command: Option<Command>, flags: &Flags) -> Result<()> {
         Command::Show { name } => {
             let session = Session::open(&home.store_to_read()?, &name)?;
             let transcript = session.history().transcript();
-            terminal::report(flags.json, views::history_record(&transcript), views::history(&transcript, 0))
+            flags.form().report(views::history_record(&transcript), views::history(&transcript, 0))
         }
         Command::Export { name, format, branch } => {
             let session = Session::open(&home.store_to_read()?, &name)?;
@@ -86,7 +86,7 @@ pub fn run(command: Option<Command>, flags: &Flags) -> Result<()> {
             let (store, name, options) = (home.store()?, name.or(named).or(stem), flags.options(None)?);
             let replaced = name.as_ref().map(|name| store.find(name)).transpose()?.flatten();
             let setup = Setup {
-                model: if flags.names_model() { options.model } else { String::new() },
+                model: if flags.model.model.is_some() { options.model } else { String::new() },
                 quant: options.quant.to_string(),
                 context: options.context.map(|context| context as u32),
             };
@@ -95,18 +95,16 @@ pub fn run(command: Option<Command>, flags: &Flags) -> Result<()> {
             replaced.map(|old| home.remove_kv_of(old.owner)).transpose()?;
             let name = &session.summary().name;
             let text = format!("imported {} as {name}", terminal::counted(messages.len(), "message"));
-            terminal::report(flags.json, json!({ "type": "ok", "name": name }), text)
+            flags.form().report(json!({ "type": "ok", "name": name }), text)
         }
         Command::Rm { names } => {
             let store = home.store_to_read()?;
             for session in names.iter().map(|name| store.get(name)).collect::<Result<Vec<_>>>()? {
                 home.remove_kv_of(session.owner)?;
                 store.remove(&session)?;
-                terminal::report(
-                    flags.json,
-                    json!({ "type": "ok", "name": session.name }),
-                    format_args!("removed {}", session.name),
-                )?;
+                flags
+                    .form()
+                    .report(json!({ "type": "ok", "name": session.name }), format_args!("removed {}", session.name))?;
             }
             Ok(())
         }

@@ -11,15 +11,18 @@ mod host;
 mod instance;
 mod loading;
 mod mailbox;
-mod measure;
 mod memory;
+pub mod models;
 mod options;
+mod prefixes;
 pub mod preset;
+pub mod probe;
 pub mod prompt;
 pub mod request;
 mod saved_model;
 mod status;
 mod submit;
+mod upkeep;
 
 pub mod reply;
 
@@ -39,19 +42,18 @@ pub use reply::{Event, Reply};
 pub use sequence::Sequence;
 pub use settings::{Overflow, Settings};
 
-pub(crate) use crate::cache::{Rule, Storing, replay};
+pub(crate) use crate::cache::Storing;
 
 pub(crate) use crate::engine::sampler::log_total;
 pub(crate) use crate::model::reference::Reference;
-pub(crate) use crate::model::{catalog, hub};
-pub(crate) use crate::session::{
-    Action, IfTaken, PrefixRecord as Prefix, Session, Setup, Store, Summary, Transcript, Turn, Version,
-};
+
+pub(crate) use crate::session::{Action, IfTaken, Session, Setup, Store, Summary, Transcript, Turn, Version};
 pub(crate) use callback::prompt::Prompt;
-pub(crate) use callback::request::{Chosen, Finished, Request, Ticket, Update, Work};
+pub(crate) use callback::request::{Finished, Request, Ticket, Update, Work};
 pub(crate) use chat::Miss;
-pub(crate) use home::Inspection;
-pub(crate) use measure::Workload;
+pub use prefixes::Prefix;
+pub use upkeep::{CacheUsage, Inspection};
+
 pub use saved_model::SavedModel;
 pub(crate) use settings::fresh_seed;
 pub use status::Status;

@@ -143,6 +143,13 @@ impl Options {
         Ok(context)
     }
 
+    /// The home, which `what` can't do without.
+    pub(super) fn home_for(&self, what: &str) -> Result<&Home> {
+        self.home.as_ref().ok_or_else(|| {
+            error!(Setting, "{what} needs a home").with_hint(phrase!["set ", Setting::Home]).about(Setting::Home)
+        })
+    }
+
     /// The folder of K/V files, if that tier is on.
     pub(super) fn kv_folder(&self) -> Option<Folder> {
         let folder = self.scratch_kv.clone().map(Folder::new).or_else(|| self.home.as_ref().map(Home::kv));

@@ -58,9 +58,11 @@ pub fn run(args: &Args, flags: &Flags) -> Result<Passed> {
     let runtime = Runtime::open(Options {
         cache: true,
         disk_cache_bytes: 0,
-        ..flags.options(session.as_ref().map(|session| &session.summary().setup))?
+        ..flags.options(
+            session.as_ref().and_then(|session| crate::SavedModel::of_setup(session.summary().setup.clone())).as_ref(),
+        )?
     })?;
-    let reference = args.reference.then(|| runtime.reference()).transpose()?;
+    let reference = args.reference.then(|| crate::runtime::probe::reference(&runtime)).transpose()?;
     interrupt::catch();
 
     let mut settings = Settings { seed: Some(0), max_tokens: Some(REPLY_TOKENS), ..runtime.settings().dated() };
@@ -85,8 +87,7 @@ pub fn run(args: &Args, flags: &Flags) -> Result<Passed> {
     };
     rows.iter().filter(|_| flags.json).try_for_each(terminal::json)?;
     let text = format!("\n{}\n\n{verdict}, on {}.", table(rows), runtime.device());
-    terminal::report(
-        flags.json,
+    flags.form().report(
         json!({ "type": "verdict", "passed": failed == 0, "stages": rows.len(), "failed": failed, "device": runtime.device() }),
         text,
     )?;

@@ -3,7 +3,7 @@
 use super::judge::{Expect, Judge, Row};
 use crate::cli::interrupt;
 use crate::error::{Error, Result};
-use crate::runtime::{Inspection, Prompt, Reference, Request, Storing, Work, log_total};
+use crate::runtime::{Prompt, Reference, Request, Storing, Work, log_total};
 use crate::{Message, Role, Runtime, Sequence, Settings, files};
 use std::ops::Range;
 use std::time::Instant;
@@ -114,7 +114,7 @@ fn save(judge: &Judge, folder: &str, prefix: &[u32]) -> Result<Runtime> {
 fn disk(judge: &mut Judge, script: &Script) -> Result<()> {
     let prefix = script.with(&[0, 1]);
     let mut sequence = judge.sequence(&save(judge, "saved", &prefix)?);
-    let found = Inspection::of(&judge.folder("saved"));
+    let found = crate::Home::at(judge.folder("saved").with_file_name("")).check_cache();
     let stage = format!("3 save a prefix: {} layers whole", found.layers);
     judge.rows.push(Row { stage, result: (found.files > 0 && found.damaged.is_empty()).into(), ..Row::default() });
     sequence.append(&prefix)?;

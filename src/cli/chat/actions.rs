@@ -16,9 +16,13 @@ impl Repl {
         &mut self,
         work: impl FnOnce(&mut Chat, &mut dyn FnMut(Event) -> ControlFlow<()>) -> Result<T>,
     ) -> Result<T> {
-        let mut live = Live::new(!self.json);
+        let mut live = Live::new(self.form());
         let outcome = work(&mut self.chat, &mut |event| live.on(event));
-        live.finish().and(outcome)
+        live.close().and(outcome)
+    }
+
+    fn form(&self) -> terminal::Form {
+        if self.json { terminal::Form::Json } else { terminal::Form::Text }
     }
 
     /// Tells of a change, with what it means for the K/V.
@@ -78,6 +82,7 @@ impl Repl {
     }
 
     pub(super) fn replay(&mut self, rest: &str) -> Result<Response> {
+        let form = self.form();
         let (first, shown) = (number(rest)?, !self.json);
         let questions: Vec<String> = self
             .chat
@@ -88,16 +93,16 @@ impl Repl {
             .iter()
             .map(|turn| terminal::excerpt(turn.question.unwrap_or_default(), 70))
             .collect();
-        let (mut current, mut live) = (0, Live::new(shown));
+        let (mut current, mut live) = (0, Live::new(form));
         let replies = self.chat.replay_each(first, |turn, event| {
             if std::mem::replace(&mut current, turn) != turn && shown {
                 // A failure to print shows again at the next piece.
-                let _ = std::mem::replace(&mut live, Live::new(shown)).finish();
+                let _ = std::mem::replace(&mut live, Live::new(form)).close();
                 terminal::note(format_args!("{turn}> {}", questions[turn - 1]));
             }
             live.on(event)
         });
-        Ok(Response::Reply(live.finish().and(replies)?.pop().expect("a replay has a reply").into()))
+        Ok(Response::Reply(live.close().and(replies)?.pop().expect("a replay has a reply").into()))
     }
 
     pub(super) fn rewind(&mut self, rest: &str) -> Result<Response> {

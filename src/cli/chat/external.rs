@@ -16,7 +16,7 @@ pub fn edit(text: &str) -> Result<String> {
         .ok_or_else(|| error!(Request, "$EDITOR isn't a command").with_hint("check its quotes"))?;
 
     // A folder of its own, so that an editor's backup files are removed with it.
-    let scratch = startup::home()?.scratch();
+    let scratch = startup::home()?.cache_folder().join("scratch");
     let failed = |cause| Error::io("write to", &scratch, cause);
     let folder =
         platform::create_private_dir(&scratch).and_then(|()| tempfile::tempdir_in(&scratch)).map_err(failed)?;

@@ -69,7 +69,7 @@ pub fn run(args: &Args, flags: &Flags) -> Result<Passed> {
         None if args.resume => Some(latest(&store)?),
         None => None,
     };
-    let started = flags.start(saved.as_ref().map(|saved| &saved.setup))?;
+    let started = flags.start(saved.clone().and_then(|saved| crate::SavedModel::of_setup(saved.setup)).as_ref())?;
     let name = saved.map(|saved| saved.name).or(args.session.clone());
     let chat = open(&started, &store, name.as_deref(), flags)?;
 
@@ -224,7 +224,9 @@ impl Repl {
             }
             Ok(Response::Done(message)) if self.json => terminal::json(&ok(&message))?,
             Ok(Response::Done(message)) => terminal::note(message),
-            Ok(Response::View(record, text)) => terminal::report(self.json, record, text)?,
+            Ok(Response::View(record, text)) => {
+                (if self.json { terminal::Form::Json } else { terminal::Form::Text }).report(record, text)?
+            }
             Ok(Response::Exit) if self.json => terminal::json(&json!({ "type": "ok" }))?,
             Ok(Response::Exit) => {}
             Err(cause) if cause.kind() == ErrorKind::Closed => return Err(cause),

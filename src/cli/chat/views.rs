@@ -14,7 +14,7 @@ pub fn history_record(transcript: &Transcript) -> Value {
 /// The turns from index `first` on, numbered.
 pub fn history(transcript: &Transcript, first: usize) -> String {
     let wrapped = |text: &str| match terminal::width().map(Markdown::new) {
-        Some(mut markdown) => markdown.push(text) + &markdown.finish(),
+        Some(mut markdown) => markdown.push(text) + &markdown.flush(),
         None => harmless(text) + "\n",
     };
     let system =

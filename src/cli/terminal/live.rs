@@ -1,6 +1,9 @@
 //! Shows a reply while it is made: a bar for a long prompt, dim reasoning, and then the answer.
 
-use super::{DIM, Markdown};
+use super::markdown::Markdown;
+use super::print::{self, Form};
+use super::progress;
+use super::text::DIM;
 use crate::Event;
 use crate::cli::interrupt;
 use crate::error::Result;
@@ -12,74 +15,92 @@ use std::time::{Duration, Instant};
 const PATIENCE: Duration = Duration::from_millis(400);
 
 pub struct Live {
-    /// Whether the text is printed at all.
-    shown: bool,
-    /// Absent when the output isn't a terminal, which gets the answer alone, exactly.
-    markdown: Option<Markdown>,
-    reasoning: bool,
+    printer: Printer,
     started: Instant,
-    prompt: Option<(usize, usize)>,
+    /// How much of the prompt is read, until all of it is.
+    reading: Option<Reading>,
     bar: Option<ProgressBar>,
-    wrote: bool,
+    /// What was printed last.
+    latest: Option<Part>,
     outcome: Result<()>,
 }
 
+enum Printer {
+    /// The reply is printed as a record, afterwards.
+    Silent,
+    /// What isn't a terminal gets the answer alone, exactly.
+    Plain,
+    Styled(Markdown),
+}
+
+#[derive(Clone, Copy)]
+struct Reading {
+    done: u64,
+    total: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Part {
+    Reasoning,
+    Answer,
+}
+
 impl Live {
-    pub fn new(shown: bool) -> Self {
-        let markdown = super::width().map(Markdown::new);
-        Self {
-            shown,
-            markdown,
-            reasoning: false,
-            started: Instant::now(),
-            prompt: None,
-            bar: None,
-            wrote: false,
-            outcome: Ok(()),
-        }
+    pub fn new(form: Form) -> Self {
+        let printer = match (form, print::width()) {
+            (Form::Json, _) => Printer::Silent,
+            (Form::Text, None) => Printer::Plain,
+            (Form::Text, Some(width)) => Printer::Styled(Markdown::new(width)),
+        };
+        Self { printer, started: Instant::now(), reading: None, bar: None, latest: None, outcome: Ok(()) }
     }
 
     /// Says to stop after Ctrl-C, or if the output has gone.
     pub fn on(&mut self, event: Event) -> ControlFlow<()> {
         match event {
-            Event::Prompt { done, total } => self.prompt = (done < total).then_some((done, total)),
-            Event::Reasoning(text) if self.markdown.is_some() => self.print(text, true),
-            Event::Text(text) => self.print(text, false),
+            Event::Prompt { done, total } => {
+                self.reading = (done < total).then_some(Reading { done: done as u64, total: total as u64 });
+            }
+            Event::Reasoning(text) if self.outcome.is_ok() => self.outcome = self.print(text, Part::Reasoning),
+            Event::Text(text) if self.outcome.is_ok() => self.outcome = self.print(text, Part::Answer),
             _ => {}
         }
-        match self.prompt.filter(|_| self.started.elapsed() > PATIENCE) {
-            Some((done, total)) => {
-                let start = || super::bar("reading", total as u64, "{pos}/{len} tokens").with_position(done as u64);
-                self.bar.get_or_insert_with(start).set_position(done as u64);
-            }
-            None => self.bar = None,
-        }
+        self.update_bar();
         if self.outcome.is_err() { ControlFlow::Break(()) } else { interrupt::flow() }
     }
 
-    fn print(&mut self, text: &str, reasoning: bool) {
-        if !self.shown || self.outcome.is_err() {
-            return;
-        }
-        self.outcome = match &mut self.markdown {
-            Some(markdown) => {
-                let gap = if self.reasoning && !reasoning { markdown.finish() + "\n" } else { String::new() };
-                markdown.base = if reasoning { DIM } else { anstyle::Style::new() };
-                super::show(&(gap + &markdown.push(text)))
-            }
-            None => super::write(text),
-        };
-        (self.reasoning, self.wrote) = (reasoning, true);
-    }
-
     /// Ends the reply's last line, and reports any failure to print.
-    pub fn finish(mut self) -> Result<()> {
+    pub fn close(mut self) -> Result<()> {
         self.bar = None;
         self.outcome?;
-        match &mut self.markdown {
-            _ if !self.wrote => Ok(()),
-            Some(markdown) => super::show(&markdown.finish()),
-            None => super::write("\n"),
+        match &mut self.printer {
+            _ if self.latest.is_none() => Ok(()),
+            Printer::Styled(markdown) => print::show(&markdown.flush()),
+            Printer::Plain | Printer::Silent => print::write("\n"),
         }
+    }
+
+    fn update_bar(&mut self) {
+        let Some(Reading { done, total }) = self.reading.filter(|_| self.started.elapsed() > PATIENCE) else {
+            self.bar = None;
+            return;
+        };
+        let start = || progress::bar("reading", total, "{pos}/{len} tokens").with_position(done);
+        self.bar.get_or_insert_with(start).set_position(done);
+    }
+
+    fn print(&mut self, text: &str, part: Part) -> Result<()> {
+        match &mut self.printer {
+            Printer::Plain if part == Part::Answer => print::write(text)?,
+            Printer::Plain | Printer::Silent => return Ok(()),
+            Printer::Styled(markdown) => {
+                let ends_reasoning = self.latest == Some(Part::Reasoning) && part == Part::Answer;
+                let gap = if ends_reasoning { markdown.flush() + "\n" } else { String::new() };
+                markdown.base = if part == Part::Reasoning { DIM } else { anstyle::Style::new() };
+                print::show(&(gap + &markdown.push(text)))?;
+            }
+        }
+        self.latest = Some(part);
+        Ok(())
     }
 }

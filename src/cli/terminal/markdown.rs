@@ -1,8 +1,8 @@
 //! Wraps streaming text at words, with light Markdown styling: headings, bold, inline code and code blocks.
 
-use super::{CYAN, harmless};
+use super::text::{CYAN, harmless};
 use anstyle::Style;
-use std::fmt::Write;
+
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 #[derive(Default)]
@@ -48,7 +48,8 @@ impl Markdown {
         std::mem::take(&mut self.out)
     }
 
-    pub fn finish(&mut self) -> String {
+    /// Whatever is held, and the end of its line.
+    pub fn flush(&mut self) -> String {
         self.end_word();
         if self.started {
             self.end_line();
@@ -71,41 +72,51 @@ impl Markdown {
         if self.word.is_empty() {
             return;
         }
-        let (word, spaces) = (std::mem::take(&mut self.word), std::mem::take(&mut self.spaces));
-        let first = !std::mem::replace(&mut self.started, true);
-        let fence = first && word.starts_with("```");
-        if fence || self.fenced {
-            self.fenced ^= fence;
-            let style = self.base.fg_color(CYAN.get_fg_color());
-            let _ = write!(self.out, "{spaces}{style}{word}{style:#}");
+        let word = std::mem::take(&mut self.word);
+        let spaces = std::mem::take(&mut self.spaces);
+        let is_first = !self.started;
+        self.started = true;
+        let is_fence = is_first && word.starts_with("```");
+        if is_fence || self.fenced {
+            self.fenced ^= is_fence;
+            let style = self.code_style();
+            self.out += &format!("{spaces}{style}{word}{style:#}");
             return;
         }
-        if first {
-            let numbered = word.strip_suffix('.').is_some_and(|number| number.parse::<u16>().is_ok());
-            let marker = if numbered || ["-", "*", "+"].contains(&word.as_str()) { word.len() + 1 } else { 0 };
-            (self.indent, self.heading) = ((spaces.len() + marker).min(self.width / 2), word.chars().all(|c| c == '#'));
+        if is_first {
+            self.begin_line(&spaces, &word);
         }
-
-        let (styled, width) = (self.style(&word), word.width());
-        if !first && self.column + spaces.len() + width > self.width {
-            let _ = write!(self.out, "\n{:1$}", "", self.indent);
+        if !is_first && self.column + spaces.len() + word.width() > self.width {
+            self.out += &format!("\n{:1$}", "", self.indent);
             self.column = self.indent;
         } else {
             self.out += &spaces;
             self.column += spaces.len();
         }
+        let styled = self.style(&word);
         self.out += &styled;
-        self.column += width;
+        self.column += word.width();
+    }
+
+    /// A line's first word tells whether it is a heading or an item of a list.
+    fn begin_line(&mut self, spaces: &str, word: &str) {
+        let is_number = word.strip_suffix('.').is_some_and(|number| number.parse::<u16>().is_ok());
+        let marker_len = if is_number || ["-", "*", "+"].contains(&word) { word.len() + 1 } else { 0 };
+        self.indent = (spaces.len() + marker_len).min(self.width / 2);
+        self.heading = word.chars().all(|c| c == '#');
+    }
+
+    fn code_style(&self) -> Style {
+        self.base.fg_color(CYAN.get_fg_color())
     }
 
     /// Markers are dimmed and not hidden, since a stream can't tell `**bold**` from `**kwargs` in time.
     fn style(&mut self, word: &str) -> String {
-        let (mut styled, mut rest) = (String::new(), word);
+        let mut styled = String::new();
+        let mut rest = word;
         while let Some(c) = rest.chars().next() {
-            let is_marker = !self.code
-                && rest
-                    .strip_prefix("**")
-                    .is_some_and(|after| self.bold || (styled.is_empty() && after.starts_with(char::is_alphanumeric)));
+            let opens_bold = |after: &str| styled.is_empty() && after.starts_with(char::is_alphanumeric);
+            let is_marker = !self.code && rest.strip_prefix("**").is_some_and(|after| self.bold || opens_bold(after));
             let len = match c {
                 _ if is_marker => 2,
                 '`' => 1,
@@ -113,7 +124,7 @@ impl Markdown {
             };
             self.bold ^= is_marker;
             self.code ^= c == '`';
-            let style = if self.code || c == '`' { self.base.fg_color(CYAN.get_fg_color()) } else { self.base };
+            let style = if self.code || c == '`' { self.code_style() } else { self.base };
             let style = if is_marker {
                 style.dimmed()
             } else if self.bold || self.heading {
@@ -121,7 +132,7 @@ impl Markdown {
             } else {
                 style
             };
-            let _ = write!(styled, "{style}{}{style:#}", &rest[..len]);
+            styled += &format!("{style}{}{style:#}", &rest[..len]);
             rest = &rest[len..];
         }
         styled
@@ -134,7 +145,7 @@ mod tests {
 
     fn render(text: &str) -> String {
         let mut markdown = Markdown::new(20);
-        text.chars().map(|c| markdown.push(&c.to_string())).collect::<String>() + &markdown.finish()
+        text.chars().map(|c| markdown.push(&c.to_string())).collect::<String>() + &markdown.flush()
     }
 
     #[test]

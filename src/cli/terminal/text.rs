@@ -1,0 +1,28 @@
+//! Styles, and making text fit to show.
+
+use anstyle::{AnsiColor, Style};
+
+pub const DIM: Style = Style::new().dimmed();
+pub const BOLD: Style = Style::new().bold();
+pub const RED: Style = AnsiColor::Red.on_default();
+pub const GREEN: Style = AnsiColor::Green.on_default();
+pub const YELLOW: Style = AnsiColor::Yellow.on_default();
+pub const CYAN: Style = AnsiColor::Cyan.on_default();
+
+/// Shows control characters as their pictures.
+pub fn harmless(text: &str) -> String {
+    let picture = |c: char| char::from_u32(0x2400 + c as u32).filter(|_| c < ' ').unwrap_or('\u{fffd}');
+    text.replace("\r\n", "\n")
+        .chars()
+        .map(|c| if c.is_control() && c != '\n' && c != '\t' { picture(c) } else { c })
+        .collect()
+}
+
+/// The start of a text, on one line.
+pub fn excerpt(text: &str, most: usize) -> String {
+    harmless(&crate::error::excerpt(text, most))
+}
+
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

@@ -1,0 +1,73 @@
+//! The catalog of models, and their downloads.
+
+use super::home::Home;
+use super::loading;
+use super::options::Options;
+use crate::error::{Error, Result, Setting};
+use crate::files;
+use crate::model::catalog::{CATALOG, Source};
+use crate::model::hub;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+/// A model that has a short name.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct CatalogEntry {
+    /// For [`Options::model`].
+    pub name: &'static str,
+    /// Where it is on the hub.
+    pub repository: &'static str,
+    /// The size of its files, where that is known.
+    pub download_mb: Option<u64>,
+    /// Whether it is whole in the hub's cache.
+    pub is_downloaded: bool,
+    /// What else to know before choosing it.
+    pub note: &'static str,
+}
+
+/// Every model that has a short name.
+pub fn catalog() -> Vec<CatalogEntry> {
+    let entries = CATALOG.iter().map(|entry| CatalogEntry {
+        name: entry.name,
+        repository: entry.repository,
+        download_mb: entry.download_mb,
+        is_downloaded: hub::downloaded(entry.repository, None).is_some(),
+        note: entry.note,
+    });
+    entries.collect()
+}
+
+/// Downloads the model that `options` name, if need be, without loading it. Returns its folder or file.
+pub fn pull(options: &Options) -> Result<PathBuf> {
+    Ok(loading::fetch(options)?.path)
+}
+
+/// Removes a downloaded model from the hub's cache, and its converted weights from `home`.
+pub fn remove(name: &str, home: Option<&Home>) -> Result<()> {
+    let Source::Hub { repository, tag } = Source::parse(name)? else {
+        return Err(error!(Request, "{name} is your own file or folder, which retake leaves alone")
+            .with_hint("remove it yourself"));
+    };
+    let folder = hub::cache_folder(&repository);
+    let downloaded = hub::downloaded(&repository, tag.as_deref());
+    ensure!(
+        downloaded.is_some() || (tag.is_none() && folder.exists()),
+        error!(Request, "{name} isn't downloaded").with_hint(phrase![Setting::ListModels, " shows what is"])
+    );
+    if let (Some(path), Some(home)) = (&downloaded, home) {
+        home.remove_packs(&files::path_name(path))?;
+    }
+    let removed = match downloaded.filter(|_| tag.is_some()) {
+        Some(link) => remove_linked(&link),
+        None => fs::remove_dir_all(&folder),
+    };
+    removed.map_err(|cause| Error::io("remove", &folder, cause))
+}
+
+/// A snapshot's file is a link to its content, or in some caches the content itself.
+fn remove_linked(link: &Path) -> io::Result<()> {
+    fs::remove_file(link.canonicalize()?)?;
+    let _ = fs::remove_file(link);
+    Ok(())
+}

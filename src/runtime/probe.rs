@@ -1,0 +1,98 @@
+//! The one way past the public API, for the code that checks and measures the runtime itself: `verify` and `measure`.
+
+pub use crate::cache::Rule;
+pub use crate::cache::replay::{Replay, Request as TraceRequest};
+pub use crate::engine::sampler::log_total;
+pub use crate::model::reference::Reference;
+
+use super::home::Home;
+use super::instance::Runtime;
+use super::options::Options;
+
+use super::reply::{Event, Reply};
+use super::request::Request;
+
+use super::settings::Settings;
+use crate::backend::cpu;
+use crate::error::{Error, Result};
+use crate::message::Message;
+
+use crate::step::{Kind, PAGE_TOKENS, Token};
+use std::ops::ControlFlow;
+use std::path::PathBuf;
+
+/// A reply, with the logits behind each of its tokens.
+pub struct Evidence {
+    pub reply: Reply,
+    pub logits: Vec<Vec<f32>>,
+}
+
+/// What a step on the CPU reads.
+pub struct Traffic {
+    pub weight_bytes: u64,
+    /// The K/V of each earlier position.
+    pub position_bytes: u64,
+}
+
+/// Another runtime on the same weights, with an engine and a cache of its own.
+pub fn sibling(runtime: &Runtime, options: Options) -> Result<Runtime> {
+    runtime.sibling(options)
+}
+
+pub fn is_recurrent(runtime: &Runtime) -> bool {
+    runtime.is_recurrent()
+}
+
+pub fn vocabulary(runtime: &Runtime) -> usize {
+    runtime.model().vocabulary()
+}
+
+pub fn too_long(runtime: &Runtime, tokens: usize) -> Error {
+    runtime.too_long(tokens)
+}
+
+/// The tokens that any next question after `messages` will begin with.
+pub fn coming_prefix(runtime: &Runtime, messages: &[Message], settings: &Settings) -> Result<Vec<Token>> {
+    runtime.coming_prefix(messages, settings)
+}
+
+/// What is wrong with the cache's counts, queues, tiers or tree, if anything is.
+pub fn inconsistency(runtime: &Runtime) -> Result<Option<String>> {
+    runtime.engine().call(|core| core.check().err())
+}
+
+pub fn kv_files(home: &Home) -> Vec<PathBuf> {
+    home.kv_files().collect()
+}
+
+/// Makes a reply go on to its limit.
+pub fn ignore_end_tokens(request: &mut Request) {
+    request.inner.past_end_tokens = true;
+}
+
+pub fn answer(
+    runtime: &Runtime,
+    mut request: Request,
+    on_event: impl FnMut(Event) -> ControlFlow<()>,
+) -> Result<Evidence> {
+    request.inner.keep_logits = true;
+    let finished = runtime.submit(request)?.follow(on_event)?;
+    Ok(Evidence { reply: finished.reply, logits: finished.logits })
+}
+
+/// Stock candle-transformers on the same checkpoint and device.
+pub fn reference(runtime: &Runtime) -> Result<Reference> {
+    runtime.model().reference()
+}
+
+/// There is none to tell of on a candle device.
+pub fn traffic(runtime: &Runtime) -> Option<Traffic> {
+    let position_bytes = runtime.model().sizes().bytes(Kind::Page) / PAGE_TOKENS as u64;
+    Some(Traffic { weight_bytes: runtime.model().streamed_bytes()?, position_bytes })
+}
+
+/// How many bytes a second the runtime's threads can read from memory, at best.
+pub fn memory_bandwidth(runtime: &Runtime) -> f64 {
+    let pool = runtime.host().0.pool.with_threads(runtime.options().thread_count());
+    cpu::memory_bandwidth(&mut pool.lock())
+}
