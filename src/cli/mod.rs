@@ -21,6 +21,7 @@ pub(crate) mod sessions;
 pub(crate) mod startup;
 pub(crate) mod terminal;
 
+mod views;
 pub(crate) mod wording;
 
 use crate::error::{ErrorKind, Result};

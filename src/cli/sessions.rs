@@ -1,8 +1,8 @@
 //! `retake sessions`: saved chats. None of this needs a model.
 
-use super::chat::views;
 use super::flags::Flags;
 use super::startup;
+use super::views;
 use super::{input, terminal};
 use crate::error::Result;
 use crate::runtime::{Session, Setup, Store};

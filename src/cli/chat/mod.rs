@@ -5,13 +5,12 @@ mod commands;
 mod editor;
 mod external;
 mod set;
-pub mod views;
 
 use super::flags::Flags;
 use super::startup::{self, Started};
 
 use super::terminal::{self, counted};
-use super::{Passed, interrupt};
+use super::{Passed, interrupt, views};
 use crate::error::{ErrorKind, Result};
 use crate::runtime::{Action, Session, Store, Summary};
 use crate::{Chat, Message, Reply, Role, Settings};
