@@ -65,7 +65,8 @@ pub use runtime::{
     Chat, Device, Dtype, Event, FinishReason, Home, Host, MemoryUse, Options, Overflow, Quant, Reply, Runtime,
     Sequence, Settings,
 };
-pub use session::IfTaken;
+pub use runtime::{ChatInfo, Chats, Fill, Import, LastTurn, Miss, TurnSize};
+pub use session::{Action, History, IfTaken, Transcript, Turn, Version};
 
 /// The `retake` command. It is public only so that the binary can call it.
 #[doc(hidden)]

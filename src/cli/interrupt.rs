@@ -13,9 +13,16 @@ pub fn catch() {
     signals::catch_interrupt(ASKED.clone(), FATAL.clone());
 }
 
-/// Says whether Ctrl-C ends the process at once, and forgets any earlier one.
-pub fn set_fatal(fatal: bool) {
-    FATAL.store(fatal, Relaxed);
+/// While `work` runs, Ctrl-C ends the process at once.
+pub fn fatal_during<T>(work: impl FnOnce() -> T) -> T {
+    FATAL.store(true, Relaxed);
+    let result = work();
+    FATAL.store(false, Relaxed);
+    result
+}
+
+/// Forgets any earlier Ctrl-C.
+pub fn clear() {
     ASKED.store(false, Relaxed);
 }
 

@@ -54,7 +54,7 @@ fn dispatch(Arguments { command, chat, flags }: Arguments) -> Result<Passed> {
         error!(Setting, "put -s, --continue and --ephemeral after their command")
     );
     match command.unwrap_or(Command::Chat(chat)) {
-        Command::Chat(args) => return chat::run(&args, &flags),
+        Command::Chat(args) => return Ok(chat::run(&args, &flags)? == outcome::Outcome::Passed),
         Command::Batch(args) => return Ok(batch::run(&args, &flags)? == outcome::Outcome::Passed),
         Command::Verify(args) => return verify::run(&args, &flags),
         Command::Cache { command } => return Ok(cache::run(command, &flags)? == outcome::Outcome::Passed),

@@ -2,7 +2,7 @@
 
 use super::flags::Flags;
 use super::{input, terminal};
-use crate::{Device, Home, IfTaken, Options, Preset, Result, Runtime, SavedModel, Settings};
+use crate::{Chats, Device, Home, IfTaken, Options, Preset, Result, Runtime, SavedModel, Settings};
 
 /// A runtime, with the system prompt and the settings that the flags ask for.
 pub struct Started {
@@ -122,6 +122,12 @@ pub fn home() -> Result<Home> {
         Some(path) if !path.is_empty() => Ok(Home::at(path)),
         _ => Home::platform(),
     }
+}
+
+/// The saved chats, without creating their file just to find it empty.
+pub fn existing_chats() -> Result<Chats> {
+    let home = home()?;
+    if home.has_store() { home.chats() } else { Chats::in_memory() }
 }
 
 /// What `--force` means for a name.

@@ -3,6 +3,7 @@
 mod assembly;
 mod callback;
 mod chat;
+mod chats;
 mod choices;
 mod encoding;
 pub mod handle;
@@ -31,7 +32,8 @@ mod settings;
 mod tiers;
 
 pub use crate::engine::FinishReason;
-pub use chat::Chat;
+pub use chat::{Chat, Fill, LastTurn, Miss, TurnSize};
+pub use chats::{ChatInfo, Chats, Import};
 pub use choices::{Device, Dtype, Quant};
 pub use home::Home;
 pub use host::Host;
@@ -47,10 +49,10 @@ pub(crate) use crate::cache::Storing;
 pub(crate) use crate::engine::sampler::log_total;
 pub(crate) use crate::model::reference::Reference;
 
-pub(crate) use crate::session::{Action, IfTaken, Session, Setup, Store, Summary, Transcript, Turn, Version};
+pub(crate) use crate::session::{Session, Store};
 pub(crate) use callback::prompt::Prompt;
 pub(crate) use callback::request::{Finished, Request, Ticket, Update, Work};
-pub(crate) use chat::Miss;
+
 pub use prefixes::Prefix;
 pub use upkeep::{CacheUsage, Inspection};
 

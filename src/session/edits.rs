@@ -221,7 +221,7 @@ impl History {
         self.branches.contains_key(name) || self.marks.contains_key(name)
     }
 
-    /// Refuses a range that is reversed or reaches past the turns.
+    /// Refuses a range of turns that is reversed or reaches past the current branch's.
     pub fn check_range(&self, turns: RangeInclusive<usize>) -> Result<()> {
         select(self, turns).map(drop)
     }

@@ -104,7 +104,7 @@ pub fn check_live(chat: &Chat) -> Result<Row> {
 }
 
 fn ask_chat(judge: &mut Judge, chat: &Chat, stage: &str, expect: Expect) -> Result<()> {
-    let prompt = chat.prompt_for("Go on.")?;
+    let prompt = crate::runtime::Prompt { tokens: chat.prompt_for("Go on.")?.tokens, ..Default::default() };
     let tokens = prompt.tokens.ids.clone();
     let request = Request { storing: Storing::Never, keep_logits: true, ..Request::new(prompt, &judge.settings) };
     let answer = chat.runtime().finish(request, |_| interrupt::flow())?;

@@ -54,7 +54,7 @@ pub fn add(args: AddArgs, flags: &Flags) -> Result<()> {
     };
     Message::check_text(&text)?;
     // A store that can't be used is found before a model is downloaded.
-    startup::home()?.store()?;
+    startup::home()?.chats()?;
     let Started { runtime, preset } = flags.start(None)?;
     let mut prefix = Prefix::new(args.name, text);
     prefix.priority = args.priority;

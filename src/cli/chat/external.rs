@@ -6,24 +6,24 @@ use crate::{files, platform};
 use std::process::Command;
 
 pub fn edit(text: &str) -> Result<String> {
-    let editor = ["VISUAL", "EDITOR"]
-        .into_iter()
-        .find_map(|name| std::env::var(name).ok().filter(|editor| !editor.trim().is_empty()));
-    let editor =
-        editor.ok_or_else(|| error!(Setting, "no editor is set").with_hint("set $EDITOR, or give the text"))?;
-    let words = shlex::split(&editor)
-        .filter(|words| !words.is_empty())
-        .ok_or_else(|| error!(Request, "$EDITOR isn't a command").with_hint("check its quotes"))?;
+    let is_set = |name| std::env::var(name).ok().filter(|editor| !editor.trim().is_empty());
+    let Some(editor) = is_set("VISUAL").or_else(|| is_set("EDITOR")) else {
+        return Err(error!(Setting, "no editor is set").with_hint("set $EDITOR, or give the text"));
+    };
+    let words = shlex::split(&editor).unwrap_or_default();
+    let Some((program, arguments)) = words.split_first() else {
+        return Err(error!(Request, "$EDITOR isn't a command").with_hint("check its quotes"));
+    };
 
     // A folder of its own, so that an editor's backup files are removed with it.
     let scratch = startup::home()?.cache_folder().join("scratch");
     let failed = |cause| Error::io("write to", &scratch, cause);
-    let folder =
-        platform::create_private_dir(&scratch).and_then(|()| tempfile::tempdir_in(&scratch)).map_err(failed)?;
+    platform::create_private_dir(&scratch).map_err(failed)?;
+    let folder = tempfile::tempdir_in(&scratch).map_err(failed)?;
     let path = folder.path().join("message.md");
     files::write_whole(&path, &[text.as_bytes(), b"\n"]).map_err(failed)?;
 
-    let status = Command::new(&words[0]).args(&words[1..]).arg(&path).status();
+    let status = Command::new(program).args(arguments).arg(&path).status();
     let status = status.map_err(|cause| error!(Request, "can't run {editor} ({cause})").with_hint("check $EDITOR"))?;
     ensure!(status.success(), error!(Request, "{editor} failed ({status}), so nothing has changed"));
     input::read_text(&path)

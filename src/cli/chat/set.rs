@@ -2,7 +2,7 @@
 
 use crate::Settings;
 use crate::cli::flags::{parse_overflow, parse_switch};
-use crate::error::{Result, nearest};
+use crate::error::{Result, suggestion};
 use std::str::FromStr;
 
 pub const KEYS: [&str; 11] = [
@@ -40,15 +40,6 @@ pub fn show(settings: &Settings) -> String {
 
 /// The value `none` clears a setting that can be absent.
 pub fn change(mut settings: Settings, key: &str, value: &str) -> Result<Settings> {
-    fn parse<T: FromStr>(value: &str) -> Result<T> {
-        value.parse().map_err(|_| {
-            if value.is_empty() {
-                error!(Setting, "give a value")
-            } else {
-                error!(Setting, "`{value}` isn't a number that fits")
-            }
-        })
-    }
     let given = Some(value).filter(|&value| value != "none");
     match key.replace('_', "-").as_str() {
         "temperature" => settings.sampling.temperature = parse(value)?,
@@ -58,18 +49,24 @@ pub fn change(mut settings: Settings, key: &str, value: &str) -> Result<Settings
         "repeat-penalty" => settings.sampling.repeat_penalty = parse(value)?,
         "seed" => settings.seed = given.map(parse).transpose()?,
         "max-tokens" => settings.max_tokens = given.map(parse).transpose()?,
-        "stop" => {
-            settings.stop =
-                given.map(|text| serde_json::from_str(text).unwrap_or_else(|_| vec![text.into()])).unwrap_or_default()
-        }
+        "stop" => settings.stop = given.map(stops).unwrap_or_default(),
         "think" => settings.think = given.map(parse_switch).transpose()?,
         "overflow" => settings.overflow = parse_overflow(value)?,
         "date" => settings.date = Some(value.into()),
         _ => {
-            let hint =
-                nearest(key, KEYS).map_or_else(|| "/set lists them".into(), |near| format!("did you mean `{near}`?"));
+            let hint = suggestion(key, KEYS).unwrap_or_else(|| "/set lists them".into());
             return Err(error!(Request, "there is no setting `{key}`").with_hint(hint));
         }
     }
     Ok(settings)
+}
+
+fn parse<T: FromStr>(value: &str) -> Result<T> {
+    ensure!(!value.is_empty(), error!(Setting, "give a value"));
+    value.parse().map_err(|_| error!(Setting, "`{value}` isn't a number that fits"))
+}
+
+/// A JSON list of strings, or else one string as it is.
+fn stops(text: &str) -> Vec<String> {
+    serde_json::from_str(text).unwrap_or_else(|_| vec![text.into()])
 }

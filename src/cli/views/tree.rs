@@ -1,49 +1,78 @@
 //! A chat's branches and marks, as a tree of turns.
 
+use crate::Version;
 use crate::cli::terminal::{CYAN, DIM, GREEN, excerpt};
-use crate::runtime::Version;
+
+/// Versions that agree on their first `depth` turns.
+struct Node<'a> {
+    versions: Vec<&'a Version<'a>>,
+    depth: usize,
+    /// What stands before its own line, and before those of its children.
+    margin: String,
+    later_margin: String,
+}
 
 /// Versions share a line for as long as their turns are the same.
 pub fn tree(versions: &[Version], current: &str) -> String {
+    let all: Vec<&Version> = versions.iter().collect();
+    let root = |versions| Node { versions, depth: 0, margin: String::new(), later_margin: String::new() };
+    let mut pending: Vec<Node> =
+        group_by(&all, |version| version.transcript.system).into_iter().rev().map(root).collect();
     let mut lines = Vec::new();
-    let mut groups = group_by(&versions.iter().collect::<Vec<_>>(), |version| version.transcript.system);
-    // Each entry is a group that agrees on `depth` turns, and the margins of its next line and of those after.
-    let mut pending: Vec<_> = groups.drain(..).rev().map(|group| (group, 0, String::new(), String::new())).collect();
-    while let Some((group, depth, margin, later_margin)) = pending.pop() {
-        let transcript = &group[0].transcript;
-        let text = match depth {
-            0 => transcript.system.map_or("start".into(), |system| format!("system: {}", excerpt(system, 50))),
-            _ => {
-                let turn = transcript.turns[depth - 1];
-                format!(
-                    "{depth} {} {DIM}→ {}{DIM:#}",
-                    excerpt(turn.question.unwrap_or_default(), 28),
-                    excerpt(turn.reply.unwrap_or_default(), 28)
-                )
-            }
-        };
-        let (ended, longer): (Vec<&Version>, Vec<&Version>) =
-            group.iter().partition(|version| version.transcript.turns.len() == depth);
-        let label = |version: &&Version| match version.is_mark {
-            true => format!(" {CYAN}(mark {}){CYAN:#}", version.name),
-            false => format!(" {GREEN}[{}{}]{GREEN:#}", if version.name == current { "*" } else { "" }, version.name),
-        };
-        lines.push(format!("{margin}{text}{}", ended.iter().map(label).collect::<String>()));
-
-        let children = group_by(&longer, |version| version.transcript.turns[depth]);
-        let count = children.len();
-        pending.extend(children.into_iter().enumerate().rev().map(|(index, child)| {
-            let (own, later) = if count == 1 {
-                ("", "")
-            } else if index + 1 < count {
-                ("├─ ", "│  ")
-            } else {
-                ("└─ ", "   ")
-            };
-            (child, depth + 1, format!("{later_margin}{own}"), format!("{later_margin}{later}"))
-        }));
+    while let Some(node) = pending.pop() {
+        lines.push(node.line(current));
+        pending.extend(node.children().into_iter().rev());
     }
     lines.join("\n")
+}
+
+impl Node<'_> {
+    fn line(&self, current: &str) -> String {
+        let transcript = &self.versions[0].transcript;
+        let text = match (self.depth, transcript.system) {
+            (0, None) => "start".into(),
+            (0, Some(system)) => format!("system: {}", excerpt(system, 50)),
+            (number, _) => {
+                let turn = transcript.turns[number - 1];
+                let [question, reply] = [turn.question, turn.reply].map(|text| excerpt(text.unwrap_or_default(), 28));
+                format!("{number} {question} {DIM}→ {reply}{DIM:#}")
+            }
+        };
+        let ending_here = self.versions.iter().filter(|version| version.transcript.turns.len() == self.depth);
+        let labels: String = ending_here.map(|version| label(version, current)).collect();
+        format!("{}{text}{labels}", self.margin)
+    }
+
+    fn children(&self) -> Vec<Self> {
+        let longer: Vec<&Version> =
+            self.versions.iter().copied().filter(|version| version.transcript.turns.len() > self.depth).collect();
+        let groups = group_by(&longer, |version| version.transcript.turns[self.depth]);
+        let count = groups.len();
+        let child = |(index, versions)| {
+            let (own, later) = match count {
+                1 => ("", ""),
+                _ if index + 1 < count => ("├─ ", "│  "),
+                _ => ("└─ ", "   "),
+            };
+            let margin = &self.later_margin;
+            Node {
+                versions,
+                depth: self.depth + 1,
+                margin: format!("{margin}{own}"),
+                later_margin: format!("{margin}{later}"),
+            }
+        };
+        groups.into_iter().enumerate().map(child).collect()
+    }
+}
+
+fn label(version: &Version, current: &str) -> String {
+    let name = version.name;
+    if version.is_mark {
+        return format!(" {CYAN}(mark {name}){CYAN:#}");
+    }
+    let star = if name == current { "*" } else { "" };
+    format!(" {GREEN}[{star}{name}]{GREEN:#}")
 }
 
 fn group_by<'a, 'b, K: PartialEq>(

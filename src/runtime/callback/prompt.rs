@@ -66,10 +66,6 @@ impl Runtime {
         self.sibling(options)
     }
 
-    pub(crate) fn setup(&self) -> super::Setup {
-        self.saved_model().to_setup()
-    }
-
     pub(crate) fn check(&self) -> Result<Result<(), String>> {
         self.engine().call(|core| core.check())
     }

@@ -1,11 +1,14 @@
 //! The three ways to remove turns: exactly, by shifting K/V, and for good.
 
-use super::Chat;
-use crate::cache::{Label, common_len};
+use super::footing::Footing;
+use super::state::Chat;
+use crate::cache::{Id, Label, Owner, common_len};
+use crate::engine::Tokens;
 use crate::error::Result;
-use crate::runtime::{Event, Prompt, Request, Work};
+use crate::runtime::home::Home;
+use crate::runtime::reply::Event;
 use crate::step::{PAGE_TOKENS, Token};
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ops::{ControlFlow, RangeInclusive};
 
 impl Chat {
@@ -20,79 +23,100 @@ impl Chat {
     /// Where there is no K/V to move, or the template rewrites the later turns, this is a plain erase.
     pub fn erase_shifted(&mut self, turns: RangeInclusive<usize>) -> Result<()> {
         self.runtime.check_shiftable()?;
-        let old = self.coming_prefix(&self.session.history().transcript())?.0;
-        self.session.erase(turns)?;
-        let request = self.request(Prompt::of_tokens(old.clone()), &self.settings());
-        self.make_exact_if(true);
-
+        let before = self.footing.tokens().continued_as(self.outlook()?.tokens);
+        self.erase(turns)?;
         // The erase has happened. If the shift can't follow, the exact way still works.
-        let Ok((new, _)) = self.coming_prefix(&self.session.history().transcript()) else { return Ok(()) };
-        let start = common_len(&old, &new);
-        if self.runtime.options().cache && new.len() < old.len() && old.ends_with(&new[start..]) {
-            let terms = self.runtime.terms("", request.owner, request.storing, old.len());
-            if let Ok((tokens, lease)) =
-                self.runtime.engine().shift(request.prompt.tokens, start..start + old.len() - new.len(), terms)
-            {
-                (self.held, self.lease, self.preparing) = (tokens, Some(lease), None);
-            }
+        if let Some(shifted) = self.shift_from(before) {
+            self.footing = shifted;
         }
         Ok(())
     }
 
     /// Replaces shifted K/V with exact K/V, and returns how many tokens that computed.
     pub fn recompute(&mut self, on_event: impl FnMut(Event) -> ControlFlow<()>) -> Result<usize> {
-        self.make_exact_if(true);
-        let prefix = self.coming_prefix(&self.session.history().transcript())?.0;
-        if prefix.is_empty() {
+        self.footing.make_exact();
+        let tokens = Tokens::new(self.outlook()?.tokens);
+        if tokens.ids.is_empty() {
             return Ok(0);
         }
-        let request = Request { work: Work::Prefill, ..self.request(Prompt::of_tokens(prefix), &self.settings()) };
-        let tokens = request.prompt.tokens.clone();
-        let finished = self.runtime.finish(request, on_event)?;
-        (self.held, self.lease) = (tokens, finished.lease);
+        let finished = self.runtime.submit(self.prefill_request(tokens.clone()))?.follow(on_event)?;
+        self.footing = Footing::new(tokens, finished.lease);
         Ok(finished.reply.prompt_tokens - finished.reply.cached_tokens)
     }
 
     /// Destroys turns for good: all their versions on every branch, the typed lines that they came from, and all K/V
     /// that may derive from them, in memory and on disk. Later replies that repeat their text are left as they are.
     pub fn forget(&mut self, turns: RangeInclusive<usize>) -> Result<()> {
-        let before = self.coming_tokens();
+        let before = self.outlook_tokens();
         self.session.forget(turns)?;
-        self.purge(before)
-    }
-
-    fn coming_tokens(&self) -> Vec<Token> {
-        self.coming_prefix(&self.session.history().transcript()).map(|(prefix, _)| prefix).unwrap_or_default()
+        self.purge(&before)
     }
 
     /// Destroys the K/V that may derive from forgotten turns. `before` is the chat's tokens while it had them.
-    pub(super) fn purge(&mut self, before: Vec<Token>) -> Result<()> {
-        let after = self.coming_tokens();
+    pub(crate) fn purge(&mut self, before: &[Token]) -> Result<()> {
+        let taint = Taint::new(self.session.summary().owner, self.runtime.root(""), before, &self.outlook_tokens());
         self.runtime.engine().call(|core| core.end_background())?;
-        (self.held, self.lease, self.preparing, self.previous) = Default::default();
-        // Pages of the messages that remain can't derive from anything else. All others of this chat's may.
-        let (owner, root) =
-            (self.session.summary().owner, self.runtime.terms("", 0, crate::runtime::Storing::Never, 0).root);
-        let innocent: HashSet<_> = root.chain(&after).collect();
-        // Another chat or a `run` may have been the first to compute the same tokens.
-        let parted = common_len(&before, &after);
-        let parents = std::iter::once(root).chain(root.chain(&before));
-        let tainted: Vec<_> =
-            parents.zip(before.chunks(PAGE_TOKENS).map(<[_]>::to_vec)).enumerate().skip(parted / PAGE_TOKENS).collect();
-        let doomed = move |label: &Label| {
-            let shares_forgotten = |(index, (parent, keys)): &(usize, (_, Vec<_>))| {
-                *parent == label.parent && index * PAGE_TOKENS + common_len(keys, &label.keys) > parted
-            };
-            (label.owner == owner || tainted.iter().any(shares_forgotten)) && !innocent.contains(&label.id())
-        };
+        self.footing = Footing::default();
+        self.previous.clear();
         // The files go even if this runtime has the disk tier off.
-        let folder =
-            self.runtime.options().home.as_ref().filter(|_| self.session.store().is_saved()).map(|home| home.kv());
-        self.runtime
-            .engine()
-            .call(move |core| {
-                core.remove(&doomed).and_then(|()| folder.map_or(Ok(0), |folder| folder.remove(&doomed)))
-            })?
-            .map(drop)
+        let home = self.runtime.options().home.as_ref().filter(|_| self.session.store().is_saved());
+        let folder = home.map(Home::kv);
+        self.runtime.engine().call(move |core| {
+            let doomed = |label: &Label| taint.reaches(label);
+            core.remove(&doomed)?;
+            if let Some(folder) = folder {
+                folder.remove(&doomed)?;
+            }
+            Ok(())
+        })?
+    }
+
+    /// The present tokens on K/V that is moved from `before`'s, if they are those with one range cut out.
+    fn shift_from(&self, before: Tokens) -> Option<Footing> {
+        let after = self.outlook().ok()?.tokens;
+        let start = common_len(&before.ids, &after);
+        let is_one_cut = after.len() < before.ids.len() && before.ids.ends_with(&after[start..]);
+        if !self.runtime.options().cache || !is_one_cut {
+            return None;
+        }
+        let erased = start..start + before.ids.len() - after.len();
+        let terms = self.runtime.terms("", self.session.summary().owner, self.storing(), before.ids.len());
+        let (tokens, lease) = self.runtime.engine().shift(before, erased, terms).ok()?;
+        Some(Footing::new(tokens, Some(lease)))
+    }
+
+    /// Forgetting must work in a chat that can't be rendered, too.
+    fn outlook_tokens(&self) -> Vec<Token> {
+        self.outlook().map(|outlook| outlook.tokens).unwrap_or_default()
+    }
+}
+
+/// Which pages and states may derive from forgotten turns.
+struct Taint {
+    owner: Owner,
+    /// Pages of the messages that remain, which can't derive from anything else. All others of the chat's may.
+    innocent: HashSet<Id>,
+    /// Another chat or a `run` may have been the first to compute the forgotten tokens. For each parent, a child is
+    /// tainted if it begins with these: the page's tokens up to and including its first forgotten one.
+    beginnings: HashMap<Id, Vec<Token>>,
+}
+
+impl Taint {
+    fn new(owner: Owner, root: Id, before: &[Token], after: &[Token]) -> Self {
+        let parted = common_len(before, after);
+        let parents = std::iter::once(root).chain(root.chain(before));
+        let mut beginnings = HashMap::new();
+        for (index, (parent, page)) in parents.zip(before.chunks(PAGE_TOKENS)).enumerate() {
+            let len = (parted + 1).saturating_sub(index * PAGE_TOKENS);
+            if let Some(beginning) = page.get(..len) {
+                beginnings.insert(parent, beginning.to_vec());
+            }
+        }
+        Self { owner, innocent: root.chain(after).collect(), beginnings }
+    }
+
+    fn reaches(&self, label: &Label) -> bool {
+        let shares_forgotten = self.beginnings.get(&label.parent).is_some_and(|keys| label.keys.starts_with(keys));
+        (label.owner == self.owner || shares_forgotten) && !self.innocent.contains(&label.id())
     }
 }

@@ -1,41 +1,21 @@
-//! Getting replies: to a new question, again for an old one, and ahead of time for whatever comes next.
+//! Getting replies: to a new question, and again for old ones.
 
-use super::Chat;
-use super::window::TokenCounts;
+use super::footing::Footing;
+use super::miss::{LastTurn, Miss};
+use super::state::Chat;
+use super::window::View;
 use crate::cache::common_len;
-use crate::error::{ErrorKind, Result};
-use crate::runtime::{
-    Action, Event, FinishReason, Prompt, Reply, Request, Settings, Storing, Transcript, Turn, Update, Work, fresh_seed,
-};
-use crate::session::Answer;
+use crate::engine::FinishReason;
+use crate::error::{Error, ErrorKind, Result};
+use crate::message::Message;
+use crate::runtime::reply::{Event, Reply};
+use crate::runtime::settings::{Settings, fresh_seed};
+use crate::session::{Action, Answer, Turn};
 use crate::step::Token;
 use std::ops::ControlFlow;
 
-/// Why the last prompt wasn't reused further than it was.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Miss {
-    /// Only what was new was computed.
-    None,
-    CacheOff,
-    /// Neither memory nor disk had more of it.
-    NeverSeen,
-    /// It differs from the one before from this token on.
-    Changed(usize),
-    TurnsDropped,
-    Evicted,
-    /// A recurrent model had no later state to resume from.
-    NoState,
-}
-
-/// How a chat fills the context.
-pub(crate) struct Fill {
-    pub sizes: TokenCounts,
-    /// The index of the first turn that the next question would have in view.
-    pub first: usize,
-    pub tokens: usize,
-    /// How many of those tokens have K/V that is held.
-    pub held: usize,
-}
+/// How much of what a prompt shares with the last goes before the part that was rolled back, for drafts to match on.
+const DRAFT_LEAD_TOKENS: usize = 8;
 
 impl Chat {
     /// Asks a question. `on_event` sees the reply as it is made, and stops it by returning `Break`.
@@ -43,111 +23,54 @@ impl Chat {
     /// A stopped reply is kept as far as it got. If it had no token yet, the question is taken back too, and the
     /// error's kind is [`Interrupted`](crate::ErrorKind::Interrupted).
     pub fn send(&mut self, question: &str, on_event: impl FnMut(Event) -> ControlFlow<()>) -> Result<Reply> {
-        crate::Message::check_text(question)?;
+        Message::check_text(question)?;
         self.sync()?;
-        let (mut transcript, settings) = (self.session.history().transcript(), self.settings());
-        transcript.turns.push(Turn::asking(question));
-        let (prompt, first) = self.counts.view(&self.runtime, &transcript, &settings)?;
-        let reply = self.answer(prompt, first, &settings, Vec::new(), on_event)?;
+        let reply = self.answer(self.view_with(question)?, &self.settings(), &[], on_event)?;
         self.session.ask(question, &answer_of(&reply))?;
         Ok(reply)
     }
 
-    /// Gets another reply to a turn, with a new seed. The old reply and the turns after it stay on a branch.
+    /// Gets another reply to a turn, with a new seed. The old reply and the turns after it stay on a branch, which
+    /// [`last_turn`](Self::last_turn) names.
     pub fn retry(&mut self, turn: usize, on_event: impl FnMut(Event) -> ControlFlow<()>) -> Result<Reply> {
-        Ok(self.retry_keeping(turn, on_event)?.0)
-    }
-
-    /// Also gives the name of that branch.
-    pub(crate) fn retry_keeping(
-        &mut self,
-        turn: usize,
-        on_event: impl FnMut(Event) -> ControlFlow<()>,
-    ) -> Result<(Reply, Option<String>)> {
-        self.session.history().check_range(turn..=turn)?;
-        let (mut settings, old_seed) = (self.settings(), self.session.history().transcript().turns[turn - 1].seed);
+        self.history().check_range(turn..=turn)?;
+        let mut settings = self.settings();
+        let old_seed = self.history().transcript().turns[turn - 1].seed;
         // With a fixed seed, retries too can be repeated.
         settings.seed = Some(settings.seed.map_or_else(fresh_seed, |fixed| old_seed.unwrap_or(fixed).wrapping_add(1)));
         let reply = self.answer_turn(turn, &[], &settings, on_event)?;
         let branch = self.session.answer_again(Action::Retry, turn, &[answer_of(&reply)])?;
-        Ok((reply, branch))
+        if let Some(last_turn) = &mut self.last_turn {
+            last_turn.replaced_on = branch;
+        }
+        Ok(reply)
     }
 
     /// Asks a turn and every later question again, as one change. If it is stopped, the remaining turns keep their
     /// old replies.
     pub fn replay(&mut self, turn: usize, mut on_event: impl FnMut(Event) -> ControlFlow<()>) -> Result<Vec<Reply>> {
-        self.replay_each(turn, |_, event| on_event(event))
-    }
-
-    /// Also tells `on_event` which turn is being answered.
-    pub(crate) fn replay_each(
-        &mut self,
-        first: usize,
-        mut on_event: impl FnMut(usize, Event) -> ControlFlow<()>,
-    ) -> Result<Vec<Reply>> {
-        self.session.history().check_range(first..=first)?;
-        let (settings, mut answers, mut replies) = (self.settings(), Vec::new(), Vec::new());
-        for turn in first..=self.turns() {
-            let reply = match self.answer_turn(turn, &answers, &settings, |event| on_event(turn, event)) {
-                Err(cause) if cause.kind() == ErrorKind::Interrupted && turn > first => break,
-                reply => reply?,
+        self.history().check_range(turn..=turn)?;
+        let settings = self.settings();
+        let mut answers = Vec::new();
+        let mut replies = Vec::new();
+        for number in turn..=self.turns() {
+            let outcome = match on_event(Event::Turn(number)) {
+                ControlFlow::Continue(()) => self.answer_turn(number, &answers, &settings, &mut on_event),
+                ControlFlow::Break(()) => Err(Error::interrupted()),
             };
+            let reply = match outcome {
+                Err(cause) if cause.kind() == ErrorKind::Interrupted && number > turn => break,
+                outcome => outcome?,
+            };
+            let was_stopped = reply.finish_reason == FinishReason::Interrupted;
             answers.push(answer_of(&reply));
             replies.push(reply);
-            if replies[turn - first].finish_reason == FinishReason::Interrupted {
+            if was_stopped {
                 break;
             }
         }
-        self.session.answer_again(Action::Replay, first, &answers)?;
+        self.session.answer_again(Action::Replay, turn, &answers)?;
         Ok(replies)
-    }
-
-    /// Starts computing, in the background, the tokens that the next question will begin with. Any request takes over
-    /// at once and keeps what was done.
-    pub fn prepare(&mut self) {
-        // Whatever fails here will fail again, and be reported, when there is a question.
-        let Ok((prefix, _)) = self.coming_prefix(&self.session.history().transcript()) else { return };
-        if !self.runtime.options().cache {
-            return;
-        }
-        let mut request = Request { work: Work::Prepare, ..self.request(Prompt::of_tokens(prefix), &self.settings()) };
-        // A chat that may never be used leaves nothing behind.
-        if self.turns() == 0 {
-            request.storing = Storing::Never;
-        }
-        let (sender, updates) = std::sync::mpsc::channel();
-        let keep_lease = move |update| {
-            if matches!(update, Update::Done(_)) {
-                drop(sender.send(update))
-            }
-        };
-        self.preparing = self.runtime.submit_with(request, keep_lease).ok().map(|ticket| (ticket, updates));
-    }
-
-    pub(crate) fn miss(&self) -> Option<Miss> {
-        self.miss
-    }
-
-    pub(crate) fn fill(&self) -> Result<Fill> {
-        let transcript = self.session.history().transcript();
-        let (prefix, first) = self.coming_prefix(&transcript)?;
-        let sizes = self.counts.sizes(&self.runtime, &transcript, &self.settings())?;
-        Ok(Fill { sizes, first, tokens: prefix.len(), held: common_len(&prefix, &self.held.ids) })
-    }
-
-    /// The prompt for a question after the current branch, on any shifted K/V.
-    pub(crate) fn prompt_for(&self, question: &str) -> Result<Prompt> {
-        let (mut transcript, settings) = (self.session.history().transcript(), self.settings());
-        transcript.turns.push(Turn::asking(question));
-        Ok(self.request(self.counts.view(&self.runtime, &transcript, &settings)?.0, &settings).prompt)
-    }
-
-    /// What a short next question would begin with, and the index of the first turn that it would have in view.
-    pub(super) fn coming_prefix(&self, transcript: &Transcript) -> Result<(Vec<Token>, usize)> {
-        let (mut asked, settings) = (transcript.clone(), self.settings());
-        asked.turns.push(Turn::asking("A"));
-        let first = self.counts.view(&self.runtime, &asked, &settings)?.1;
-        Ok((self.runtime.coming_prefix(&transcript.messages_from(first), &settings)?, first))
     }
 
     /// A new reply to an existing turn. `newer` replaces the replies of the turns just before it.
@@ -158,51 +81,41 @@ impl Chat {
         settings: &Settings,
         on_event: impl FnMut(Event) -> ControlFlow<()>,
     ) -> Result<Reply> {
-        let mut transcript = self.session.history().transcript();
+        let mut transcript = self.history().transcript();
         let old = transcript.turns[turn - 1];
         transcript.turns.truncate(turn - 1);
-        for (turn, answer) in transcript.turns.iter_mut().rev().zip(newer.iter().rev()) {
-            (turn.reply, turn.reasoning) = (Some(answer.text.as_str()), answer.reasoning.as_deref());
+        for (earlier, answer) in transcript.turns.iter_mut().rev().zip(newer.iter().rev()) {
+            earlier.reply = Some(&answer.text);
+            earlier.reasoning = answer.reasoning.as_deref();
         }
         transcript.turns.push(Turn { reply: None, reasoning: None, ..old });
-        let (prompt, first) = self.counts.view(&self.runtime, &transcript, settings)?;
+        let view = self.counts.view(&self.runtime, &transcript, settings)?;
         let old_reply = self.runtime.tokenize(old.reply.unwrap_or_default())?;
-        self.answer(prompt, first, settings, old_reply, on_event)
+        self.answer(view, settings, &old_reply, on_event)
     }
 
     fn answer(
         &mut self,
-        prompt: Prompt,
-        first: usize,
+        view: View,
         settings: &Settings,
-        old_reply: Vec<Token>,
+        old_reply: &[Token],
         on_event: impl FnMut(Event) -> ControlFlow<()>,
     ) -> Result<Reply> {
-        let request = self.request(prompt, settings);
-        let mut tokens = request.prompt.tokens.clone();
-        let rolled_back = &self.previous[common_len(&self.previous, &tokens.ids).saturating_sub(8)..];
-        let finished =
-            self.runtime.finish(Request { draft_sources: [rolled_back, &old_reply].concat(), ..request }, on_event)?;
+        let prompt = self.on_held_kv(view.prompt);
+        let mut tokens = prompt.tokens.clone();
+        let parted = common_len(&self.previous, &tokens.ids);
+        let rolled_back = &self.previous[parted.saturating_sub(DRAFT_LEAD_TOKENS)..];
+        let mut request = self.request(prompt, settings);
+        request.inner.draft_sources = [rolled_back, old_reply].concat();
+        let finished = self.runtime.submit(request)?.follow(on_event)?;
 
-        let (cached, common) = (finished.reply.cached_tokens, common_len(&self.held.ids, &tokens.ids));
-        self.miss = Some(match () {
-            () if !self.runtime.options().cache => Miss::CacheOff,
-            () if cached + 1 < common => {
-                if self.runtime.is_recurrent() {
-                    Miss::NoState
-                } else {
-                    Miss::Evicted
-                }
-            }
-            () if self.held.ids.is_empty() && finished.reply.disk_tokens == 0 => Miss::NeverSeen,
-            () if cached > common || common + 1 >= self.held.ids.len().min(tokens.ids.len()) => Miss::None,
-            () if first > 0 => Miss::TurnsDropped,
-            () => Miss::Changed(common),
-        });
-        tokens.ids.extend(&finished.reply.token_ids);
+        let reply = Reply { dropped_turns: view.dropped_turns, ..finished.reply };
+        let miss = Miss::explain(&self.runtime, &self.footing.tokens().ids, &tokens.ids, &reply);
+        self.last_turn = Some(LastTurn { miss, replaced_on: None });
+        tokens.ids.extend(&reply.token_ids);
         self.previous.clone_from(&tokens.ids);
-        (self.held, self.lease, self.preparing) = (tokens, finished.lease, None);
-        Ok(Reply { dropped_turns: first, ..finished.reply })
+        self.footing = Footing::new(tokens, finished.lease);
+        Ok(reply)
     }
 }
 

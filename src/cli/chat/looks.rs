@@ -1,0 +1,51 @@
+//! The commands that show something of a chat, and change nothing.
+
+use super::repl::{Repl, Response};
+use super::syntax::first_word;
+use crate::cli::outcome::Outcome;
+use crate::cli::views;
+use crate::{Result, Version, verify};
+use serde_json::{Value, json};
+
+impl Repl {
+    pub fn history(&mut self, _: &str) -> Result<Response> {
+        let transcript = self.chat.history().transcript();
+        Ok(Response::View { record: views::history_record(&transcript), text: views::history(&transcript, 0) })
+    }
+
+    pub fn tree(&mut self, _: &str) -> Result<Response> {
+        let versions: Vec<Version> = self.chat.history().versions().collect();
+        Ok(Response::text(views::tree(&versions, self.chat.branch())))
+    }
+
+    pub fn diff(&mut self, rest: &str) -> Result<Response> {
+        let (old, new) = first_word(rest);
+        ensure!(!old.is_empty(), error!(Setting, "give one or two branches or marks"));
+        let new = if new.is_empty() { self.chat.branch() } else { new };
+        let history = self.chat.history();
+        Ok(Response::text(views::diff(&history.version(old)?, &history.version(new)?)))
+    }
+
+    pub fn context(&mut self, _: &str) -> Result<Response> {
+        Ok(Response::text(views::context(&self.chat.fill()?, self.chat.runtime().context())))
+    }
+
+    pub fn stats(&mut self, _: &str) -> Result<Response> {
+        let status = self.chat.runtime().status()?;
+        let miss = self.chat.last_turn().map(|turn| turn.miss);
+        let text = views::stats(&status, self.last_reply.as_ref().zip(miss));
+        let tiers: Value = status.tiers.iter().copied().collect();
+        let record = json!({ "type": "ok", "message": text, "stats": status.stats, "tier_bytes": tiers });
+        Ok(Response::View { record, text })
+    }
+
+    pub fn verify(&mut self, _: &str) -> Result<Response> {
+        let stage = verify::check_live(&self.chat)?;
+        if stage.failed() {
+            self.outcome = Outcome::Failed;
+            let failure = error!(Request, "FAIL: the cached state differs from a cold run");
+            return Err(failure.with_hint("please report this, and use --no-cache meanwhile"));
+        }
+        Ok(Response::View { record: json!({ "type": "ok", "stage": stage }), text: verify::table(&[stage]) })
+    }
+}

@@ -1,0 +1,96 @@
+//! The input that makes the model work: messages, and the commands that get or prepare replies.
+
+use super::external;
+use super::repl::{Attachment, Repl, Response};
+use super::syntax::number;
+use crate::cli::input;
+use crate::cli::terminal::{self, Form, Live, counted};
+use crate::{Event, Message, Prompt, Result};
+use std::path::{Path, PathBuf};
+
+impl Repl {
+    pub fn send(&mut self, text: &str) -> Result<Response> {
+        Message::check_text(text)?;
+        let parts: Vec<&str> = self.attached.iter().map(|file| file.text.as_str()).chain([text]).collect();
+        let mut live = Live::new(self.form);
+        let outcome = self.chat.send(&parts.join("\n\n"), |event| live.on(event));
+        let outcome = live.close().and(outcome);
+        if outcome.is_err() && !self.attached.is_empty() {
+            terminal::note("the file from /read still goes before your next message");
+        }
+        let reply = outcome?;
+        self.attached.clear();
+        Ok(Response::Reply(reply.into()))
+    }
+
+    pub fn compose(&mut self, _: &str) -> Result<Response> {
+        self.send(&external::edit("")?)
+    }
+
+    pub fn attach(&mut self, rest: &str) -> Result<Response> {
+        ensure!(!rest.is_empty() && rest != "-", error!(Setting, "give a file"));
+        let path = typed_path(rest);
+        let text = input::read_text(&path)?;
+        ensure!(
+            !text.trim().is_empty(),
+            error!(Request, "{} is empty", path.display()).with_hint("give a file with text")
+        );
+        let prompt = self.chat.runtime().encode(Prompt::text(&text), &self.chat.settings())?;
+        let tokens = counted(prompt.token_ids().unwrap_or_default().len(), "token");
+        self.attached.push(Attachment { text, operations: self.chat.history().operations() });
+        Ok(Response::Done(format!("read {tokens}; it goes before your next message")))
+    }
+
+    pub fn retry(&mut self, rest: &str) -> Result<Response> {
+        let turn = if rest.is_empty() { self.chat.turns() } else { number(rest)? };
+        let mut live = Live::new(self.form);
+        let outcome = self.chat.retry(turn, |event| live.on(event));
+        let reply = live.close().and(outcome)?;
+        if let Some(branch) = self.chat.last_turn().and_then(|turn| turn.replaced_on.as_ref()) {
+            terminal::note(format_args!("the earlier version stays on the branch {branch}"));
+        }
+        if self.chat.settings().sampling.temperature == 0.0 {
+            terminal::note("at temperature 0 a seed changes nothing; /set temperature 0.7 varies the replies");
+        }
+        Ok(Response::Reply(reply.into()))
+    }
+
+    pub fn replay(&mut self, rest: &str) -> Result<Response> {
+        let first = number(rest)?;
+        let turns = self.chat.history().transcript().turns;
+        let questions: Vec<String> =
+            turns.iter().map(|turn| terminal::excerpt(turn.question.unwrap_or_default(), 70)).collect();
+        let form = self.form;
+        let mut live = Live::new(form);
+        let outcome = self.chat.replay(first, |event| {
+            if let (Event::Turn(turn), Form::Text) = (event, form) {
+                // A failure to print shows again at the next piece.
+                let _ = std::mem::replace(&mut live, Live::new(form)).close();
+                terminal::note(format_args!("{turn}> {}", questions[turn - 1]));
+            }
+            live.on(event)
+        });
+        let last = live.close().and(outcome)?.pop().expect("a replay has a reply");
+        Ok(Response::Reply(last.into()))
+    }
+
+    pub fn recompute(&mut self, _: &str) -> Result<Response> {
+        let mut live = Live::new(self.form);
+        let outcome = self.chat.recompute(|event| live.on(event));
+        let computed = live.close().and(outcome)?;
+        Ok(Response::Done(format!("exact again; computed {}", counted(computed, "token"))))
+    }
+}
+
+/// Completion writes a path as a shell would, but a plain one with spaces is fine too.
+fn typed_path(typed: &str) -> PathBuf {
+    let words = shlex::split(typed).unwrap_or_default();
+    let unquoted = match &words[..] {
+        [word] if !Path::new(typed).exists() => word,
+        _ => typed,
+    };
+    match (unquoted.strip_prefix("~/"), std::env::home_dir()) {
+        (Some(rest), Some(home)) => home.join(rest),
+        _ => unquoted.into(),
+    }
+}

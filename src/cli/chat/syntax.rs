@@ -1,0 +1,43 @@
+//! How commands and their arguments are written.
+
+use crate::Result;
+use std::ops::RangeInclusive;
+
+#[derive(Clone, Copy)]
+pub struct Syntax {
+    pub name: &'static str,
+    /// Its arguments. Their names tell what can be completed, and `TEXT` may span lines.
+    pub usage: &'static str,
+}
+
+impl Syntax {
+    /// Whether `word` calls this command, in any letter case or by an alias.
+    pub fn is_called(&self, word: &str) -> bool {
+        let name = match word {
+            "/quit" | "/bye" => "/exit",
+            "/?" => "/help",
+            other => other,
+        };
+        self.name.eq_ignore_ascii_case(name)
+    }
+
+    pub fn takes(&self, argument: &str) -> bool {
+        self.usage.contains(argument)
+    }
+}
+
+/// The first word, and the rest.
+pub fn first_word(text: &str) -> (&str, &str) {
+    text.split_once(char::is_whitespace).map_or((text, ""), |(word, rest)| (word, rest.trim()))
+}
+
+pub fn number(text: &str) -> Result<usize> {
+    ensure!(!text.is_empty(), error!(Setting, "give a turn's number"));
+    text.trim().parse().map_err(|_| error!(Setting, "`{text}` isn't a turn's number"))
+}
+
+/// `N` or `A-B`.
+pub fn range(text: &str) -> Result<RangeInclusive<usize>> {
+    let (first, last) = text.split_once('-').filter(|(first, _)| !first.is_empty()).unwrap_or((text, text));
+    Ok(number(first)?..=number(last)?)
+}

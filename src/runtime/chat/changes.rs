@@ -1,0 +1,106 @@
+//! The changes to a chat that need no reply.
+
+use super::state::Chat;
+use crate::error::Result;
+use crate::message::{Message, Role};
+use crate::runtime::settings::Settings;
+use crate::session::{Action, Session};
+
+impl Chat {
+    /// Changes the settings.
+    pub fn set_settings(&mut self, settings: Settings) -> Result<()> {
+        self.set_settings_by(Action::Set, settings)
+    }
+
+    /// Sets or removes the current branch's system prompt.
+    pub fn set_system(&mut self, text: Option<&str>) -> Result<()> {
+        if let Some(text) = text {
+            Message::check_text(text)?;
+        }
+        self.change(|session| session.set_system(text))
+    }
+
+    /// Takes back the last change, whatever it was.
+    pub fn undo(&mut self) -> Result<()> {
+        self.change(Session::undo)
+    }
+
+    /// Makes the change that was last undone again.
+    pub fn redo(&mut self) -> Result<()> {
+        self.change(Session::redo)
+    }
+
+    /// Keeps the first `turns` turns.
+    pub fn rewind(&mut self, turns: usize) -> Result<()> {
+        // An operation that changes nothing would still end what can be redone.
+        if turns == self.turns() { Ok(()) } else { self.change(|session| session.rewind(turns)) }
+    }
+
+    /// Puts the current branch back to a mark.
+    pub fn rewind_to(&mut self, mark: &str) -> Result<()> {
+        self.change(|session| session.rewind_to(mark))
+    }
+
+    /// Changes a turn's question, and keeps everything else.
+    pub fn edit(&mut self, turn: usize, text: &str) -> Result<()> {
+        Message::check_text(text)?;
+        self.change(|session| session.edit(turn, Role::User, text))
+    }
+
+    /// Changes a turn's reply, and keeps everything else.
+    pub fn edit_reply(&mut self, turn: usize, text: &str) -> Result<()> {
+        Message::check_text(text)?;
+        self.change(|session| session.edit(turn, Role::Assistant, text))
+    }
+
+    /// Names the present state, to rewind to. A name that is taken is refused.
+    pub fn mark(&mut self, name: &str) -> Result<()> {
+        self.session.mark(name)
+    }
+
+    /// Starts a branch here and switches to it. A name that is taken is refused.
+    pub fn fork(&mut self, name: &str) -> Result<()> {
+        self.session.fork(name)
+    }
+
+    /// Goes to another branch.
+    pub fn switch(&mut self, branch: &str) -> Result<()> {
+        if branch == self.branch() { Ok(()) } else { self.change(|session| session.switch(branch)) }
+    }
+
+    /// Removes a mark, or a branch other than the current one.
+    pub fn drop_name(&mut self, name: &str) -> Result<()> {
+        self.session.drop_name(name)
+    }
+
+    /// Reads what other processes have done to a saved chat, and says whether they did anything.
+    pub fn sync(&mut self) -> Result<bool> {
+        let forgotten_before = self.history().forgotten();
+        let changed = self.session.catch_up()?;
+        if self.history().forgotten() > forgotten_before {
+            self.purge(&self.footing.tokens().ids.clone())?;
+        }
+        if changed {
+            self.footing.make_exact();
+        }
+        Ok(changed)
+    }
+
+    pub(crate) fn set_settings_by(&mut self, action: Action, mut settings: Settings) -> Result<()> {
+        settings.validate()?;
+        let now = self.settings();
+        settings.date = settings.date.or_else(|| now.date.clone());
+        if settings.to_saved() != now.to_saved() {
+            self.session.set_settings(action, settings.to_saved())?;
+        }
+        self.unsaved = settings;
+        Ok(())
+    }
+
+    /// A change to the history, after which shifted K/V no longer stands for it.
+    pub(crate) fn change(&mut self, make: impl FnOnce(&mut Session) -> Result<()>) -> Result<()> {
+        make(&mut self.session)?;
+        self.footing.make_exact();
+        Ok(())
+    }
+}

@@ -1,0 +1,74 @@
+//! Starting and reopening chats.
+
+use super::state::Chat;
+use crate::error::Result;
+use crate::message::{Message, Role};
+use crate::runtime::chats::Chats;
+use crate::runtime::instance::Runtime;
+use crate::runtime::preset::Preset;
+use crate::runtime::settings::Settings;
+use crate::session::{Action, IfTaken, Session, Store};
+
+impl Chat {
+    /// A new chat, of which nothing is ever written to disk.
+    pub fn new(runtime: &Runtime) -> Result<Self> {
+        Self::create(runtime, &Store::in_memory()?, None, &runtime.settings(), &[])
+    }
+
+    /// Opens the saved chat of this name in the runtime's home, or starts it.
+    pub fn open(runtime: &Runtime, name: &str) -> Result<Self> {
+        let chats = runtime.options().home_for("a saved chat")?.chats()?;
+        Self::open_in(runtime, &chats, Some(name), &Preset::new(runtime.settings()))
+    }
+
+    /// Opens the chat of this name among `chats` as it was left, or else starts one from `preset`. Without a name, a
+    /// new chat is named for the day.
+    pub fn open_in(runtime: &Runtime, chats: &Chats, name: Option<&str>, preset: &Preset) -> Result<Self> {
+        let store = &chats.store;
+        let opening: Vec<Message> = preset.system.iter().map(|text| Message::new(Role::System, text)).collect();
+        let create = || Self::create(runtime, store, name, &preset.settings, &opening);
+        let Some(name) = name else { return create() };
+        if store.find(name)?.is_none() {
+            match create() {
+                // Another process has just made it.
+                Err(_) if store.find(name)?.is_some() => {}
+                created => return created,
+            }
+        }
+        Ok(Self::resume(runtime, Session::open(store, name)?))
+    }
+
+    /// Notes that the chat now goes on with these settings and this runtime's model. Unlike
+    /// [`set_settings`](Self::set_settings), this is no change to undo, and leaves what can be redone.
+    pub fn reopen_with(&mut self, settings: Settings) -> Result<()> {
+        self.set_settings_by(Action::Reopen, settings)?;
+        let setup = self.runtime.saved_model().to_setup();
+        if self.session.summary().setup != setup {
+            self.session.store().set_setup(self.session.summary(), &setup)?;
+        }
+        Ok(())
+    }
+
+    /// Removes the chat if nothing has been done in it since it was started, and says whether it did.
+    pub fn discard_if_unused(self) -> Result<bool> {
+        self.session.store().remove_if_unused(self.session.summary())
+    }
+
+    /// Keeps a line for [`Chats::typed_lines`]. It is destroyed with the chat, or with a turn that it is part of.
+    pub fn note_typed_line(&self, line: &str) -> Result<()> {
+        self.session.store().add_line(self.session.summary(), line)
+    }
+
+    pub(crate) fn create(
+        runtime: &Runtime,
+        store: &Store,
+        name: Option<&str>,
+        settings: &Settings,
+        messages: &[Message],
+    ) -> Result<Self> {
+        settings.validate()?;
+        let setup = runtime.saved_model().to_setup();
+        let saved = settings.clone().dated().to_saved();
+        Ok(Self::resume(runtime, Session::create(store, name, &setup, saved, messages, IfTaken::Refuse)?))
+    }
+}

@@ -1,0 +1,108 @@
+//! A chat's state, and what can be read of it.
+
+use super::footing::Footing;
+use super::miss::LastTurn;
+use super::window::Counts;
+use crate::cache::Storing;
+use crate::message::Message;
+use crate::runtime::instance::Runtime;
+use crate::runtime::prompt::Encoded;
+use crate::runtime::request::Request;
+use crate::runtime::settings::Settings;
+use crate::session::{History, Session};
+use crate::step::Token;
+
+/// A conversation. Turn N is the Nth question and its reply, counted from 1.
+///
+/// Every change but [`forget`](Self::forget) can be undone, and one that fails changes nothing. In a saved chat, a
+/// change is on disk when its method returns.
+pub struct Chat {
+    pub(crate) runtime: Runtime,
+    pub(crate) session: Session,
+    /// Holds the settings that aren't saved.
+    pub(crate) unsaved: Settings,
+    pub(crate) counts: Counts,
+    pub(crate) footing: Footing,
+    /// The latest prompt and reply, which the next may resemble.
+    pub(crate) previous: Vec<Token>,
+    pub(crate) last_turn: Option<LastTurn>,
+}
+
+impl Chat {
+    pub(crate) fn resume(runtime: &Runtime, session: Session) -> Self {
+        Self {
+            runtime: runtime.clone(),
+            session,
+            unsaved: Settings::default(),
+            counts: Counts::default(),
+            footing: Footing::default(),
+            previous: Vec::new(),
+            last_turn: None,
+        }
+    }
+
+    /// The name that it is saved under.
+    pub fn name(&self) -> Option<&str> {
+        self.session.store().is_saved().then_some(&self.session.summary().name)
+    }
+
+    /// What it runs on.
+    pub fn runtime(&self) -> &Runtime {
+        &self.runtime
+    }
+
+    /// Its branches and marks, and the turns of each.
+    pub fn history(&self) -> &History {
+        self.session.history()
+    }
+
+    /// The current branch's messages, any system prompt first.
+    pub fn messages(&self) -> Vec<Message> {
+        self.history().transcript().messages()
+    }
+
+    /// How many turns the current branch has.
+    pub fn turns(&self) -> usize {
+        self.history().transcript().turns.len()
+    }
+
+    /// The current branch. The first is `main`.
+    pub fn branch(&self) -> &str {
+        self.history().branch()
+    }
+
+    /// Whether replies come from shifted K/V, and so may differ from a cold run's.
+    pub fn is_approximate(&self) -> bool {
+        self.footing.tokens().is_marked()
+    }
+
+    /// What became of the latest reply that this value made.
+    pub fn last_turn(&self) -> Option<&LastTurn> {
+        self.last_turn.as_ref()
+    }
+
+    /// The settings that replies are made with.
+    pub fn settings(&self) -> Settings {
+        // An imported chat may have only a date, and takes the rest from its model.
+        let saved = self.runtime.settings().overlaid_with(self.history().settings());
+        Settings { logprobs: self.unsaved.logprobs, priorities: self.unsaved.priorities.clone(), ..saved }
+    }
+
+    pub(crate) fn storing(&self) -> Storing {
+        if self.session.store().is_saved() { Storing::Always } else { Storing::Never }
+    }
+
+    /// Gives a prompt whatever shifted K/V it still begins with.
+    pub(crate) fn on_held_kv(&self, prompt: Encoded) -> Encoded {
+        Encoded { tokens: self.footing.tokens().continued_as(prompt.tokens.ids), ..prompt }
+    }
+
+    /// A request whose K/V is this chat's.
+    pub(crate) fn request(&self, prompt: Encoded, settings: &Settings) -> Request {
+        let mut request = Request::new(prompt.into(), settings);
+        request.storing = self.storing();
+        request.hold = true;
+        request.inner.owner = self.session.summary().owner;
+        request
+    }
+}
