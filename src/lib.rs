@@ -24,8 +24,13 @@
 #[macro_use]
 mod error;
 
-mod backend;
 pub mod batch;
+pub mod measure;
+pub mod serve;
+pub mod verify;
+pub mod wire;
+
+mod backend;
 mod cache;
 mod cli;
 mod engine;
@@ -34,38 +39,25 @@ mod fake;
 mod files;
 mod kernels;
 mod lines;
-pub mod measure;
 mod message;
 mod model;
 mod notice;
 mod platform;
 mod runtime;
-pub mod serve;
 mod session;
 mod step;
 mod text;
-mod verify;
-pub mod wire;
 
 pub use cache::{CacheStats, Priorities, Retention, Storing};
-pub use engine::{Sampling, Timings};
+pub use engine::{FinishReason, Sampling, Timings};
 pub use error::{Error, ErrorKind, Result, Setting, Wording};
 pub use message::{Message, Role};
 pub use notice::Notice;
 pub use runtime::{
-    CacheUsage, Inspection, Prefix, SavedModel, Status,
-    handle::Handle,
-    models,
-    preset::Preset,
-    prompt::Prompt,
-    reply::Update,
-    request::{Goal, Request},
+    CacheUsage, Chat, ChatInfo, Chats, Device, Dtype, Event, Fill, Goal, Handle, Home, Host, Import, Inspection,
+    LastTurn, MemoryUse, Miss, Options, Overflow, Prefix, Preset, Prompt, Quant, Reply, Request, Runtime, SavedModel,
+    Sequence, Settings, Status, TurnSize, Update, models,
 };
-pub use runtime::{
-    Chat, Device, Dtype, Event, FinishReason, Home, Host, MemoryUse, Options, Overflow, Quant, Reply, Runtime,
-    Sequence, Settings,
-};
-pub use runtime::{ChatInfo, Chats, Fill, Import, LastTurn, Miss, TurnSize};
 pub use session::{Action, History, IfTaken, Transcript, Turn, Version};
 
 /// The `retake` command. It is public only so that the binary can call it.

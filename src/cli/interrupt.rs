@@ -29,7 +29,3 @@ pub fn clear() {
 pub fn flow() -> ControlFlow<()> {
     if ASKED.load(Relaxed) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
 }
-
-pub fn check() -> crate::Result<()> {
-    if ASKED.load(Relaxed) { Err(crate::Error::interrupted()) } else { Ok(()) }
-}

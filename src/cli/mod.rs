@@ -1,63 +1,64 @@
 //! The command line: arguments, printing and exit codes. Results go to standard output, all else to standard error.
+//!
+//! It does nothing that a user of the library can't.
 
 mod args;
-
-pub(crate) mod batch;
+mod batch;
 mod bench;
 mod cache;
 mod chat;
-pub(crate) mod flags;
-mod outcome;
-
-pub(crate) mod input;
-pub(crate) mod interrupt;
+mod flags;
+mod input;
+mod interrupt;
 mod models;
-
+mod outcome;
 mod run;
 mod score;
-
 mod serve;
-pub(crate) mod sessions;
-pub(crate) mod startup;
-pub(crate) mod terminal;
-
+mod sessions;
+mod startup;
+mod terminal;
+mod verify;
 mod views;
-pub(crate) mod wording;
+mod wording;
 
-use crate::error::{ErrorKind, Result};
 use crate::platform::signals;
-use crate::verify;
+use crate::{ErrorKind, Result};
 use args::{Arguments, Command};
 use clap::{CommandFactory, Parser};
+use outcome::Outcome;
 use std::process::ExitCode;
 
-/// Whether all of a command's checks and rows succeeded.
-pub(crate) type Passed = bool;
+const WRONG_USAGE: u8 = 2;
 
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
     signals::survive_file_size_limit();
-    match dispatch(Arguments::parse()).map_err(|cause| cause.worded(wording::flag)) {
-        Ok(passed) => ExitCode::from(u8::from(!passed)),
-        Err(cause) if cause.kind() == ErrorKind::Closed => ExitCode::SUCCESS,
-        Err(cause) if cause.kind() == ErrorKind::Interrupted => ExitCode::from(signals::INTERRUPTED_EXIT_CODE),
-        Err(cause) => {
+    let cause = match dispatch(Arguments::parse()) {
+        Ok(Outcome::Passed) => return ExitCode::SUCCESS,
+        Ok(Outcome::Failed) => return ExitCode::FAILURE,
+        Err(cause) => cause.worded(wording::flag),
+    };
+    match cause.kind() {
+        ErrorKind::Closed => ExitCode::SUCCESS,
+        ErrorKind::Interrupted => ExitCode::from(signals::INTERRUPTED_EXIT_CODE),
+        kind => {
             terminal::error(&cause);
-            ExitCode::from(if cause.kind() == ErrorKind::Setting { 2 } else { 1 })
+            if kind == ErrorKind::Setting { ExitCode::from(WRONG_USAGE) } else { ExitCode::FAILURE }
         }
     }
 }
 
-fn dispatch(Arguments { command, chat, flags }: Arguments) -> Result<Passed> {
+fn dispatch(Arguments { command, chat, flags }: Arguments) -> Result<Outcome> {
     ensure!(
         command.is_none() || chat == chat::Args::default(),
         error!(Setting, "put -s, --continue and --ephemeral after their command")
     );
     match command.unwrap_or(Command::Chat(chat)) {
-        Command::Chat(args) => return Ok(chat::run(&args, &flags)? == outcome::Outcome::Passed),
-        Command::Batch(args) => return Ok(batch::run(&args, &flags)? == outcome::Outcome::Passed),
+        Command::Chat(args) => return chat::run(&args, &flags),
+        Command::Batch(args) => return batch::run(&args, &flags),
         Command::Verify(args) => return verify::run(&args, &flags),
-        Command::Cache { command } => return Ok(cache::run(command, &flags)? == outcome::Outcome::Passed),
+        Command::Cache { command } => return cache::run(command, &flags),
         Command::Run(args) => run::run(&args, &flags)?,
         Command::Score(args) => score::run(&args, &flags)?,
         Command::Bench(args) => bench::run(&args, &flags)?,
@@ -70,5 +71,5 @@ fn dispatch(Arguments { command, chat, flags }: Arguments) -> Result<Passed> {
             terminal::write(&String::from_utf8_lossy(&script))?;
         }
     }
-    Ok(true)
+    Ok(Outcome::Passed)
 }

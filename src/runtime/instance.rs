@@ -41,6 +41,11 @@ impl Runtime {
         &self.0.options
     }
 
+    /// What it shares its threads and memory on.
+    pub fn host(&self) -> &Host {
+        &self.0.host
+    }
+
     /// The most tokens that a prompt and its reply may have together.
     pub fn context(&self) -> usize {
         self.0.context
@@ -87,10 +92,6 @@ impl Runtime {
 
     pub(crate) fn engine(&self) -> &Engine {
         &self.0.engine
-    }
-
-    pub(crate) fn host(&self) -> &Host {
-        &self.0.host
     }
 
     pub(crate) fn is_recurrent(&self) -> bool {

@@ -1,12 +1,13 @@
-//! The public API, which puts the parts together. It knows no terminal, no HTTP and no environment variables.
+//! The public API, which puts the parts together. It knows no flags, no terminal, no HTTP and no environment variables.
+//!
+//! Whatever isn't public here is private to this folder, but for [`probe`].
 
 mod assembly;
-mod callback;
 mod chat;
 mod chats;
 mod choices;
 mod encoding;
-pub mod handle;
+mod handle;
 mod home;
 mod host;
 mod instance;
@@ -16,46 +17,35 @@ mod memory;
 pub mod models;
 mod options;
 mod prefixes;
-pub mod preset;
+mod preset;
 pub mod probe;
-pub mod prompt;
-pub mod request;
+mod prompt;
+mod reply;
+mod request;
 mod saved_model;
-mod status;
-mod submit;
-mod upkeep;
-
-pub mod reply;
-
 mod sequence;
 mod settings;
+mod status;
+mod submit;
 mod tiers;
+mod upkeep;
 
-pub use crate::engine::FinishReason;
 pub use chat::{Chat, Fill, LastTurn, Miss, TurnSize};
 pub use chats::{ChatInfo, Chats, Import};
 pub use choices::{Device, Dtype, Quant};
+pub use handle::Handle;
 pub use home::Home;
 pub use host::Host;
 pub use instance::Runtime;
 pub use memory::MemoryUse;
 pub use options::Options;
-pub use reply::{Event, Reply};
+pub use prefixes::Prefix;
+pub use preset::Preset;
+pub use prompt::Prompt;
+pub use reply::{Event, Reply, Update};
+pub use request::{Goal, Request};
+pub use saved_model::SavedModel;
 pub use sequence::Sequence;
 pub use settings::{Overflow, Settings};
-
-pub(crate) use crate::cache::Storing;
-
-pub(crate) use crate::engine::sampler::log_total;
-pub(crate) use crate::model::reference::Reference;
-
-pub(crate) use crate::session::{Session, Store};
-pub(crate) use callback::prompt::Prompt;
-pub(crate) use callback::request::{Finished, Request, Ticket, Update, Work};
-
-pub use prefixes::Prefix;
-pub use upkeep::{CacheUsage, Inspection};
-
-pub use saved_model::SavedModel;
-pub(crate) use settings::fresh_seed;
 pub use status::Status;
+pub use upkeep::{CacheUsage, Inspection};

@@ -1,23 +1,25 @@
 //! How a runtime is set up.
 
-use super::Home;
 use super::choices::{Device, Dtype, Quant};
+use super::home::Home;
 use crate::cache::DEFAULT_OFFLOAD_THRESHOLD;
 use crate::cache::disk::Folder;
 use crate::error::{Error, Result, Setting};
 use crate::model::catalog::DEFAULT_MODEL;
 use crate::notice::{Notice, Observer};
+use crate::platform;
 
 /// A longer context must be asked for, since its K/V can outgrow a laptop's memory.
 const LONGEST_DEFAULT_CONTEXT: usize = 32 * 1024;
 
 /// Wraps the runner in one that errs, to show that checks can fail.
 #[cfg(test)]
-type Fault = fn(Box<dyn crate::step::Runner>) -> Box<dyn crate::step::Runner>;
+pub type Fault = fn(Box<dyn crate::step::Runner>) -> Box<dyn crate::step::Runner>;
 
 /// What [`Runtime::open`](super::Runtime::open) loads, and how it runs. Start from [`Options::new`].
 ///
-/// Only `model`, `quant`, `device` and `dtype` can change a logit.
+/// Only `model`, `quant`, `device` and `dtype` can change the logits of a prompt. `context` can change a reply all the
+/// same: it ends one that would pass it, and decides which turns of a long chat are in the prompt.
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Options {
@@ -62,8 +64,6 @@ pub struct Options {
     /// The most prompt tokens in one step.
     pub step_tokens: usize,
     pub(crate) observer: Observer,
-    /// Replaces the home's folder of K/V files.
-    pub(crate) scratch_kv: Option<std::path::PathBuf>,
     #[cfg(test)]
     pub(crate) fault: Option<Fault>,
 }
@@ -98,7 +98,7 @@ impl Options {
             parallel: 8,
             step_tokens: 256,
             observer: Observer::default(),
-            scratch_kv: None,
+
             #[cfg(test)]
             fault: None,
         }
@@ -130,10 +130,10 @@ impl Options {
     }
 
     pub(crate) fn thread_count(&self) -> usize {
-        self.threads.unwrap_or_else(crate::platform::usable_cores)
+        self.threads.unwrap_or_else(platform::usable_cores)
     }
 
-    pub(super) fn context_within(&self, model_limit: usize) -> Result<usize> {
+    pub(crate) fn context_within(&self, model_limit: usize) -> Result<usize> {
         let context = self.context.unwrap_or(model_limit.min(LONGEST_DEFAULT_CONTEXT));
         ensure!(
             context <= model_limit,
@@ -143,16 +143,15 @@ impl Options {
         Ok(context)
     }
 
+    /// The folder of K/V files, if that tier is on.
+    pub(crate) fn kv_folder(&self) -> Option<Folder> {
+        self.home.as_ref().filter(|_| self.cache && self.disk_cache_bytes > 0).map(Home::kv)
+    }
+
     /// The home, which `what` can't do without.
-    pub(super) fn home_for(&self, what: &str) -> Result<&Home> {
+    pub(crate) fn home_for(&self, what: &str) -> Result<&Home> {
         self.home.as_ref().ok_or_else(|| {
             error!(Setting, "{what} needs a home").with_hint(phrase!["set ", Setting::Home]).about(Setting::Home)
         })
-    }
-
-    /// The folder of K/V files, if that tier is on.
-    pub(super) fn kv_folder(&self) -> Option<Folder> {
-        let folder = self.scratch_kv.clone().map(Folder::new).or_else(|| self.home.as_ref().map(Home::kv));
-        folder.filter(|_| self.cache && self.disk_cache_bytes > 0)
     }
 }

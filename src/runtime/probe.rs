@@ -5,18 +5,19 @@ pub use crate::cache::replay::{Replay, Request as TraceRequest};
 pub use crate::engine::sampler::log_total;
 pub use crate::model::reference::Reference;
 
+use super::chat::Chat;
 use super::home::Home;
 use super::instance::Runtime;
 use super::options::Options;
-
+use super::prompt::Prompt;
 use super::reply::{Event, Reply};
 use super::request::Request;
-
+use super::sequence::Sequence;
 use super::settings::Settings;
 use crate::backend::cpu;
 use crate::error::{Error, Result};
 use crate::message::Message;
-
+use crate::session::{History, Store};
 use crate::step::{Kind, PAGE_TOKENS, Token};
 use std::ops::ControlFlow;
 use std::path::PathBuf;
@@ -80,6 +81,29 @@ pub fn answer(
     Ok(Evidence { reply: finished.reply, logits: finished.logits })
 }
 
+/// Appends tokens whose K/V is computed with the next reply.
+pub fn push(sequence: &mut Sequence, tokens: &[Token]) {
+    sequence.push(tokens);
+}
+
+pub fn generate(sequence: &mut Sequence, count: usize) -> Result<Evidence> {
+    let mut request = sequence.continuation(count);
+    request.inner.keep_logits = true;
+    let finished = sequence.absorb(request, |_| ControlFlow::Continue(()))?;
+    Ok(Evidence { reply: finished.reply, logits: finished.logits })
+}
+
+/// The encoded prompt for a question after a chat's current branch, on any shifted K/V.
+pub fn prompt_for(chat: &Chat, question: &str) -> Result<Prompt> {
+    Ok(chat.prompt_for(question)?.into())
+}
+
+/// An unsaved chat with a saved one's current branch and settings.
+pub fn copy_of(runtime: &Runtime, saved: &History) -> Result<Chat> {
+    let settings = runtime.settings().overlaid_with(saved.settings());
+    Chat::create(runtime, &Store::in_memory()?, None, &settings, &saved.transcript().messages())
+}
+
 /// Stock candle-transformers on the same checkpoint and device.
 pub fn reference(runtime: &Runtime) -> Result<Reference> {
     runtime.model().reference()
@@ -95,4 +119,10 @@ pub fn traffic(runtime: &Runtime) -> Option<Traffic> {
 pub fn memory_bandwidth(runtime: &Runtime) -> f64 {
     let pool = runtime.host().0.pool.with_threads(runtime.options().thread_count());
     cpu::memory_bandwidth(&mut pool.lock())
+}
+
+/// Makes runtimes with these options run a model that errs, or with none a sound one.
+#[cfg(test)]
+pub fn plant(options: &mut Options, fault: Option<super::options::Fault>) {
+    options.fault = fault;
 }

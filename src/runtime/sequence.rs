@@ -1,7 +1,12 @@
 //! A sequence of tokens that can be extended, cut and forked.
 
-use super::settings::fresh_seed;
-use super::{Finished, Prompt, Reply, Request, Runtime, Settings, Storing, Work};
+use super::instance::Runtime;
+use super::mailbox::Finished;
+use super::prompt::Encoded;
+use super::reply::{Reply, Update};
+use super::request::{Goal, Request};
+use super::settings::Settings;
+use crate::cache::Storing;
 use crate::engine::{Lease, Tokens};
 use crate::error::Result;
 use std::ops::{ControlFlow, Range};
@@ -23,7 +28,7 @@ pub struct Sequence {
 impl Sequence {
     /// An empty sequence.
     pub fn new(runtime: &Runtime) -> Self {
-        let settings = Settings { seed: Some(fresh_seed()), ..runtime.settings() };
+        let settings = runtime.settings().seeded();
         Self { settings, runtime: runtime.clone(), tokens: Tokens::default(), generated: 0, lease: None }
     }
 
@@ -49,31 +54,31 @@ impl Sequence {
 
     /// Appends tokens and computes their K/V, generating nothing. Returns where they lie.
     pub fn append(&mut self, tokens: &[u32]) -> Result<Range<usize>> {
-        let (start, mut longer) = (self.len(), self.tokens.clone());
-        longer.ids.extend(tokens);
+        let start = self.len();
         if !tokens.is_empty() {
-            self.lease = self.run(longer.clone(), Work::Prefill, None, false)?.lease;
-            (self.tokens, self.generated) = (longer, 0);
+            let mut longer = self.tokens.clone();
+            longer.ids.extend(tokens);
+            let lease = self.prefill(&longer)?;
+            self.stand_on(longer, lease);
         }
         Ok(start..self.len())
     }
 
-    /// Appends tokens whose K/V is computed with the next reply.
-    pub(crate) fn push(&mut self, tokens: &[u32]) {
-        self.tokens.ids.extend(tokens);
-        self.generated = 0;
-    }
-
     /// Generates and appends up to `count` tokens. Calling it again goes on exactly as one longer call would have.
     pub fn generate(&mut self, count: usize) -> Result<Reply> {
-        Ok(self.generate_with(count, false)?.reply)
+        self.stream(count, |_| ControlFlow::Continue(()))
     }
 
-    pub(crate) fn generate_with(&mut self, count: usize, keep_logits: bool) -> Result<Finished> {
-        let mut finished = self.run(self.tokens.clone(), Work::Generate, Some(count), keep_logits)?;
-        self.tokens.ids.extend(&finished.reply.token_ids);
-        (self.generated, self.lease) = (self.generated + finished.reply.token_ids.len(), finished.lease.take());
-        Ok(finished)
+    /// The same, while `on_update` sees each token and its text, and stops it by returning `Break`. The model may be a
+    /// few tokens ahead by then; those are shown and kept too.
+    pub fn stream(&mut self, count: usize, on_update: impl FnMut(Update) -> ControlFlow<()>) -> Result<Reply> {
+        Ok(self.absorb(self.continuation(count), on_update)?.reply)
+    }
+
+    /// The log-probability of each of `continuation`'s tokens, if they came next. The sequence stays as it is.
+    pub fn score(&self, continuation: &[u32]) -> Result<Vec<f32>> {
+        let request = self.request(&self.tokens, Goal::Score(continuation.into()));
+        Ok(self.runtime.submit(request)?.wait()?.token_logprobs.unwrap_or_default())
     }
 
     /// Keeps the first `len` tokens. It is an error if there are fewer.
@@ -89,11 +94,14 @@ impl Sequence {
 
     /// Removes tokens and keeps the later ones, exactly. A range that is reversed or too long changes nothing.
     pub fn erase(&mut self, range: Range<usize>) -> Result<()> {
-        if self.check(&range)? {
-            let later = self.tokens.ids[range.end..].to_vec();
-            self.truncate(range.start)?;
-            self.generated = if later.is_empty() { self.generated } else { 0 };
-            self.tokens.ids.extend(later);
+        self.check(&range)?;
+        if range.is_empty() {
+            return Ok(());
+        }
+        let later = self.tokens.ids[range.end..].to_vec();
+        self.truncate(range.start)?;
+        if !later.is_empty() {
+            self.push(&later);
         }
         Ok(())
     }
@@ -102,10 +110,11 @@ impl Sequence {
     /// what was erased, so the sequence is approximate until [`recompute`](Self::recompute). Recurrent models refuse.
     pub fn erase_shifted(&mut self, range: Range<usize>) -> Result<()> {
         self.runtime.check_shiftable()?;
-        if self.check(&range)? {
+        self.check(&range)?;
+        if !range.is_empty() {
             let terms = self.runtime.terms("", 0, Storing::Evicted, self.len());
             let (tokens, lease) = self.runtime.engine().shift(self.tokens.clone(), range, terms)?;
-            (self.tokens, self.generated, self.lease) = (tokens, 0, Some(lease));
+            self.stand_on(tokens, Some(lease));
         }
         Ok(())
     }
@@ -114,7 +123,7 @@ impl Sequence {
     pub fn recompute(&mut self) -> Result<()> {
         let exact = Tokens::new(self.tokens.ids.clone());
         if !self.is_empty() {
-            self.lease = self.run(exact.clone(), Work::Prefill, None, false)?.lease;
+            self.lease = self.prefill(&exact)?;
         }
         self.tokens = exact;
         Ok(())
@@ -134,24 +143,66 @@ impl Sequence {
 
     /// Removes all tokens, and lets go of their K/V.
     pub fn reset(&mut self) {
-        (self.tokens, self.generated, self.lease) = (Tokens::default(), 0, None);
+        self.stand_on(Tokens::default(), None);
     }
 
-    /// Says whether a valid range holds any token.
-    fn check(&self, range: &Range<usize>) -> Result<bool> {
+    /// Appends tokens whose K/V is computed with the next reply.
+    pub(crate) fn push(&mut self, tokens: &[u32]) {
+        self.tokens.ids.extend(tokens);
+        self.generated = 0;
+    }
+
+    /// The request for up to `count` more tokens of the present reply.
+    pub(crate) fn continuation(&self, count: usize) -> Request {
+        let mut request = self.request(&self.tokens, Goal::Reply);
+        request.settings.max_tokens = Some(count);
+        request.inner.continued = Some(self.generated);
+        request
+    }
+
+    /// Runs a continuation, and appends what it generates.
+    pub(crate) fn absorb(
+        &mut self,
+        continuation: Request,
+        mut on_update: impl FnMut(Update) -> ControlFlow<()>,
+    ) -> Result<Finished> {
+        let mut handle = self.runtime.submit(continuation)?;
+        while let Some(update) = handle.next() {
+            if on_update(update).is_break() {
+                handle.stop();
+            }
+        }
+        let mut finished = handle.take_finished()?;
+        self.tokens.ids.extend(&finished.reply.token_ids);
+        self.generated += finished.reply.token_ids.len();
+        self.lease = finished.lease.take();
+        Ok(finished)
+    }
+
+    /// Takes other tokens, which end any reply, and the lease on their K/V.
+    fn stand_on(&mut self, tokens: Tokens, lease: Option<Lease>) {
+        self.tokens = tokens;
+        self.generated = 0;
+        self.lease = lease;
+    }
+
+    fn check(&self, range: &Range<usize>) -> Result<()> {
         ensure!(
             range.start <= range.end && range.end <= self.len(),
             error!(Request, "can't erase {range:?} of {} tokens", self.len())
                 .with_hint("give a forward range within them")
         );
-        Ok(!range.is_empty())
+        Ok(())
     }
 
-    fn run(&self, tokens: Tokens, work: Work, max_tokens: Option<usize>, keep_logits: bool) -> Result<Finished> {
-        let settings = Settings { max_tokens, ..self.settings.clone() };
-        let continued = max_tokens.map(|_| self.generated);
-        let request =
-            Request { work, continued, keep_logits, ..Request::new(Prompt { tokens, ..Prompt::default() }, &settings) };
-        self.runtime.finish(request, |_| ControlFlow::Continue(()))
+    fn prefill(&self, tokens: &Tokens) -> Result<Option<Lease>> {
+        let handle = self.runtime.submit(self.request(tokens, Goal::Prefill))?;
+        Ok(handle.follow(|_| ControlFlow::Continue(()))?.lease)
+    }
+
+    fn request(&self, tokens: &Tokens, goal: Goal) -> Request {
+        let mut request = Request::new(Encoded::plain(tokens.clone()).into(), &self.settings);
+        request.settings.max_tokens = None;
+        Request { goal, storing: Storing::Evicted, hold: true, ..request }
     }
 }

@@ -1,45 +1,36 @@
 //! Random operations on sequences, with every answer compared with a cold run of a plain list of tokens.
 
-use super::judge::{Expect, Judge, Row, Verdict};
-use crate::cli::terminal;
-use crate::error::Result;
-use crate::{Runtime, Sequence};
+use super::judge::{Expect, Judge};
+use super::stage::{Progress, Stage, Verdict};
+use crate::runtime::probe;
+use crate::{Result, Runtime, Sequence};
 
 const LONGEST: usize = 200;
 const MOST_SEQUENCES: usize = 4;
+const MOST_REPLY_TOKENS: usize = 6;
+const HOME: &str = "fuzz";
 
+/// Stops at the first failure. The stage's text then has an operation on each line.
 pub fn run(judge: &mut Judge, count: usize, seed: u64) -> Result<()> {
-    let shown = std::mem::replace(&mut judge.shown, false);
-    judge.settings.max_tokens = judge.settings.max_tokens.map(|limit| limit.min(6));
+    judge.settings.max_tokens = judge.settings.max_tokens.map(|limit| limit.min(MOST_REPLY_TOKENS));
     let mut walk = Walk::new(judge, seed)?;
-    let (bar, mut log) = (terminal::bar("fuzzing", count as u64, "{pos}/{len}"), Vec::new());
-    // The walk ends on an answer, so that every operation has been checked.
-    while (log.len() <= count) && !judge.rows.last().is_some_and(Row::failed) {
-        log.push(if log.len() == count { walk.answer(judge)? } else { walk.step(judge)? });
+    let mut log = Vec::new();
+    // The walk ends on one more answer, so that every operation has been checked.
+    while log.len() <= count && !walk.has_failed() {
+        log.push(if log.len() == count { walk.answer(judge)? } else { walk.operate(judge)? });
         judge.forget_cold_answers();
-        bar.inc(1);
+        judge.report(Progress::Operations(log.len().min(count)))?;
     }
-    drop(bar);
-
-    let answers = std::mem::take(&mut judge.rows);
-    let failed = answers.iter().any(Row::failed);
-    let text = if failed {
-        format!("{}\nreplay this with --fuzz {} --seed {seed}", log.join("\n"), log.len().min(count))
-    } else {
-        String::new()
-    };
-    if failed && shown {
-        terminal::line(&text)?;
-    }
-    judge.rows.push(Row {
-        stage: format!("{} operations, {} answers, seed {seed}", log.len().min(count), answers.len()),
-        result: Verdict::from(!failed),
-        cached_tokens: answers.iter().map(|row| row.cached_tokens).sum(),
-        computed_tokens: answers.iter().map(|row| row.computed_tokens).sum(),
-        total_ms: answers.iter().map(|row| row.total_ms).sum(),
-        cold_ms: answers.iter().map(|row| row.cold_ms).sum(),
-        largest_difference: answers.iter().filter_map(|row| row.largest_difference).max_by(f32::total_cmp),
-        text,
+    let answers = &walk.answers;
+    judge.stages.push(Stage {
+        name: format!("{} operations, {} answers, seed {seed}", log.len().min(count), answers.len()),
+        result: Verdict::of(!walk.has_failed()),
+        cached_tokens: answers.iter().map(|stage| stage.cached_tokens).sum(),
+        computed_tokens: answers.iter().map(|stage| stage.computed_tokens).sum(),
+        total_ms: answers.iter().map(|stage| stage.total_ms).sum(),
+        cold_ms: answers.iter().map(|stage| stage.cold_ms).sum(),
+        largest_difference: answers.iter().filter_map(|stage| stage.largest_difference).max_by(f32::total_cmp),
+        text: if walk.has_failed() { log.join("\n") } else { String::new() },
     });
     Ok(())
 }
@@ -47,51 +38,72 @@ pub fn run(judge: &mut Judge, count: usize, seed: u64) -> Result<()> {
 struct Walk {
     random: fastrand::Rng,
     runtime: Runtime,
-    /// Each with the tokens that it should hold. The last is the current one.
-    sequences: Vec<(Sequence, Vec<u32>)>,
+    /// The last is the current one.
+    sequences: Vec<Tracked>,
     alphabet: Vec<u32>,
     longest: usize,
+    answers: Vec<Stage>,
+}
+
+/// A sequence, and the tokens that it should hold.
+struct Tracked {
+    sequence: Sequence,
+    expected: Vec<u32>,
 }
 
 impl Walk {
     fn new(judge: &Judge, seed: u64) -> Result<Self> {
-        let runtime = judge.runtime(Some("fuzz"), |_| {})?;
-        let alphabet = runtime.tokenize("The quick brown fox, 12 of them, jumps over the lazy dog.")?;
-        let (sequences, longest) = (vec![(judge.sequence(&runtime), Vec::new())], LONGEST.min(runtime.context() / 2));
-        Ok(Self { random: fastrand::Rng::with_seed(seed), runtime, sequences, alphabet, longest })
+        let runtime = judge.runtime_in(HOME)?;
+        Ok(Self {
+            random: fastrand::Rng::with_seed(seed),
+            sequences: vec![Tracked { sequence: judge.sequence(&runtime), expected: Vec::new() }],
+            alphabet: runtime.tokenize("The quick brown fox, 12 of them, jumps over the lazy dog.")?,
+            longest: LONGEST.min(runtime.context() / 2),
+            answers: Vec::new(),
+            runtime,
+        })
+    }
+
+    fn has_failed(&self) -> bool {
+        self.answers.last().is_some_and(Stage::failed)
     }
 
     fn tokens(&mut self, count: usize) -> Vec<u32> {
         (0..count).map(|_| self.alphabet[self.random.usize(..self.alphabet.len())]).collect()
     }
 
-    fn current(&mut self) -> &mut (Sequence, Vec<u32>) {
+    fn current(&mut self) -> &mut Tracked {
         self.sequences.last_mut().expect("there is always a sequence")
     }
 
     /// Does one operation, and describes it.
-    fn step(&mut self, judge: &mut Judge) -> Result<String> {
-        let len = self.current().1.len();
-        let (start, count) = (self.random.usize(..=len), self.random.usize(1..=self.longest.div_ceil(4)));
-        let (end, tokens, other) =
-            (self.random.usize(start..=len), self.tokens(count), self.random.usize(..self.sequences.len()));
+    fn operate(&mut self, judge: &mut Judge) -> Result<String> {
+        let len = self.current().expected.len();
+        let start = self.random.usize(..=len);
+        let count = self.random.usize(1..=self.longest.div_ceil(4));
+        let end = self.random.usize(start..=len);
+        let tokens = self.tokens(count);
+        let other = self.random.usize(..self.sequences.len());
         let choice = if len > self.longest { 0 } else { self.random.u8(..16) };
-        let (sequence, expected) = self.current();
+        let Tracked { sequence, expected } = self.current();
         Ok(match choice {
             0..=2 => {
                 expected.drain(start..end);
-                sequence.erase(start..end).map(|()| format!("erase {start}..{end}"))?
+                sequence.erase(start..end)?;
+                format!("erase {start}..{end}")
             }
             3 => {
                 expected.truncate(end);
-                sequence.truncate(end).map(|()| format!("truncate to {end}"))?
+                sequence.truncate(end)?;
+                format!("truncate to {end}")
             }
             4..=7 => {
                 expected.extend(&tokens);
-                sequence.append(&tokens).map(|_| format!("append {tokens:?}"))?
+                sequence.append(&tokens)?;
+                format!("append {tokens:?}")
             }
             8 => {
-                let fork = (sequence.fork(), expected.clone());
+                let fork = Tracked { sequence: sequence.fork(), expected: expected.clone() };
                 self.sequences.push(fork);
                 self.sequences.drain(..self.sequences.len().saturating_sub(MOST_SEQUENCES));
                 "fork".into()
@@ -110,31 +122,36 @@ impl Walk {
         })
     }
 
-    /// Moves to a new runtime on the same scratch folder, with another budget, chunk size and thread count.
+    /// Moves to a new runtime on the same scratch home, with another budget, chunk size and thread count.
     fn restart(&mut self, judge: &Judge, step_tokens: usize) -> Result<String> {
-        let (threads, budget) = (self.random.usize(1..=3), self.random.bool().then_some(0));
+        let threads = self.random.usize(1..=3);
+        let budget = self.random.bool().then_some(0);
         self.runtime.flush()?;
-        self.runtime = judge.runtime(Some("fuzz"), |options| {
-            (options.step_tokens, options.threads, options.cache_bytes) = (step_tokens, Some(threads), budget)
+        self.runtime = judge.runtime_with(|options| {
+            options.home = Some(judge.home(HOME));
+            options.step_tokens = step_tokens;
+            options.threads = Some(threads);
+            options.cache_bytes = budget;
         })?;
-        for (sequence, expected) in &mut self.sequences {
+        for Tracked { sequence, expected } in &mut self.sequences {
             *sequence = judge.sequence(&self.runtime);
-            sequence.push(expected);
+            probe::push(sequence, expected);
         }
         Ok(format!("restart with chunks of {step_tokens}, {threads} threads and a budget of {budget:?}"))
     }
 
     fn answer(&mut self, judge: &mut Judge) -> Result<String> {
         let question = self.tokens(1);
-        let (sequence, expected) = self.current();
-        judge.ask("", sequence, expected, &question, Expect::Same)?;
+        let Tracked { sequence, expected } = self.current();
+        let mut stage = judge.try_question(sequence, expected, &question, Expect::Same)?;
         expected.extend(&question);
         expected.extend(&sequence.tokens()[expected.len().min(sequence.len())..]);
-        let integrity = self.runtime.check()?;
-        judge.rows.last_mut().filter(|_| integrity.is_err()).into_iter().for_each(|row| row.result = Verdict::Fail);
-        Ok(format!(
-            "append {question:?} and answer{}",
-            integrity.err().map_or(String::new(), |fault| format!(": {fault}"))
-        ))
+        let mut description = format!("append {question:?} and answer");
+        if let Some(fault) = probe::inconsistency(&self.runtime)? {
+            stage.result = Verdict::Fail;
+            description += &format!(": {fault}");
+        }
+        self.answers.push(stage);
+        Ok(description)
     }
 }

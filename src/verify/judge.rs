@@ -1,12 +1,21 @@
-//! Comparing an answer with a cold run's, and the table of results. No comparison has a tolerance.
+//! Comparing an answer with a cold run's. No comparison has a tolerance.
 
-use crate::cli::interrupt;
-use crate::cli::terminal::{self, DIM, GREEN, RED};
-use crate::error::{Error, Result};
-use crate::runtime::{Finished, Prompt, Request};
-use crate::{Options, Runtime, Sequence, Settings};
-use serde::Serialize;
+use super::stage::{Progress, Stage, Verdict};
+use crate::runtime::probe::{self, Evidence};
+use crate::{Error, FinishReason, Home, Options, Prompt, Request, Result, Runtime, Sequence, Settings};
 use std::collections::HashMap;
+use std::ops::ControlFlow;
+
+pub struct Judge<'a> {
+    base: Runtime,
+    /// It shares the weights and nothing else, reuses nothing and drafts nothing.
+    cold: Runtime,
+    cold_answers: HashMap<Vec<u32>, Evidence>,
+    scratch: tempfile::TempDir,
+    on_progress: &'a mut dyn FnMut(Progress) -> ControlFlow<()>,
+    pub settings: Settings,
+    pub stages: Vec<Stage>,
+}
 
 /// What must hold of an answer. All but the last ask for the cold run's very bits.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -18,76 +27,55 @@ pub enum Expect {
     Difference,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "UPPERCASE")]
-pub enum Verdict {
-    Pass,
-    Fail,
-    #[default]
-    Skip,
-}
-
-impl From<bool> for Verdict {
-    fn from(passed: bool) -> Self {
-        if passed { Self::Pass } else { Self::Fail }
-    }
-}
-
-#[derive(Clone, Debug, Default, Serialize)]
-#[serde(tag = "type", rename = "stage")]
-pub struct Row {
-    pub stage: String,
-    pub result: Verdict,
-    pub cached_tokens: usize,
-    pub computed_tokens: usize,
-    pub total_ms: f64,
-    pub cold_ms: f64,
-    /// Absent where the stage has no logits.
-    pub largest_difference: Option<f32>,
-    pub text: String,
-}
-
-impl Row {
-    pub fn failed(&self) -> bool {
-        self.result == Verdict::Fail
-    }
-}
-
-pub struct Judge {
-    base: Runtime,
-    /// It shares the weights and nothing else, reuses nothing and drafts nothing.
-    cold: Runtime,
-    cold_answers: HashMap<Vec<u32>, Finished>,
-    scratch: tempfile::TempDir,
-    pub settings: Settings,
-    /// Whether replies are printed as they are compared.
-    pub shown: bool,
-    pub rows: Vec<Row>,
-}
-
-impl Judge {
-    pub fn new(base: &Runtime, settings: Settings, shown: bool) -> Result<Self> {
-        let cold = base.sibling_with(|options| {
-            (options.cache, options.drafts) = (false, false);
-            #[cfg(test)]
-            options.fault.take();
-        })?;
-        let scratch =
-            tempfile::tempdir().map_err(|cause| Error::io("make a folder in", &std::env::temp_dir(), cause))?;
-        Ok(Self { base: base.clone(), cold, cold_answers: HashMap::new(), scratch, settings, shown, rows: Vec::new() })
-    }
-
-    pub fn folder(&self, name: &str) -> std::path::PathBuf {
-        self.scratch.path().join(name).join("kv")
-    }
-
-    /// A fresh runtime with an empty cache, and a scratch folder of this name as its disk tier.
-    pub fn runtime(&self, disk: Option<&str>, change: impl FnOnce(&mut Options)) -> Result<Runtime> {
-        self.base.sibling_with(|options| {
-            (options.home, options.observer, options.cache_bytes) = Default::default();
-            (options.scratch_kv, options.disk_cache_bytes) = (disk.map(|name| self.folder(name)), u64::MAX);
-            change(options);
+impl<'a> Judge<'a> {
+    pub fn new(
+        base: &Runtime,
+        settings: Settings,
+        on_progress: &'a mut dyn FnMut(Progress) -> ControlFlow<()>,
+    ) -> Result<Self> {
+        let mut options = base.options().clone();
+        options.cache = false;
+        options.drafts = false;
+        #[cfg(test)]
+        probe::plant(&mut options, None);
+        Ok(Self {
+            base: base.clone(),
+            cold: probe::sibling(base, options)?,
+            cold_answers: HashMap::new(),
+            scratch: tempfile::tempdir()
+                .map_err(|cause| Error::io("make a folder in", &std::env::temp_dir(), cause))?,
+            on_progress,
+            // Without these, two runs would differ by chance.
+            settings: settings.seeded().dated(),
+            stages: Vec::new(),
         })
+    }
+
+    /// A scratch home of this name.
+    pub fn home(&self, name: &str) -> Home {
+        Home::at(self.scratch.path().join(name))
+    }
+
+    /// A fresh runtime with an empty cache.
+    pub fn runtime(&self) -> Result<Runtime> {
+        self.runtime_with(|_| {})
+    }
+
+    /// The same with the K/V files of a scratch home.
+    pub fn runtime_in(&self, home: &str) -> Result<Runtime> {
+        self.runtime_with(|options| options.home = Some(self.home(home)))
+    }
+
+    pub fn runtime_with(&self, change: impl FnOnce(&mut Options)) -> Result<Runtime> {
+        let mut options = self.base.options().clone();
+        options.cache = true;
+        options.cache_bytes = None;
+        options.home = None;
+        options.disk_cache_bytes = u64::MAX;
+        // Files are damaged on purpose.
+        options.on_notice(|_| {});
+        change(&mut options);
+        probe::sibling(&self.base, options)
     }
 
     pub fn sequence(&self, runtime: &Runtime) -> Sequence {
@@ -96,56 +84,60 @@ impl Judge {
         sequence
     }
 
-    /// Adds `question` to a sequence that should hold `before`, and compares its answer.
+    pub fn request(&self, prompt: Prompt) -> Request {
+        Request::new(prompt, &self.settings)
+    }
+
+    /// Gives the caller a chance to stop.
+    pub fn flow(&mut self) -> ControlFlow<()> {
+        (self.on_progress)(Progress::Waiting)
+    }
+
+    pub fn report(&mut self, progress: Progress) -> Result<()> {
+        ensure!((self.on_progress)(progress).is_continue(), Error::interrupted());
+        Ok(())
+    }
+
+    pub fn record(&mut self, stage: Stage) -> Result<()> {
+        self.report(Progress::Compared(&stage))?;
+        self.stages.push(stage);
+        Ok(())
+    }
+
+    /// Adds `question` to a sequence that should hold `before`, and records how its answer compares.
     pub fn ask(
         &mut self,
-        stage: &str,
+        name: &str,
         sequence: &mut Sequence,
         before: &[u32],
         question: &[u32],
         expect: Expect,
     ) -> Result<()> {
-        sequence.push(question);
-        let answer = sequence.generate_with(self.settings.max_tokens.unwrap_or(1), true)?;
-        self.compare(stage, &[before, question].concat(), answer, expect)
+        let stage = self.try_question(sequence, before, question, expect)?;
+        self.record(Stage { name: name.into(), ..stage })
     }
 
-    pub fn compare(&mut self, stage: &str, prompt: &[u32], answer: Finished, expect: Expect) -> Result<()> {
+    /// The same, recording nothing.
+    pub fn try_question(
+        &mut self,
+        sequence: &mut Sequence,
+        before: &[u32],
+        question: &[u32],
+        expect: Expect,
+    ) -> Result<Stage> {
+        probe::push(sequence, question);
+        let answer = probe::generate(sequence, self.settings.max_tokens.unwrap_or(1))?;
+        self.compare(&[before, question].concat(), answer, expect)
+    }
+
+    pub fn compare(&mut self, prompt: &[u32], answer: Evidence, expect: Expect) -> Result<Stage> {
         if !self.cold_answers.contains_key(prompt) {
-            let request =
-                Request { keep_logits: true, ..Request::new(Prompt::of_tokens(prompt.into()), &self.settings) };
-            self.cold_answers
-                .insert(prompt.into(), Finished { lease: None, ..self.cold.finish(request, |_| interrupt::flow())? });
+            let cold = probe::answer(&self.cold.clone(), self.request(Prompt::tokens(prompt)), |_| self.flow())?;
+            ensure!(cold.reply.finish_reason != FinishReason::Interrupted, Error::interrupted());
+            self.cold_answers.insert(prompt.into(), cold);
         }
-        interrupt::check()?;
-        let (cold, reply) = (&self.cold_answers[prompt], answer.reply);
-        let bits = |logits: &[Vec<f32>]| logits.iter().flatten().map(|logit| logit.to_bits()).collect::<Vec<_>>();
-        let same = reply.token_ids == cold.reply.token_ids && bits(&answer.logits) == bits(&cold.logits);
-        // Once the tokens part, later logits answer different questions.
-        let comparable = 1 + reply.token_ids.iter().zip(&cold.reply.token_ids).take_while(|(a, b)| a == b).count();
-        let pairs = answer.logits.iter().zip(&cold.logits).take(comparable).flat_map(|(a, b)| a.iter().zip(b));
-        let passed = match expect {
-            Expect::Same => same,
-            Expect::Reuse => same && reply.cached_tokens > 0,
-            Expect::FromDisk => same && reply.disk_tokens > 0,
-            Expect::NoReuse => same && reply.cached_tokens == 0,
-            Expect::Difference => !same && reply.approximate,
-        };
-        let text = if reply.text.is_empty() { reply.reasoning.unwrap_or_default() } else { reply.text };
-        if self.shown {
-            terminal::line(format_args!("{DIM}{stage}:{DIM:#} {}", terminal::excerpt(&text, 200)))?;
-        }
-        self.rows.push(Row {
-            stage: stage.into(),
-            result: passed.into(),
-            cached_tokens: reply.cached_tokens,
-            computed_tokens: reply.prompt_tokens - reply.cached_tokens,
-            total_ms: reply.total_ms,
-            cold_ms: cold.reply.total_ms,
-            largest_difference: pairs.map(|(a, b)| (a - b).abs()).max_by(f32::total_cmp),
-            text,
-        });
-        Ok(())
+        self.report(Progress::Waiting)?;
+        Ok(judged(answer, &self.cold_answers[prompt], expect))
     }
 
     pub fn forget_cold_answers(&mut self) {
@@ -153,24 +145,36 @@ impl Judge {
     }
 }
 
-pub fn table(rows: &[Row]) -> String {
-    let cells = |row: &Row| {
-        let measured = |text: String| if row.largest_difference.is_some() { text } else { "-".into() };
-        let style = if row.failed() { RED } else { GREEN };
-        [
-            row.stage.clone(),
-            measured(row.cached_tokens.to_string()),
-            measured(row.computed_tokens.to_string()),
-            measured(format!("{:.0}", row.total_ms)),
-            measured(format!("{:.0}", row.cold_ms)),
-            measured(
-                row.largest_difference.filter(|&size| size != 0.0).map_or("0".into(), |size| format!("{size:.2e}")),
-            ),
-            format!("{style}{}{style:#}", format!("{:?}", row.result).to_uppercase()),
-        ]
+fn judged(answer: Evidence, cold: &Evidence, expect: Expect) -> Stage {
+    let is_same = answer.reply.token_ids == cold.reply.token_ids && bits(&answer).eq(bits(cold));
+    let largest_difference = largest_difference(&answer, cold);
+    let reply = answer.reply;
+    let passed = match expect {
+        Expect::Same => is_same,
+        Expect::Reuse => is_same && reply.cached_tokens > 0,
+        Expect::FromDisk => is_same && reply.disk_tokens > 0,
+        Expect::NoReuse => is_same && reply.cached_tokens == 0,
+        Expect::Difference => !is_same && reply.approximate,
     };
-    terminal::table(
-        ["stage", ">reused", ">computed", ">ms", ">cold ms", ">logit diff", "result"],
-        rows.iter().map(cells),
-    )
+    Stage {
+        name: String::new(),
+        result: Verdict::of(passed),
+        cached_tokens: reply.cached_tokens,
+        computed_tokens: reply.prompt_tokens - reply.cached_tokens,
+        total_ms: reply.total_ms,
+        cold_ms: cold.reply.total_ms,
+        largest_difference,
+        text: if reply.text.is_empty() { reply.reasoning.unwrap_or_default() } else { reply.text },
+    }
+}
+
+fn bits(evidence: &Evidence) -> impl Iterator<Item = u32> {
+    evidence.logits.iter().flatten().map(|logit| logit.to_bits())
+}
+
+/// Once the tokens part, later logits answer different questions, and are left out.
+fn largest_difference(one: &Evidence, other: &Evidence) -> Option<f32> {
+    let same_tokens = one.reply.token_ids.iter().zip(&other.reply.token_ids).take_while(|(a, b)| a == b).count();
+    let rows = one.logits.iter().zip(&other.logits).take(same_tokens + 1);
+    rows.flat_map(|(a, b)| a.iter().zip(b)).map(|(a, b)| (a - b).abs()).max_by(f32::total_cmp)
 }

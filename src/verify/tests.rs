@@ -1,11 +1,10 @@
 //! A check that can't fail proves nothing, so these plant faults under the runtime and expect verify to find them.
 
-use super::judge::Judge;
-use super::{SCRIPT, SYSTEM, fuzz, stages};
-use crate::error::Result;
+use super::{Plan, Stage, Subject};
+use crate::runtime::probe;
 use crate::step::{Bytes, Kind, Runner, Slot, Slots, Span};
-use crate::{Options, Runtime, Settings};
-use std::ops::Range;
+use crate::{Options, Result, Runtime};
+use std::ops::{ControlFlow, Range};
 
 const NONE: u8 = 0;
 /// A rollback keeps one token too many: the first new row's K/V is never written.
@@ -47,10 +46,10 @@ impl<const FAULT: u8> Runner for Faulty<FAULT> {
     fn step(&mut self, spans: &[Span], abandon: &dyn Fn() -> bool, logits: &mut Vec<f32>) -> Result<()> {
         let mut spans = spans.to_vec();
         let span = &mut spans[0];
-        if std::mem::take(&mut self.resumed) && !span.start.is_multiple_of(32) && span.tokens.len() > span.wanted.max(1)
-        {
+        let is_rollback = std::mem::take(&mut self.resumed) && !span.start.is_multiple_of(32);
+        if is_rollback && span.tokens.len() > span.wanted.max(1) {
             match FAULT {
-                OFF_BY_ONE => (span.tokens, span.start) = (&span.tokens[1..], span.start + 1),
+                OFF_BY_ONE => *span = Span { tokens: &span.tokens[1..], start: span.start + 1, ..*span },
                 WRONG_POSITION => span.start -= 1,
                 _ => {}
             }
@@ -62,21 +61,17 @@ impl<const FAULT: u8> Runner for Faulty<FAULT> {
     }
 }
 
-fn judge<const FAULT: u8>() -> Judge {
+fn verify<const FAULT: u8>(subject: Subject) -> Vec<Stage> {
     let mut options = Options::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/models/llama"));
-    options.fault = Some(|inner| Box::new(Faulty::<FAULT> { inner, resumed: false }));
-    Judge::new(
-        &Runtime::open(options).unwrap(),
-        Settings { seed: Some(0), max_tokens: Some(4), ..Settings::default() },
-        false,
-    )
-    .unwrap()
+    probe::plant(&mut options, Some(|inner| Box::new(Faulty::<FAULT> { inner, resumed: false })));
+    let runtime = Runtime::open(options).unwrap();
+    let mut plan = Plan { subject, ..Plan::new(&runtime) };
+    plan.settings.max_tokens = Some(4);
+    plan.run(&runtime, |_| ControlFlow::Continue(())).unwrap()
 }
 
 fn failures<const FAULT: u8>() -> Vec<String> {
-    let mut judge = judge::<FAULT>();
-    stages::run(&mut judge, SYSTEM, &SCRIPT.lines().map(String::from).collect::<Vec<_>>()).unwrap();
-    judge.rows.into_iter().filter(|row| row.failed()).map(|row| row.stage).collect()
+    verify::<FAULT>(Subject::Script).into_iter().filter(Stage::failed).map(|stage| stage.name).collect()
 }
 
 #[test]
@@ -88,13 +83,11 @@ fn the_script_passes_a_sound_runtime_and_fails_each_planted_fault() {
 }
 
 #[test]
-fn a_failing_fuzz_run_says_how_to_replay_it() {
-    let run = |count| {
-        let mut judge = judge::<OFF_BY_ONE>();
-        fuzz::run(&mut judge, count, 5).unwrap();
-        judge.rows.remove(0)
-    };
+fn a_failing_fuzz_run_stops_and_is_replayed_by_its_seed_and_as_many_operations_as_it_lists() {
+    let run = |operations| verify::<OFF_BY_ONE>(Subject::Fuzz { operations, seed: 5 }).remove(0);
     let first = run(200);
-    let count = first.text.rsplit("--fuzz ").next().unwrap().split(' ').next().unwrap().parse().unwrap();
-    assert!(first.failed() && run(count).text == first.text);
+    assert!(first.failed());
+    let operations = first.text.lines().count();
+    assert!(operations < 200);
+    assert_eq!(run(operations).text, first.text);
 }

@@ -3,7 +3,7 @@
 use super::repl::{Repl, Response};
 use super::syntax::first_word;
 use crate::cli::outcome::Outcome;
-use crate::cli::views;
+use crate::cli::{interrupt, views};
 use crate::{Result, Version, verify};
 use serde_json::{Value, json};
 
@@ -40,12 +40,12 @@ impl Repl {
     }
 
     pub fn verify(&mut self, _: &str) -> Result<Response> {
-        let stage = verify::check_live(&self.chat)?;
+        let stage = verify::check_chat(&self.chat, |_| interrupt::flow())?;
         if stage.failed() {
             self.outcome = Outcome::Failed;
             let failure = error!(Request, "FAIL: the cached state differs from a cold run");
             return Err(failure.with_hint("please report this, and use --no-cache meanwhile"));
         }
-        Ok(Response::View { record: json!({ "type": "ok", "stage": stage }), text: verify::table(&[stage]) })
+        Ok(Response::View { record: json!({ "type": "ok", "stage": stage }), text: views::stages(&[stage]) })
     }
 }

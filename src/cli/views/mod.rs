@@ -1,11 +1,13 @@
-//! A chat, drawn as text: its turns, its branches, their differences, its context and its cache.
+//! Chats and verifications, drawn as text.
 
 mod diff;
 mod history;
+mod stages;
 mod tree;
 mod usage;
 
 pub use diff::diff;
 pub use history::{history, history_record};
+pub use stages::stages;
 pub use tree::tree;
 pub use usage::{context, reply_line, stats};

@@ -1,7 +1,0 @@
-//! Requests that report through a callback.
-
-mod assembly;
-pub mod prompt;
-pub mod request;
-
-use super::*;
