@@ -23,7 +23,7 @@ use std::time::{Duration, SystemTime};
 /// ```
 #[derive(Clone)]
 pub struct Chats {
-    pub(crate) store: Store,
+    pub(super) store: Store,
     /// Where their K/V files are.
     home: Option<Home>,
 }

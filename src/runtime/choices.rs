@@ -48,10 +48,10 @@ pub enum Dtype {
 const QUANTS: [(&str, Quant); 3] = [("none", Quant::None), ("q8_0", Quant::Q8_0), ("q4_0", Quant::Q4_0)];
 
 impl Quant {
-    pub(crate) const DEFAULT: Self = Self::Q8_0;
+    pub(super) const DEFAULT: Self = Self::Q8_0;
 
     /// The format that floats are quantized to, if any.
-    pub(crate) fn format(self) -> Option<Format> {
+    pub(super) fn format(self) -> Option<Format> {
         match self {
             Self::None => None,
             Self::Q8_0 => Some(Format::Q8_0),
@@ -61,7 +61,7 @@ impl Quant {
 }
 
 impl Dtype {
-    pub(crate) fn format(self) -> Format {
+    pub(super) fn format(self) -> Format {
         match self {
             Self::Bf16 => Format::BF16,
             Self::F16 => Format::F16,

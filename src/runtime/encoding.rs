@@ -52,7 +52,7 @@ impl Runtime {
         Ok(encoded.into())
     }
 
-    pub(crate) fn encode_any_length(&self, prompt: Prompt, settings: &Settings) -> Result<Encoded> {
+    pub(super) fn encode_any_length(&self, prompt: Prompt, settings: &Settings) -> Result<Encoded> {
         match prompt.0 {
             Form::Messages(messages) => self.render(&messages, settings),
             Form::Text(text) => {
@@ -64,7 +64,7 @@ impl Runtime {
         }
     }
 
-    pub(crate) fn render(&self, messages: &[Message], settings: &Settings) -> Result<Encoded> {
+    pub(super) fn render(&self, messages: &[Message], settings: &Settings) -> Result<Encoded> {
         ensure!(!messages.is_empty(), error!(Request, "there are no messages").with_hint("give at least one"));
         self.check_bytes(messages.iter().map(|message| message.content.len()).sum())?;
         let language = self.language();
@@ -93,7 +93,7 @@ impl Runtime {
     }
 
     /// The tokens that any next question after `messages` will begin with.
-    pub(crate) fn coming_prefix(&self, messages: &[Message], settings: &Settings) -> Result<Vec<Token>> {
+    pub(super) fn coming_prefix(&self, messages: &[Message], settings: &Settings) -> Result<Vec<Token>> {
         let with = |question: &str| self.tokenize_chat(&[messages, &[Message::user(question)]].concat(), settings);
         let mut one = with("A")?;
         let other = with("9")?;
@@ -101,7 +101,7 @@ impl Runtime {
         Ok(one)
     }
 
-    pub(crate) fn check_bytes(&self, bytes: usize) -> Result<()> {
+    pub(super) fn check_bytes(&self, bytes: usize) -> Result<()> {
         let least_tokens = bytes / LONGEST_TOKEN_BYTES;
         ensure!(
             bytes <= ALWAYS_COUNTED_BYTES || least_tokens <= self.context(),
@@ -110,7 +110,7 @@ impl Runtime {
         Ok(())
     }
 
-    pub(crate) fn check_tokens(&self, tokens: &[Token]) -> Result<()> {
+    pub(super) fn check_tokens(&self, tokens: &[Token]) -> Result<()> {
         let size = self.model().vocabulary();
         match tokens.iter().find(|&&token| token as usize >= size) {
             Some(token) => Err(error!(Request, "the token {token} isn't among the model's {size}")
@@ -119,7 +119,7 @@ impl Runtime {
         }
     }
 
-    pub(crate) fn too_long(&self, tokens: impl Display) -> Error {
+    pub(super) fn too_long(&self, tokens: impl Display) -> Error {
         let context = self.context();
         let can_be_raised = context < self.model().context();
         let hint =

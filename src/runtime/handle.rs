@@ -46,7 +46,7 @@ pub struct Handle {
 }
 
 impl Handle {
-    pub(crate) fn new(runtime: &Runtime, mailbox: Arc<Mailbox>, cancel: Arc<AtomicBool>) -> Self {
+    pub(super) fn new(runtime: &Runtime, mailbox: Arc<Mailbox>, cancel: Arc<AtomicBool>) -> Self {
         Self { mailbox, cancel, lease: None, _runtime: runtime.clone() }
     }
 
@@ -87,13 +87,13 @@ impl Handle {
     }
 
     /// Like [`watch`](Self::watch), with all that the runtime's own parts want of the outcome.
-    pub(crate) fn follow(self, on_event: impl FnMut(Event) -> ControlFlow<()>) -> Result<Finished> {
+    pub(super) fn follow(self, on_event: impl FnMut(Event) -> ControlFlow<()>) -> Result<Finished> {
         self.relay_events(on_event);
         self.take_finished()
     }
 
     /// The outcome of a request that has ended.
-    pub(crate) fn take_finished(&self) -> Result<Finished> {
+    pub(super) fn take_finished(&self) -> Result<Finished> {
         self.mailbox.take_outcome().unwrap_or_else(|| {
             Err(error!(Request, "this handle has given its reply already").with_hint("keep the reply that it gave"))
         })

@@ -46,40 +46,40 @@ impl Home {
         self.store_path().exists()
     }
 
-    pub(crate) fn store(&self) -> Result<Store> {
+    pub(super) fn store(&self) -> Result<Store> {
         Store::open(&self.store_path())
     }
 
     /// The store, without creating one just to find it empty.
-    pub(crate) fn store_to_read(&self) -> Result<Store> {
+    pub(super) fn store_to_read(&self) -> Result<Store> {
         if self.has_store() { self.store() } else { Store::in_memory() }
     }
 
-    pub(crate) fn kv(&self) -> Folder {
+    pub(super) fn kv(&self) -> Folder {
         Folder::new(self.cache.join("kv"))
     }
 
     /// Removes the K/V files that a chat or a named prefix wrote, and returns how many.
-    pub(crate) fn remove_kv_of(&self, owner: Owner) -> Result<usize> {
+    pub(super) fn remove_kv_of(&self, owner: Owner) -> Result<usize> {
         self.kv().remove(&|label| label.owner == owner)
     }
 
-    pub(crate) fn hashes(&self) -> Hashes {
+    pub(super) fn hashes(&self) -> Hashes {
         Hashes { folder: Some(self.cache.join("hashes")) }
     }
 
     /// A model has one file for each format, which is replaced when the model changes.
-    pub(crate) fn packed_weights(&self, model: &Path, format: &str) -> PathBuf {
+    pub(super) fn packed_weights(&self, model: &Path, format: &str) -> PathBuf {
         self.weights_folder().join(format!("{}.{format}", files::path_name(model)))
     }
 
     /// The files of converted weights whose names begin so.
-    pub(crate) fn packs(&self, beginning: &str) -> impl Iterator<Item = DirEntry> {
+    pub(super) fn packs(&self, beginning: &str) -> impl Iterator<Item = DirEntry> {
         let entries = files::entries(&self.weights_folder());
         entries.filter(move |entry| entry.file_name().to_string_lossy().starts_with(beginning))
     }
 
-    pub(crate) fn remove_packs(&self, beginning: &str) -> Result<()> {
+    pub(super) fn remove_packs(&self, beginning: &str) -> Result<()> {
         for path in self.packs(beginning).map(|entry| entry.path()) {
             fs::remove_file(&path).map_err(|cause| Error::io("remove", &path, cause))?;
         }
@@ -87,7 +87,7 @@ impl Home {
     }
 
     /// Removes what conversions that were killed have left behind.
-    pub(crate) fn remove_abandoned_packs(&self) {
+    pub(super) fn remove_abandoned_packs(&self) {
         for entry in self.packs(files::UNFINISHED) {
             let age = entry.metadata().and_then(|meta| meta.modified()).ok().and_then(|time| time.elapsed().ok());
             if age.is_some_and(|age| age > ABANDONED_AFTER) {

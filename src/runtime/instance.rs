@@ -77,28 +77,28 @@ impl Runtime {
     }
 
     /// Another runtime on the same weights and host, with an engine and a cache of its own.
-    pub(crate) fn sibling(&self, options: Options) -> Result<Self> {
+    pub(super) fn sibling(&self, options: Options) -> Result<Self> {
         options.validate()?;
         Self::start(self.model().clone(), options, self.host())
     }
 
-    pub(crate) fn model(&self) -> &Arc<Model> {
+    pub(super) fn model(&self) -> &Arc<Model> {
         &self.0.model
     }
 
-    pub(crate) fn language(&self) -> &Language {
+    pub(super) fn language(&self) -> &Language {
         &self.0.model.language
     }
 
-    pub(crate) fn engine(&self) -> &Engine {
+    pub(super) fn engine(&self) -> &Engine {
         &self.0.engine
     }
 
-    pub(crate) fn is_recurrent(&self) -> bool {
+    pub(super) fn is_recurrent(&self) -> bool {
         self.model().sizes().is_recurrent()
     }
 
-    pub(crate) fn check_shiftable(&self) -> Result<()> {
+    pub(super) fn check_shiftable(&self) -> Result<()> {
         ensure!(
             !self.is_recurrent(),
             error!(Request, "this model is recurrent: its state has absorbed the tokens, so they can't be shifted out")

@@ -63,9 +63,9 @@ pub struct Options {
     pub parallel: usize,
     /// The most prompt tokens in one step.
     pub step_tokens: usize,
-    pub(crate) observer: Observer,
+    pub(super) observer: Observer,
     #[cfg(test)]
-    pub(crate) fault: Option<Fault>,
+    pub(super) fault: Option<Fault>,
 }
 
 impl Default for Options {
@@ -129,11 +129,11 @@ impl Options {
         Ok(())
     }
 
-    pub(crate) fn thread_count(&self) -> usize {
+    pub(super) fn thread_count(&self) -> usize {
         self.threads.unwrap_or_else(platform::usable_cores)
     }
 
-    pub(crate) fn context_within(&self, model_limit: usize) -> Result<usize> {
+    pub(super) fn context_within(&self, model_limit: usize) -> Result<usize> {
         let context = self.context.unwrap_or(model_limit.min(LONGEST_DEFAULT_CONTEXT));
         ensure!(
             context <= model_limit,
@@ -144,12 +144,12 @@ impl Options {
     }
 
     /// The folder of K/V files, if that tier is on.
-    pub(crate) fn kv_folder(&self) -> Option<Folder> {
+    pub(super) fn kv_folder(&self) -> Option<Folder> {
         self.home.as_ref().filter(|_| self.cache && self.disk_cache_bytes > 0).map(Home::kv)
     }
 
     /// The home, which `what` can't do without.
-    pub(crate) fn home_for(&self, what: &str) -> Result<&Home> {
+    pub(super) fn home_for(&self, what: &str) -> Result<&Home> {
         self.home.as_ref().ok_or_else(|| {
             error!(Setting, "{what} needs a home").with_hint(phrase!["set ", Setting::Home]).about(Setting::Home)
         })

@@ -16,7 +16,7 @@ pub struct Preset {
     /// What each request starts with.
     pub settings: Settings,
     /// Marks K/V as a named prefix's.
-    pub(crate) owner: Owner,
+    pub(super) owner: Owner,
 }
 
 impl Preset {

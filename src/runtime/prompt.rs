@@ -6,10 +6,10 @@ use crate::text::Thinking;
 
 /// What the model is given to read.
 #[derive(Clone, Debug)]
-pub struct Prompt(pub(crate) Form);
+pub struct Prompt(pub(super) Form);
 
 #[derive(Clone, Debug)]
-pub(crate) enum Form {
+pub(super) enum Form {
     Messages(Vec<Message>),
     Text(String),
     Encoded(Encoded),
@@ -17,14 +17,14 @@ pub(crate) enum Form {
 
 /// A prompt as the engine sees it.
 #[derive(Clone, Debug)]
-pub(crate) struct Encoded {
+pub(super) struct Encoded {
     pub tokens: Tokens,
     pub opening: Opening,
 }
 
 /// Where a prompt leaves the reply.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Opening {
+pub(super) enum Opening {
     /// In the middle of plain text.
     Text,
     /// At the start of a message, which may begin with reasoning if the model has markers for it.

@@ -51,7 +51,7 @@ pub struct Reply {
 }
 
 impl Reply {
-    pub(crate) fn begun(prompt: &[u32], seed: u64, settings: &Settings) -> Self {
+    pub(super) fn begun(prompt: &[u32], seed: u64, settings: &Settings) -> Self {
         let logprobs = settings.logprobs.is_some();
         Self {
             text: String::new(),
@@ -114,7 +114,7 @@ pub enum Update {
 }
 
 impl Update {
-    pub(crate) fn as_event(&self) -> Event<'_> {
+    pub(super) fn as_event(&self) -> Event<'_> {
         match self {
             &Self::Prompt { done, total } => Event::Prompt { done, total },
             Self::Token { .. } => Event::Waiting,

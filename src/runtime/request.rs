@@ -21,7 +21,7 @@ pub struct Request {
     pub salt: String,
     /// Keeps its K/V from being evicted for as long as the handle lives. Other requests can't use that memory.
     pub hold: bool,
-    pub(crate) inner: Inner,
+    pub(super) inner: Inner,
 }
 
 /// What a request is for.
@@ -39,7 +39,7 @@ pub enum Goal {
 
 /// What only the runtime's own parts ask for.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Inner {
+pub(super) struct Inner {
     /// The chat or named prefix that the K/V belongs to.
     pub owner: Owner,
     /// Gives way to every other request.

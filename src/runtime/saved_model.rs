@@ -31,13 +31,13 @@ impl SavedModel {
     }
 
     /// An imported chat may have no model, which the store spells as an empty name.
-    pub(crate) fn of_setup(setup: Setup) -> Option<Self> {
+    pub(super) fn of_setup(setup: Setup) -> Option<Self> {
         let quant = setup.quant.parse().unwrap_or(Quant::DEFAULT);
         let context = setup.context.map(|context| context as usize);
         (!setup.model.is_empty()).then_some(Self { name: setup.model, quant, context })
     }
 
-    pub(crate) fn to_setup(&self) -> Setup {
+    pub(super) fn to_setup(&self) -> Setup {
         let context = self.context.map(|context| context.try_into().unwrap_or(u32::MAX));
         Setup { model: self.name.clone(), quant: self.quant.to_string(), context }
     }

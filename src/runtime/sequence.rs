@@ -147,13 +147,13 @@ impl Sequence {
     }
 
     /// Appends tokens whose K/V is computed with the next reply.
-    pub(crate) fn push(&mut self, tokens: &[u32]) {
+    pub(super) fn push(&mut self, tokens: &[u32]) {
         self.tokens.ids.extend(tokens);
         self.generated = 0;
     }
 
     /// The request for up to `count` more tokens of the present reply.
-    pub(crate) fn continuation(&self, count: usize) -> Request {
+    pub(super) fn continuation(&self, count: usize) -> Request {
         let mut request = self.request(&self.tokens, Goal::Reply);
         request.settings.max_tokens = Some(count);
         request.inner.continued = Some(self.generated);
@@ -161,7 +161,7 @@ impl Sequence {
     }
 
     /// Runs a continuation, and appends what it generates.
-    pub(crate) fn absorb(
+    pub(super) fn absorb(
         &mut self,
         continuation: Request,
         mut on_update: impl FnMut(Update) -> ControlFlow<()>,

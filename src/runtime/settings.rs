@@ -89,12 +89,12 @@ impl Settings {
     }
 
     /// The part that is saved with a chat.
-    pub(crate) fn to_saved(&self) -> Value {
+    pub(super) fn to_saved(&self) -> Value {
         serde_json::to_value(self).expect("settings are plain data")
     }
 
     /// Of that part, only what isn't the default.
-    pub(crate) fn to_saved_changes(&self) -> Value {
+    pub(super) fn to_saved_changes(&self) -> Value {
         let usual = Self::default().to_saved();
         let mut saved = self.to_saved();
         if let Some(fields) = saved.as_object_mut() {
@@ -104,7 +104,7 @@ impl Settings {
     }
 
     /// These settings, but for those that `saved` has.
-    pub(crate) fn overlaid_with(self, saved: &Value) -> Self {
+    pub(super) fn overlaid_with(self, saved: &Value) -> Self {
         let mut merged = self.to_saved();
         for (name, value) in saved.as_object().into_iter().flatten() {
             merged[name] = value.clone();
@@ -112,7 +112,7 @@ impl Settings {
         serde_json::from_value(merged).unwrap_or(self)
     }
 
-    pub(crate) fn rendering(&self) -> Result<Rendering> {
+    pub(super) fn rendering(&self) -> Result<Rendering> {
         let date = match &self.date {
             Some(date) => date.parse().map_err(|_| {
                 error!(Setting, "`{date}` isn't a date").with_hint("write it as 2025-01-15").about(Setting::Date)
@@ -128,6 +128,6 @@ fn today() -> jiff::civil::Date {
 }
 
 /// Small enough to survive any JSON parser.
-pub(crate) fn fresh_seed() -> u64 {
+pub(super) fn fresh_seed() -> u64 {
     fastrand::u32(..).into()
 }

@@ -82,12 +82,12 @@ impl Runtime {
         Ok(Handle::new(self, mailbox, cancel))
     }
 
-    pub(crate) fn terms(&self, salt: &str, owner: Owner, storing: Storing, prompt_len: usize) -> Terms {
+    pub(super) fn terms(&self, salt: &str, owner: Owner, storing: Storing, prompt_len: usize) -> Terms {
         Terms { root: self.root(salt), owner, storing, priorities: Priorities::default(), prompt_len }
     }
 
     /// The root of the prefix tree for requests with this salt.
-    pub(crate) fn root(&self, salt: &str) -> Id {
+    pub(super) fn root(&self, salt: &str) -> Id {
         let own = &self.options().salt;
         Id::root(self.model().placement.fingerprint, &format!("{} {own}{salt}", own.len()))
     }

@@ -76,7 +76,7 @@ impl Home {
     }
 
     /// The finished K/V files.
-    pub(crate) fn kv_files(&self) -> impl Iterator<Item = PathBuf> + use<> {
+    pub(super) fn kv_files(&self) -> impl Iterator<Item = PathBuf> + use<> {
         let paths = self.kv().entries().into_iter().map(|entry| entry.path);
         paths.filter(|path| path.extension().is_some_and(|ending| ending == "kv"))
     }

@@ -112,7 +112,7 @@ impl Walk {
                 self.sequences[other..].rotate_left(1);
                 format!("switch to sequence {other}")
             }
-            10 if count % 4 == 0 => {
+            10 if count.is_multiple_of(4) => {
                 expected.clear();
                 sequence.reset();
                 "reset".into()

@@ -86,7 +86,7 @@ impl Chat {
         Ok(changed)
     }
 
-    pub(crate) fn set_settings_by(&mut self, action: Action, mut settings: Settings) -> Result<()> {
+    pub(super) fn set_settings_by(&mut self, action: Action, mut settings: Settings) -> Result<()> {
         settings.validate()?;
         let now = self.settings();
         settings.date = settings.date.or_else(|| now.date.clone());
@@ -98,7 +98,7 @@ impl Chat {
     }
 
     /// A change to the history, after which shifted K/V no longer stands for it.
-    pub(crate) fn change(&mut self, make: impl FnOnce(&mut Session) -> Result<()>) -> Result<()> {
+    pub(super) fn change(&mut self, make: impl FnOnce(&mut Session) -> Result<()>) -> Result<()> {
         make(&mut self.session)?;
         self.footing.make_exact();
         Ok(())

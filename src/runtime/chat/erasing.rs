@@ -53,7 +53,7 @@ impl Chat {
     }
 
     /// Destroys the K/V that may derive from forgotten turns. `before` is the chat's tokens while it had them.
-    pub(crate) fn purge(&mut self, before: &[Token]) -> Result<()> {
+    pub(super) fn purge(&mut self, before: &[Token]) -> Result<()> {
         let taint = Taint::new(self.session.summary().owner, self.runtime.root(""), before, &self.outlook_tokens());
         self.runtime.engine().call(|core| core.end_background())?;
         self.footing = Footing::default();

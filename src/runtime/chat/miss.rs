@@ -37,7 +37,7 @@ pub enum Miss {
 
 impl Miss {
     /// `held` is what the chat had K/V for when it sent `prompt`.
-    pub(crate) fn explain(runtime: &Runtime, held: &[Token], prompt: &[Token], reply: &Reply) -> Self {
+    pub(super) fn explain(runtime: &Runtime, held: &[Token], prompt: &[Token], reply: &Reply) -> Self {
         let common = common_len(held, prompt);
         // A prompt's last token is always computed.
         let lost_some = reply.cached_tokens + 1 < common;

@@ -59,7 +59,7 @@ impl Chat {
         self.session.store().add_line(self.session.summary(), line)
     }
 
-    pub(crate) fn create(
+    pub(in crate::runtime) fn create(
         runtime: &Runtime,
         store: &Store,
         name: Option<&str>,

@@ -49,24 +49,24 @@ impl Chat {
     }
 
     /// The prompt for a question after the current branch, on any shifted K/V.
-    pub(crate) fn prompt_for(&self, question: &str) -> Result<Encoded> {
+    pub(in crate::runtime) fn prompt_for(&self, question: &str) -> Result<Encoded> {
         Ok(self.on_held_kv(self.view_with(question)?.prompt))
     }
 
-    pub(crate) fn outlook(&self) -> Result<Outlook> {
+    pub(super) fn outlook(&self) -> Result<Outlook> {
         let dropped_turns = self.view_with("A")?.dropped_turns;
         let messages = self.history().transcript().messages_from(dropped_turns);
         Ok(Outlook { tokens: self.runtime.coming_prefix(&messages, &self.settings())?, dropped_turns })
     }
 
     /// What the model would see if this were the next question.
-    pub(crate) fn view_with(&self, question: &str) -> Result<View> {
+    pub(super) fn view_with(&self, question: &str) -> Result<View> {
         let mut transcript = self.history().transcript();
         transcript.turns.push(Turn::asking(question));
         self.counts.view(&self.runtime, &transcript, &self.settings())
     }
 
-    pub(crate) fn prefill_request(&self, tokens: Tokens) -> Request {
+    pub(super) fn prefill_request(&self, tokens: Tokens) -> Request {
         Request { goal: Goal::Prefill, ..self.request(Encoded::plain(tokens), &self.settings()) }
     }
 }

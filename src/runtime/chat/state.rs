@@ -17,19 +17,19 @@ use crate::step::Token;
 /// Every change but [`forget`](Self::forget) can be undone, and one that fails changes nothing. In a saved chat, a
 /// change is on disk when its method returns.
 pub struct Chat {
-    pub(crate) runtime: Runtime,
-    pub(crate) session: Session,
+    pub(super) runtime: Runtime,
+    pub(super) session: Session,
     /// Holds the settings that aren't saved.
-    pub(crate) unsaved: Settings,
-    pub(crate) counts: Counts,
-    pub(crate) footing: Footing,
+    pub(super) unsaved: Settings,
+    pub(super) counts: Counts,
+    pub(super) footing: Footing,
     /// The latest prompt and reply, which the next may resemble.
-    pub(crate) previous: Vec<Token>,
-    pub(crate) last_turn: Option<LastTurn>,
+    pub(super) previous: Vec<Token>,
+    pub(super) last_turn: Option<LastTurn>,
 }
 
 impl Chat {
-    pub(crate) fn resume(runtime: &Runtime, session: Session) -> Self {
+    pub(super) fn resume(runtime: &Runtime, session: Session) -> Self {
         Self {
             runtime: runtime.clone(),
             session,
@@ -88,17 +88,17 @@ impl Chat {
         Settings { logprobs: self.unsaved.logprobs, priorities: self.unsaved.priorities.clone(), ..saved }
     }
 
-    pub(crate) fn storing(&self) -> Storing {
+    pub(super) fn storing(&self) -> Storing {
         if self.session.store().is_saved() { Storing::Always } else { Storing::Never }
     }
 
     /// Gives a prompt whatever shifted K/V it still begins with.
-    pub(crate) fn on_held_kv(&self, prompt: Encoded) -> Encoded {
+    pub(super) fn on_held_kv(&self, prompt: Encoded) -> Encoded {
         Encoded { tokens: self.footing.tokens().continued_as(prompt.tokens.ids), ..prompt }
     }
 
     /// A request whose K/V is this chat's.
-    pub(crate) fn request(&self, prompt: Encoded, settings: &Settings) -> Request {
+    pub(super) fn request(&self, prompt: Encoded, settings: &Settings) -> Request {
         let mut request = Request::new(prompt.into(), settings);
         request.storing = self.storing();
         request.hold = true;
