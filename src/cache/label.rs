@@ -1,9 +1,10 @@
 //! What identifies a page or a state: a hash of its parent's identity and its own tokens.
 
-use super::DEFAULT_PRIORITY;
 use crate::step::{Kind, PAGE_TOKENS};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
+
+pub const DEFAULT_PRIORITY: u8 = 35;
 
 /// A token, or a [`private_key`] in its place.
 pub type Key = u32;

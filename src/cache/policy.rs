@@ -6,6 +6,7 @@
 
 use super::label::Id;
 use super::tree::{Node, NodeId, Tree};
+use super::usage::Usage;
 use std::collections::{HashMap, VecDeque};
 
 const MOST_RETURNS: u8 = 4;
@@ -27,20 +28,6 @@ pub enum Rule {
     Learned,
     /// Least recently used, to compare with.
     Lru,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Usage {
-    /// The request that last used the node.
-    pub time: u64,
-    pub class: u8,
-    returns: u8,
-}
-
-impl Usage {
-    pub const PLAIN_CLASS: u8 = 0;
-    /// Part of a page, which the conversation's next turn replaces.
-    const PARTIAL_CLASS: u8 = 1;
 }
 
 /// What the policy made of one request.

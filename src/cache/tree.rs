@@ -1,7 +1,7 @@
 //! The prefix tree, with its queues of evictable leaves. A node is queued exactly when it is unheld and childless.
 
 use super::label::{Hint, Id, Key, Label, common_len};
-use super::policy::Usage;
+use super::usage::Usage;
 use crate::step::{Kind, Slot};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Bound;

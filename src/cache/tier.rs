@@ -1,0 +1,44 @@
+//! What lies below the tree: tiers that take its victims, and give them back when they are asked for again.
+
+use super::label::{Id, Label};
+use crate::error::Result;
+use crate::step::Bytes;
+
+/// Somewhere below the tree for victims to go.
+pub trait Tier: Send {
+    /// Takes a record, and returns those that must move further down to make room.
+    fn put(&mut self, record: Record) -> Vec<Record>;
+    /// Returns the records that must move further down, now that others have taken some of its memory.
+    fn shed(&mut self) -> Vec<Record> {
+        Vec::new()
+    }
+    /// Gives a record to the tier above. A lasting tier keeps it too.
+    fn take(&mut self, parent: Id, id: Id) -> Option<Record>;
+    fn children(&mut self, parent: Id) -> Vec<Label>;
+    /// Marks a record as just used, and says whether it is there.
+    fn refresh(&mut self, label: &Label) -> bool;
+    fn remove(&mut self, doomed: &dyn Fn(&Label) -> bool) -> Result<()>;
+    /// Whether its records outlive the process.
+    fn is_lasting(&self) -> bool;
+    fn bytes(&self) -> u64;
+    fn check(&self) -> Result<(), String>;
+    /// Returns once everything that was put is stored.
+    fn flush(&mut self) {}
+}
+
+/// A page or a state outside the top tier.
+#[derive(Clone)]
+pub struct Record {
+    pub label: Label,
+    pub bytes: Bytes,
+    /// Whether it may be written to disk.
+    pub storable: bool,
+}
+
+/// Gives records to the first of `tiers`, its victims to the next, and so on.
+pub fn pass_down<'a>(mut falling: Vec<Record>, tiers: impl IntoIterator<Item = &'a mut Box<dyn Tier>>) {
+    for tier in tiers {
+        falling.retain(|record| record.storable || !tier.is_lasting());
+        falling = falling.into_iter().flat_map(|record| tier.put(record)).collect();
+    }
+}
