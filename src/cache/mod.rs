@@ -13,6 +13,7 @@ mod ledger;
 mod lookup;
 mod policy;
 mod priorities;
+mod publish;
 mod ram;
 pub mod replay;
 mod stats;
