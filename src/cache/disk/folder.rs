@@ -3,7 +3,9 @@
 //! A file is named for its parent and itself, so the folder is its own index. Files appear by renaming. Whoever adds
 //! or removes them holds a lock on a file beside the folder, which also notes an upper bound on the folder's size.
 
+use super::entry::{Entry, remove_if_there};
 use super::file::Header;
+use super::lock::Lock;
 use crate::cache::CacheStats;
 use crate::cache::label::{Id, Label};
 use crate::error::{Error, Result};
@@ -18,27 +20,6 @@ use std::time::SystemTime;
 
 #[derive(Clone)]
 pub struct Folder(PathBuf);
-
-pub struct Entry {
-    pub path: PathBuf,
-    pub bytes: u64,
-    used: SystemTime,
-}
-
-struct Lock(File);
-
-impl Lock {
-    fn noted(&self) -> Option<u64> {
-        let mut note = [[0; 8]; 2];
-        platform::read_exact_at(&self.0, note.as_flattened_mut(), 0).ok()?;
-        let [bytes, inverse] = note.map(u64::from_le_bytes);
-        (bytes == !inverse).then_some(bytes)
-    }
-
-    fn note(&self, bytes: u64) -> io::Result<()> {
-        platform::write_all_at(&self.0, [bytes.to_le_bytes(), (!bytes).to_le_bytes()].as_flattened(), 0)
-    }
-}
 
 fn hex(id: Id) -> String {
     blake3::Hash::from(id.0).to_hex()[..32].into()
@@ -240,8 +221,4 @@ impl Folder {
         let _lock = self.lock()?;
         files::write_whole(&self.0.with_extension("stats"), &[&serde_json::to_vec(&self.stats().plus(stats))?])
     }
-}
-
-fn remove_if_there(path: &Path) -> io::Result<()> {
-    fs::remove_file(path).or_else(|cause| if cause.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(cause) })
 }

@@ -2,8 +2,10 @@
 //!
 //! Any trouble here costs one warning and a recompute. It never changes a reply or fails one.
 
+mod entry;
 pub mod file;
 mod folder;
+mod lock;
 mod outbox;
 mod queue;
 
