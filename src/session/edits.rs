@@ -3,12 +3,11 @@
 use super::Session;
 use super::history::{FIRST_BRANCH, History};
 use super::log::{Action, Change, Head, Operation, Revision, TextId, TurnIds};
-use super::store::{IfTaken, Setup, Store, Text, Writer};
+use super::names::{IfTaken, check_name};
+use super::store::{Setup, Store, Text, Writer};
 use crate::error::{Result, Setting};
 use crate::message::{Message, Role};
 use std::ops::{Range, RangeInclusive};
-
-const LONGEST_NAME: usize = 100;
 
 pub struct Answer {
     pub text: String,
@@ -58,7 +57,7 @@ impl Session {
 
     /// Adds a turn at the end of the branch that it was asked on, wherever another process has moved that end.
     pub fn ask(&mut self, question: &str, answer: &Answer) -> Result<()> {
-        let branch = self.history.branch.clone();
+        let branch = self.history().branch.clone();
         self.commit(|history, writer| {
             let head = history.branches.get(&branch).copied().unwrap_or(history.head());
             let id = writer.add_text(None, question, None, None)?;
@@ -70,8 +69,8 @@ impl Session {
     /// Gives turns from `first` on new replies, as of the history that the caller saw. A retry drops the turns after
     /// them. What is displaced by that, or by a change from another process, stays on a branch, whose name is returned.
     pub fn answer_again(&mut self, action: Action, first: usize, answers: &[Answer]) -> Result<Option<String>> {
-        let (branch, head, mut kept_on) = (self.history.branch.clone(), self.history.head(), None);
-        let turns = select(&self.history, first..=first + answers.len() - 1)?;
+        let (branch, head, mut kept_on) = (self.history().branch.clone(), self.history().head(), None);
+        let turns = select(self.history(), first..=first + answers.len() - 1)?;
         self.commit(|history, writer| {
             ensure!(
                 turns.iter().all(|(_, turn)| !history.forgotten.contains(&turn.lineage)),
@@ -201,7 +200,7 @@ impl Session {
     /// Destroys every version of these turns, and the typed lines that they came from. Undone turns that nothing can
     /// bring back go too, since no number names them any more.
     pub fn forget(&mut self, turns: RangeInclusive<usize>) -> Result<()> {
-        let chosen: Vec<TextId> = select(&self.history, turns)?.iter().map(|(_, turn)| turn.lineage).collect();
+        let chosen: Vec<TextId> = select(self.history(), turns)?.iter().map(|(_, turn)| turn.lineage).collect();
         self.commit(|history, writer| {
             let mut lineages = [history.twins(&chosen), history.unreachable(), chosen].concat();
             lineages.sort_unstable();
@@ -211,7 +210,7 @@ impl Session {
             texts.into_iter().try_for_each(|(&id, text)| writer.destroy_text(id, &text.content))?;
             Ok(Operation { forgotten: lineages, ..Operation::new(Action::Forget, Vec::new()) })
         })?;
-        self.store.compact();
+        self.store().compact();
         Ok(())
     }
 }
@@ -282,14 +281,4 @@ fn new_name(history: &History, name: &str) -> Result<String> {
         ])
     );
     Ok(name.into())
-}
-
-pub(super) fn check_name(name: &str, what: &str, spaces: bool) -> Result<()> {
-    let plain = name.chars().all(|c| !c.is_control() && (spaces || !c.is_whitespace()));
-    let rule = if spaces { "" } else { " without spaces" };
-    ensure!(
-        plain && !name.trim().is_empty() && name.chars().count() <= LONGEST_NAME,
-        error!(Request, "a {what} needs a name of 1 to {LONGEST_NAME} printable characters{rule}")
-    );
-    Ok(())
 }

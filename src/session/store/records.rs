@@ -1,6 +1,7 @@
 //! One session's operations and texts, inside a transaction. Each row carries a checksum, since SQLite has none.
 
-use super::{Store, damaged, explain};
+use super::database::Store;
+use super::failure::{damaged, explain};
 use crate::error::{Error, Result};
 use crate::session::log::{Operation, TextId};
 use rusqlite::{Connection, Row, params};

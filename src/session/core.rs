@@ -1,0 +1,63 @@
+//! An open session: a history that is kept level with its log in the store.
+
+use super::History;
+use super::log::Operation;
+use super::store::{Reader, Store, Summary, Writer};
+use crate::error::Result;
+
+pub struct Session {
+    store: Store,
+    summary: Summary,
+    history: History,
+}
+
+impl Session {
+    pub fn open(store: &Store, name: &str) -> Result<Self> {
+        let summary = store.get(name)?;
+        let mut session = Self { store: store.clone(), summary, history: History::new() };
+        session.catch_up()?;
+        Ok(session)
+    }
+
+    pub fn summary(&self) -> &Summary {
+        &self.summary
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
+    pub fn history(&self) -> &History {
+        &self.history
+    }
+
+    pub fn into_history(self) -> History {
+        self.history
+    }
+
+    /// Reads what has been added to the log, and says whether there was anything.
+    pub fn catch_up(&mut self) -> Result<bool> {
+        let Self { store, summary, history } = self;
+        store.read(summary.id, |reader| catch_up(history, reader))
+    }
+
+    /// Makes one operation and stores it. If either fails, nothing has changed.
+    pub(super) fn commit(&mut self, make: impl FnOnce(&History, &Writer) -> Result<Operation>) -> Result<()> {
+        let Self { store, summary, history } = self;
+        store.write(summary.id, |writer| {
+            catch_up(history, writer)?;
+            let operation = make(history, writer)?;
+            writer.append(history.operations() + 1, &operation)
+        })?;
+        self.catch_up().map(drop)
+    }
+}
+
+fn catch_up(history: &mut History, reader: &Reader) -> Result<bool> {
+    let operations = reader.operations_after(history.operations())?;
+    if operations.is_empty() {
+        return Ok(false);
+    }
+    history.extend(reader.texts_after(history.last_text())?, operations).map_err(|what| reader.damaged(what))?;
+    Ok(true)
+}
