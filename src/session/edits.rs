@@ -1,12 +1,11 @@
 //! The changes that can be made to a session, each as one operation. Turns are counted from 1.
 
 use super::Session;
-use super::history::{FIRST_BRANCH, History};
+use super::history::{History, select};
 use super::log::{Action, Change, Head, Operation, Revision, TextId, TurnIds};
-use super::names::{IfTaken, check_name};
-use super::store::{Setup, Store, Text, Writer};
-use crate::error::{Result, Setting};
-use crate::message::{Message, Role};
+use super::store::Writer;
+use crate::error::Result;
+use crate::message::Role;
 use std::ops::{Range, RangeInclusive};
 
 pub struct Answer {
@@ -16,45 +15,6 @@ pub struct Answer {
 }
 
 impl Session {
-    /// Makes a session that starts with `messages`. Without a name, one is made up.
-    pub fn create(
-        store: &Store,
-        name: Option<&str>,
-        setup: &Setup,
-        settings: serde_json::Value,
-        messages: &[Message],
-        if_taken: IfTaken,
-    ) -> Result<Self> {
-        name.map(|name| check_name(name, "chat", true)).transpose()?;
-        let name = store.create(name, setup, if_taken, |writer| {
-            let mut revision = Revision { base: 0, system: None, at: 0, remove: 0, insert: Vec::new() };
-            for (index, Message { role, content, reasoning }) in messages.iter().enumerate() {
-                let open = revision.insert.last_mut().filter(|turn| turn.reply.is_none() && *role == Role::Assistant);
-                let id =
-                    writer.add_text(open.as_ref().map(|turn| turn.lineage), content, reasoning.as_deref(), None)?;
-                match (role, open) {
-                    (Role::System, _) if index == 0 => revision.system = Some(id),
-                    (Role::System, _) => {
-                        return Err(error!(
-                            Request,
-                            "message {} is a system message, which must come first",
-                            index + 1
-                        )
-                        .with_hint("move it"));
-                    }
-                    (Role::User, _) => revision.insert.push(TurnIds { lineage: id, question: Some(id), reply: None }),
-                    (Role::Assistant, Some(turn)) => turn.reply = Some(id),
-                    (Role::Assistant, None) => {
-                        revision.insert.push(TurnIds { lineage: id, question: None, reply: Some(id) })
-                    }
-                }
-            }
-            let changes = vec![Change::Branch { name: FIRST_BRANCH.into(), head: Some(1) }, Change::Settings(settings)];
-            writer.append(1, &Operation { revision: Some(revision), ..Operation::new(Action::Start, changes) })
-        })?;
-        Self::open(store, &name)
-    }
-
     /// Adds a turn at the end of the branch that it was asked on, wherever another process has moved that end.
     pub fn ask(&mut self, question: &str, answer: &Answer) -> Result<()> {
         let branch = self.history().branch.clone();
@@ -107,15 +67,6 @@ impl Session {
         })
     }
 
-    pub fn rewind_to(&mut self, name: &str) -> Result<()> {
-        self.commit(|history, _| {
-            Ok(Operation::new(
-                Action::Rewind,
-                vec![Change::Branch { name: history.branch.clone(), head: Some(history.resolve(name)?) }],
-            ))
-        })
-    }
-
     pub fn edit(&mut self, number: usize, role: Role, text: &str) -> Result<()> {
         self.commit(|history, writer| {
             let (place, mut turn) = select(history, number..=number)?[0];
@@ -138,51 +89,6 @@ impl Session {
         self.commit(|_, _| Ok(Operation::new(action, vec![Change::Settings(settings)])))
     }
 
-    pub fn mark(&mut self, name: &str) -> Result<()> {
-        self.commit(|history, _| {
-            Ok(Operation::new(
-                Action::Mark,
-                vec![Change::Mark { name: new_name(history, name)?, head: Some(history.head()) }],
-            ))
-        })
-    }
-
-    pub fn fork(&mut self, name: &str) -> Result<()> {
-        self.commit(|history, _| {
-            let branch = Change::Branch { name: new_name(history, name)?, head: Some(history.head()) };
-            Ok(Operation::new(Action::Fork, vec![branch, Change::Current(name.into())]))
-        })
-    }
-
-    pub fn switch(&mut self, name: &str) -> Result<()> {
-        self.commit(|history, _| {
-            history.resolve(name)?;
-            ensure!(
-                history.branches.contains_key(name),
-                error!(Request, "`{name}` is a mark")
-                    .with_hint(phrase![Setting::Rewind, format!(" {name} goes back to it")])
-            );
-            Ok(Operation::new(Action::Switch, vec![Change::Current(name.into())]))
-        })
-    }
-
-    /// Removes a branch or a mark.
-    pub fn drop_name(&mut self, name: &str) -> Result<()> {
-        self.commit(|history, _| {
-            history.resolve(name)?;
-            ensure!(
-                name != history.branch,
-                error!(Request, "`{name}` is the current branch")
-                    .with_hint(phrase![Setting::Switch, " to another first"])
-            );
-            let (name, is_mark) = (name.to_owned(), history.marks.contains_key(name));
-            Ok(Operation::new(
-                Action::Drop,
-                vec![if is_mark { Change::Mark { name, head: None } } else { Change::Branch { name, head: None } }],
-            ))
-        })
-    }
-
     pub fn undo(&mut self) -> Result<()> {
         self.commit(|history, _| {
             ensure!(history.next_undo().is_some(), error!(Request, "there is nothing to undo"));
@@ -196,53 +102,10 @@ impl Session {
             Ok(Operation::new(Action::Redo, Vec::new()))
         })
     }
-
-    /// Destroys every version of these turns, and the typed lines that they came from. Undone turns that nothing can
-    /// bring back go too, since no number names them any more.
-    pub fn forget(&mut self, turns: RangeInclusive<usize>) -> Result<()> {
-        let chosen: Vec<TextId> = select(self.history(), turns)?.iter().map(|(_, turn)| turn.lineage).collect();
-        self.commit(|history, writer| {
-            let mut lineages = [history.twins(&chosen), history.unreachable(), chosen].concat();
-            lineages.sort_unstable();
-            lineages.dedup();
-            let texts: Vec<(&TextId, &Text)> =
-                history.texts.iter().filter(|(_, text)| lineages.binary_search(&text.lineage).is_ok()).collect();
-            texts.into_iter().try_for_each(|(&id, text)| writer.destroy_text(id, &text.content))?;
-            Ok(Operation { forgotten: lineages, ..Operation::new(Action::Forget, Vec::new()) })
-        })?;
-        self.store().compact();
-        Ok(())
-    }
-}
-
-impl History {
-    fn is_name(&self, name: &str) -> bool {
-        self.branches.contains_key(name) || self.marks.contains_key(name)
-    }
-
-    /// Refuses a range of turns that is reversed or reaches past the current branch's.
-    pub fn check_range(&self, turns: RangeInclusive<usize>) -> Result<()> {
-        select(self, turns).map(drop)
-    }
 }
 
 fn add_answer(writer: &Writer, lineage: TextId, answer: &Answer) -> Result<TextId> {
     writer.add_text(Some(lineage), &answer.text, answer.reasoning.as_deref(), answer.seed)
-}
-
-fn select(history: &History, numbers: RangeInclusive<usize>) -> Result<Vec<(usize, TurnIds)>> {
-    let (mut turns, (first, last)) = (history.visible(history.head()), numbers.into_inner());
-    ensure!(!turns.is_empty(), error!(Request, "there are no turns yet").with_hint("send a message first"));
-    ensure!(
-        first <= last,
-        error!(Request, "the range {first}-{last} is reversed").with_hint(format!("write {last}-{first}"))
-    );
-    let outside = if first == 0 { first } else { last };
-    ensure!(
-        first >= 1 && last <= turns.len(),
-        error!(Request, "there is no turn {outside}").with_hint(format!("the turns are 1 to {}", turns.len()))
-    );
-    Ok(turns.drain(first - 1..last).collect())
 }
 
 fn places(turns: &[(usize, TurnIds)]) -> Range<usize> {
@@ -264,21 +127,4 @@ fn revise(
     let revision = Revision { base, system: history.system_at(base), at: places.start, remove: places.len(), insert };
     let moved = Change::Branch { name: branch.into(), head: Some(history.operations() + 1) };
     Operation { revision: Some(revision), ..Operation::new(action, vec![moved]) }
-}
-
-fn new_name(history: &History, name: &str) -> Result<String> {
-    check_name(name, "branch or mark", false)?;
-    ensure!(
-        name.parse::<u64>().is_err(),
-        error!(Request, "a number would be taken for a turn").with_hint("put a letter in the name")
-    );
-    ensure!(
-        !history.is_name(name),
-        error!(Request, "`{name}` exists already").with_hint(phrase![
-            "choose another name, or ",
-            Setting::DropName,
-            format!(" {name} first")
-        ])
-    );
-    Ok(name.into())
 }

@@ -1,38 +1,39 @@
 //! A session's state, from replaying its log: versions, the names for them, and what can be undone.
 
-use super::log::{Action, Change, Head, Operation, Revision, TextId, TurnIds};
+use super::log::{Action, Change, Head, Revision, TextId, TurnIds};
 use super::store::Text;
 use super::transcript::{Transcript, Turn, Version};
 use crate::error::{Result, Setting, suggestion};
 
 use serde_json::Value;
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::ops::RangeInclusive;
 
 pub const FIRST_BRANCH: &str = "main";
 
 /// All that a chat holds: its branches and marks, and what can be undone.
 pub struct History {
     pub(super) texts: BTreeMap<TextId, Text>,
-    last_text: TextId,
-    operations: usize,
+    pub(super) last_text: TextId,
+    pub(super) operations: usize,
     /// Each with its count of turns.
     pub(super) revisions: HashMap<Head, (Revision, usize)>,
     pub(super) forgotten: HashSet<TextId>,
     pub(super) branch: String,
     pub(super) branches: BTreeMap<String, Head>,
     pub(super) marks: BTreeMap<String, Head>,
-    settings: Value,
-    undo: Vec<Step>,
-    redo: Vec<Step>,
+    pub(super) settings: Value,
+    pub(super) undo: Vec<Step>,
+    pub(super) redo: Vec<Step>,
     /// The current branch's head and its turns, forgotten ones included.
-    current: (Head, Vec<TurnIds>),
+    pub(super) current: (Head, Vec<TurnIds>),
 }
 
 /// The changes that take an operation back, or make it again.
-struct Step {
-    number: usize,
-    action: Action,
-    changes: Vec<Change>,
+pub(super) struct Step {
+    pub(super) number: usize,
+    pub(super) action: Action,
+    pub(super) changes: Vec<Change>,
 }
 
 impl History {
@@ -148,7 +149,7 @@ impl History {
     }
 
     /// Whether an operation did nothing but make a version of one turn, which is now forgotten.
-    fn is_void(&self, step: &Step) -> bool {
+    pub(super) fn is_void(&self, step: &Step) -> bool {
         let inserted = self
             .revisions
             .get(&step.number)
@@ -201,85 +202,27 @@ impl History {
         turns
     }
 
-    /// Replays more of the log. An error says what in it makes no sense.
-    pub(super) fn extend(
-        &mut self,
-        texts: Vec<(TextId, Text)>,
-        operations: Vec<Operation>,
-    ) -> Result<(), &'static str> {
-        self.last_text = texts.last().map_or(self.last_text, |&(id, _)| id);
-        self.texts.extend(texts);
-        let (first, forgotten) = (self.operations + 1, self.forgotten.len());
-        operations.into_iter().try_for_each(|operation| self.apply(operation))?;
-        if self.forgotten.len() > forgotten {
-            self.texts.retain(|_, text| !self.forgotten.contains(&text.lineage));
-        }
-        for (revision, _) in (first..=self.operations).filter_map(|number| self.revisions.get(&number)) {
-            let turns = revision.insert.iter().filter(|turn| !self.forgotten.contains(&turn.lineage));
-            if !turns
-                .flat_map(|turn| [turn.question, turn.reply])
-                .chain([revision.system])
-                .flatten()
-                .all(|id| self.texts.contains_key(&id))
-            {
-                return Err("a message is missing");
-            }
-        }
-        let head = *self.branches.get(&self.branch).ok_or("the current branch is missing")?;
-        self.current = (head, self.turns_at(head));
-        Ok(())
+    pub(super) fn is_name(&self, name: &str) -> bool {
+        self.branches.contains_key(name) || self.marks.contains_key(name)
     }
 
-    fn apply(&mut self, operation: Operation) -> Result<(), &'static str> {
-        self.operations += 1;
-        if let Some(revision) = operation.revision {
-            let kept = self
-                .len_at(revision.base)
-                .checked_sub(revision.remove)
-                .filter(|&kept| revision.at <= kept && revision.base < self.operations);
-            let len = kept.ok_or("a change is out of range")? + revision.insert.len();
-            self.revisions.insert(self.operations, (revision, len));
-        }
-        self.forgotten.extend(operation.forgotten);
-        let step = self.invert(Step { number: self.operations, action: operation.action, changes: operation.changes });
-        match operation.action {
-            Action::Start | Action::Reopen | Action::Forget => {}
-            Action::Undo | Action::Redo => loop {
-                let undoing = operation.action == Action::Undo;
-                let step =
-                    (if undoing { self.undo.pop() } else { self.redo.pop() }).ok_or("an undo has nothing to act on")?;
-                let (void, step) = (self.is_void(&step), self.invert(step));
-                if undoing {
-                    self.redo.push(step)
-                } else {
-                    self.undo.push(step)
-                }
-                if !void {
-                    break;
-                }
-            },
-            _ => {
-                self.undo.push(step);
-                self.redo.clear();
-            }
-        }
-        Ok(())
+    /// Refuses a range that is reversed or reaches past the turns.
+    pub fn check_range(&self, turns: RangeInclusive<usize>) -> Result<()> {
+        select(self, turns).map(drop)
     }
+}
 
-    /// Makes a step's changes, and returns the step that reverses them.
-    fn invert(&mut self, step: Step) -> Step {
-        let swap = |names: &mut BTreeMap<String, Head>, name: &String, head| match head {
-            Some(head) => names.insert(name.clone(), head),
-            None => names.remove(name),
-        };
-        let make = |change| match change {
-            Change::Branch { name, head } => Change::Branch { head: swap(&mut self.branches, &name, head), name },
-            Change::Mark { name, head } => Change::Mark { head: swap(&mut self.marks, &name, head), name },
-            Change::Current(name) => Change::Current(std::mem::replace(&mut self.branch, name)),
-            Change::Settings(settings) => Change::Settings(std::mem::replace(&mut self.settings, settings)),
-        };
-        let mut changes: Vec<Change> = step.changes.into_iter().map(make).collect();
-        changes.reverse();
-        Step { changes, ..step }
-    }
+pub(super) fn select(history: &History, numbers: RangeInclusive<usize>) -> Result<Vec<(usize, TurnIds)>> {
+    let (mut turns, (first, last)) = (history.visible(history.head()), numbers.into_inner());
+    ensure!(!turns.is_empty(), error!(Request, "there are no turns yet").with_hint("send a message first"));
+    ensure!(
+        first <= last,
+        error!(Request, "the range {first}-{last} is reversed").with_hint(format!("write {last}-{first}"))
+    );
+    let outside = if first == 0 { first } else { last };
+    ensure!(
+        first >= 1 && last <= turns.len(),
+        error!(Request, "there is no turn {outside}").with_hint(format!("the turns are 1 to {}", turns.len()))
+    );
+    Ok(turns.drain(first - 1..last).collect())
 }

@@ -3,13 +3,16 @@
 //! A session is an append-only log of operations, and its history is whatever replaying that log gives. A change is
 //! made inside one transaction, against the log as it is then, so two processes on one session lose nothing.
 
+mod apply;
+mod branches;
 mod core;
+mod create;
 mod edits;
+mod forget;
 mod history;
 mod log;
 mod names;
 mod store;
-mod traces;
 mod transcript;
 
 pub use self::core::Session;

@@ -1,0 +1,80 @@
+//! The changes that make, move and remove the names of versions, each as one operation.
+
+use super::core::Session;
+use super::history::History;
+use super::log::{Action, Change, Operation};
+use super::names::check_name;
+use crate::error::{Result, Setting};
+
+impl Session {
+    pub fn mark(&mut self, name: &str) -> Result<()> {
+        self.commit(|history, _| {
+            Ok(Operation::new(
+                Action::Mark,
+                vec![Change::Mark { name: new_name(history, name)?, head: Some(history.head()) }],
+            ))
+        })
+    }
+
+    pub fn fork(&mut self, name: &str) -> Result<()> {
+        self.commit(|history, _| {
+            let branch = Change::Branch { name: new_name(history, name)?, head: Some(history.head()) };
+            Ok(Operation::new(Action::Fork, vec![branch, Change::Current(name.into())]))
+        })
+    }
+
+    pub fn switch(&mut self, name: &str) -> Result<()> {
+        self.commit(|history, _| {
+            history.resolve(name)?;
+            ensure!(
+                history.branches.contains_key(name),
+                error!(Request, "`{name}` is a mark")
+                    .with_hint(phrase![Setting::Rewind, format!(" {name} goes back to it")])
+            );
+            Ok(Operation::new(Action::Switch, vec![Change::Current(name.into())]))
+        })
+    }
+
+    /// Removes a branch or a mark.
+    pub fn drop_name(&mut self, name: &str) -> Result<()> {
+        self.commit(|history, _| {
+            history.resolve(name)?;
+            ensure!(
+                name != history.branch,
+                error!(Request, "`{name}` is the current branch")
+                    .with_hint(phrase![Setting::Switch, " to another first"])
+            );
+            let (name, is_mark) = (name.to_owned(), history.marks.contains_key(name));
+            Ok(Operation::new(
+                Action::Drop,
+                vec![if is_mark { Change::Mark { name, head: None } } else { Change::Branch { name, head: None } }],
+            ))
+        })
+    }
+
+    pub fn rewind_to(&mut self, name: &str) -> Result<()> {
+        self.commit(|history, _| {
+            Ok(Operation::new(
+                Action::Rewind,
+                vec![Change::Branch { name: history.branch.clone(), head: Some(history.resolve(name)?) }],
+            ))
+        })
+    }
+}
+
+fn new_name(history: &History, name: &str) -> Result<String> {
+    check_name(name, "branch or mark", false)?;
+    ensure!(
+        name.parse::<u64>().is_err(),
+        error!(Request, "a number would be taken for a turn").with_hint("put a letter in the name")
+    );
+    ensure!(
+        !history.is_name(name),
+        error!(Request, "`{name}` exists already").with_hint(phrase![
+            "choose another name, or ",
+            Setting::DropName,
+            format!(" {name} first")
+        ])
+    );
+    Ok(name.into())
+}
