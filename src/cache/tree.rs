@@ -3,6 +3,7 @@
 use super::label::{Hint, Id, Key, Label, common_len};
 use super::usage::Usage;
 use crate::step::{Kind, Slot};
+use slab::Slab;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Bound;
 use std::sync::Arc;
@@ -56,8 +57,7 @@ type QueueKey = (u8, u8);
 
 #[derive(Default)]
 pub struct Tree {
-    nodes: Vec<Option<Node>>,
-    vacant: Vec<NodeId>,
+    nodes: Slab<Node>,
     /// By the parent's identity, which for a first page is the root's.
     children: HashMap<Id, Children>,
     /// Oldest first. No queue is empty.
@@ -67,20 +67,20 @@ pub struct Tree {
 
 impl Tree {
     pub fn len(&self) -> usize {
-        self.nodes.len() - self.vacant.len()
+        self.nodes.len()
     }
 
     pub fn nodes(&self) -> impl Iterator<Item = (NodeId, &Node)> {
-        self.nodes.iter().zip(0..).filter_map(|(node, index)| Some((NodeId(index), node.as_ref()?)))
+        self.nodes.iter().map(|(index, node)| (NodeId(index as u32), node))
     }
 
     pub fn get(&self, id: NodeId) -> &Node {
-        self.nodes[id.0 as usize].as_ref().expect("the node is in the tree")
+        &self.nodes[id.0 as usize]
     }
 
     /// For the flags only. Holds, usage and hints decide a node's queue, and change through the methods below.
     pub fn get_mut(&mut self, id: NodeId) -> &mut Node {
-        self.nodes[id.0 as usize].as_mut().expect("the node is in the tree")
+        &mut self.nodes[id.0 as usize]
     }
 
     pub fn children(&self, parent: Id) -> Option<&Children> {
@@ -113,15 +113,12 @@ impl Tree {
     }
 
     pub fn insert(&mut self, node: Node) -> NodeId {
-        let id = self.vacant.pop().unwrap_or_else(|| {
-            self.nodes.push(None);
-            NodeId(self.nodes.len() as u32 - 1)
-        });
+        let id = NodeId(self.nodes.vacant_key() as u32);
         node.parent.into_iter().for_each(|parent| self.dequeue(parent));
         let siblings = self.children.entry(node.label.parent).or_default().of_mut(node.label.kind);
         assert!(siblings.insert(node.label.keys.clone(), id).is_none(), "a node is inserted once");
         self.deadlines.extend(deadline(node.label.hint, id));
-        self.nodes[id.0 as usize] = Some(node);
+        self.nodes.insert(node);
         self.enqueue(id);
         id
     }
@@ -129,8 +126,7 @@ impl Tree {
     pub fn remove(&mut self, id: NodeId) -> Node {
         assert!(self.is_evictable(id), "only unheld leaves are removed");
         self.dequeue(id);
-        let node = self.nodes[id.0 as usize].take().expect("the node is in the tree");
-        self.vacant.push(id);
+        let node = self.nodes.remove(id.0 as usize);
         deadline(node.label.hint, id).iter().for_each(|entry| _ = self.deadlines.remove(entry));
         let siblings = self.children.get_mut(&node.label.parent).expect("a node is among its parent's children");
         siblings.of_mut(node.label.kind).remove(&node.label.keys);
