@@ -89,7 +89,7 @@ impl Cache {
             self.tree.nodes().filter(|(_, node)| doomed(&node.label)).map(|(id, _)| id).collect();
         while let Some(id) = found.pop() {
             if !std::mem::replace(&mut self.tree.get_mut(id).private, true) {
-                found.extend(self.tree.children(self.tree.get(id).id).into_iter().flat_map(|children| children.all()));
+                found.extend(self.tree.children(id));
             }
         }
         let leaves: Vec<NodeId> = self

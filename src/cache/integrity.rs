@@ -48,7 +48,7 @@ impl Cache {
                 let (key, entry) = self.tree.queue_entry(id);
                 queues.entry(key).or_default().insert(entry);
             }
-            deadlines.extend(node.label.hint.and_then(|hint| hint.expires_ms).map(|deadline| (deadline, id)));
+            deadlines.extend(self.tree.deadline(id));
         }
         require(queues == self.tree.queues, "the queues aren't the unheld leaves")?;
         require(deadlines == self.tree.deadlines, "the deadlines aren't the nodes' own")?;

@@ -73,12 +73,20 @@ impl Label {
         self.kind == Kind::Page && self.keys.len() == PAGE_TOKENS
     }
 
+    pub fn is_partial_page(&self) -> bool {
+        self.kind == Kind::Page && self.keys.len() != PAGE_TOKENS
+    }
+
+    pub fn deadline_ms(&self) -> Option<u64> {
+        self.hint?.expires_ms
+    }
+
     pub fn priority(&self) -> u8 {
         self.hint.map_or(DEFAULT_PRIORITY, |hint| hint.priority)
     }
 
     pub fn priority_at(&self, now_ms: u64) -> u8 {
-        let expired = self.hint.and_then(|hint| hint.expires_ms).is_some_and(|deadline| deadline <= now_ms);
+        let expired = self.deadline_ms().is_some_and(|deadline| deadline <= now_ms);
         if expired { DEFAULT_PRIORITY } else { self.priority() }
     }
 }

@@ -2,9 +2,9 @@
 
 use super::Cache;
 use super::label::{Id, Key, Label, common_len, is_private};
-use super::policy::Visit;
+use super::policy::{Known, Visit};
 use super::trail::{Hold, Storing, Terms, Trail};
-use super::tree::NodeId;
+use super::tree::{Closest, NodeId};
 use crate::error::Result;
 use crate::step::{Kind, PAGE_TOKENS, Slots};
 
@@ -92,18 +92,18 @@ impl Cache {
             let Some(usage) = resident.map(|node| node.usage).or_else(|| self.policy.ghost(parent)) else { break };
             (known, deepest) = (known + 1, Some(usage));
         }
-        self.policy.visit(keys.len().div_ceil(PAGE_TOKENS), known, deepest)
+        self.policy.visit(keys.len().div_ceil(PAGE_TOKENS), Known { pages: known, last_usage: deepest })
     }
 
     /// Follows whole pages, adding them to the trail's chain, and then the beginning of one more.
     fn walk(&mut self, slots: &mut dyn Slots, trail: &mut Trail, keys: &[Key]) -> Vec<Step> {
         let mut steps = Vec::new();
         for page in keys.chunks(PAGE_TOKENS) {
-            let resident = self.tree.closest_page(self.tip(trail), page).map_or(0, |(_, len)| len);
+            let resident = self.tree.closest_page(self.tip(trail), page).map_or(0, |page| page.len);
             let lasting = (resident < page.len() && !is_private(&page[..1]))
                 .then(|| self.bring_up_page(slots, trail, page, resident));
             // Bringing a page up may have evicted the one that was closest.
-            let Some((node, len)) = self.tree.closest_page(self.tip(trail), page) else { break };
+            let Some(Closest { node, len }) = self.tree.closest_page(self.tip(trail), page) else { break };
             steps.push(Step { node, len, from_disk: if lasting == Some(true) { resident..len } else { 0..0 } });
             // A page that goes another way wasn't asked for again, however much of it serves.
             if len == page.len() || len == self.tree.get(node).label.keys.len() {

@@ -7,6 +7,7 @@
 mod clock;
 mod core;
 pub mod disk;
+mod ghosts;
 mod integrity;
 mod label;
 mod ledger;

@@ -84,7 +84,9 @@ impl Cache {
     fn publish(&mut self, slots: &mut dyn Slots, trail: &Trail, kind: Kind, keys: &[Key], slot: Slot) -> NodeId {
         let parent = self.tip(trail);
         let covering = match kind {
-            Kind::Page => self.tree.closest_page(parent, keys).filter(|&(_, len)| len == keys.len()).map(|(id, _)| id),
+            Kind::Page => {
+                self.tree.closest_page(parent, keys).filter(|page| page.len == keys.len()).map(|page| page.node)
+            }
             Kind::State => self.tree.child(parent, kind, keys),
         };
         let id = match covering {
@@ -106,9 +108,7 @@ impl Cache {
     /// Adds a child to the trail's chain, in place of any unheld page that is only a beginning of it.
     pub(super) fn insert(&mut self, slots: &mut dyn Slots, trail: &Trail, label: Label, slot: Slot) -> NodeId {
         if label.kind == Kind::Page
-            && let Some([Some(shorter), _]) =
-                self.tree.children(label.parent).map(|children| children.neighbours(&label.keys))
-            && label.keys.starts_with(&self.tree.get(shorter).label.keys)
+            && let Some(shorter) = self.tree.shorter_page(label.parent, &label.keys)
             && self.tree.is_evictable(shorter)
         {
             let node = self.tree.remove(shorter);
@@ -116,14 +116,14 @@ impl Cache {
         }
         let (id, parent) = (label.id(), trail.chain.last().copied());
         let private = is_private(&label.keys) || parent.is_some_and(|parent| self.tree.get(parent).private);
-        let usage = self.policy.used(trail.visit, id, label.kind == Kind::Page && !label.is_whole_page(), None);
+        let usage = self.policy.inserted(trail.visit, id, &label);
         self.tree.insert(Node { id, label, parent, slot, holds: 0, usage, private, storable: false, stored: false })
     }
 
     /// Records that the trail uses `len` tokens of a node that starts at position `start`.
     pub(super) fn touch(&mut self, trail: &Trail, id: NodeId, start: usize, len: usize) {
         let node = self.tree.get(id);
-        let usage = self.policy.used(trail.visit, node.id, false, Some(node.usage));
+        let usage = self.policy.reused(trail.visit, node.usage);
         // A state stands for everything before it, and takes the priority of the last token.
         let positions = if node.label.kind == Kind::Page {
             start..start + len
