@@ -56,10 +56,10 @@ impl Cache {
             slots.iter().map(|(_, slot)| slot).collect::<HashSet<_>>().len() == slots.len(),
             "a slot has two users",
         )?;
-        let bytes: u64 = slots.iter().map(|&(kind, _)| self.parameters.sizes.bytes(kind)).sum();
-        require(bytes == self.account.used_bytes(), "slots have leaked")?;
-        require(bytes <= self.account.limit_bytes(), "the limit is passed")?;
-        require(bytes <= self.account.budget_bytes() || queues.is_empty(), "unheld leaves stay past the budget")?;
+        let bytes: u64 = slots.iter().map(|&(kind, _)| self.sizes().bytes(kind)).sum();
+        require(bytes == self.account().used_bytes(), "slots have leaked")?;
+        require(bytes <= self.account().limit_bytes(), "the limit is passed")?;
+        require(bytes <= self.account().budget_bytes() || queues.is_empty(), "unheld leaves stay past the budget")?;
         self.lower.iter().try_for_each(|tier| tier.check())
     }
 }

@@ -3,7 +3,7 @@
 //! A page joins the tree once it is whole, or when the trail closes, and is never written to again.
 
 use super::core::Cache;
-use super::label::{Key, Label, is_private};
+use super::label::{Hint, Id, Key, Label, is_private};
 use super::trail::{Hold, Storing, Trail};
 use super::tree::{Node, NodeId};
 use crate::step::{Kind, PAGE_TOKENS, Slot, Slots};
@@ -11,11 +11,10 @@ use crate::step::{Kind, PAGE_TOKENS, Slot, Slots};
 impl Cache {
     /// Moves the trail's whole pages into the tree. `keys` are those whose K/V is computed.
     pub fn commit(&mut self, slots: &mut dyn Slots, trail: &mut Trail, keys: &[Key]) {
-        for page in keys.chunks_exact(PAGE_TOKENS).skip(trail.chain.len()) {
-            let index = trail.chain.len();
+        for (index, page) in keys.chunks_exact(PAGE_TOKENS).enumerate().skip(trail.chain.len()) {
             let id = self.publish(slots, trail, Kind::Page, page, trail.pages[index]);
             trail.pages[index] = self.tree.get(id).slot;
-            self.extend(trail, id);
+            trail.advance(&mut self.tree, id);
         }
     }
 
@@ -24,50 +23,50 @@ impl Cache {
         if is_private(keys) {
             return;
         }
-        let rest = &keys[trail.chain.len() * PAGE_TOKENS..];
-        let page = trail.pages.get(trail.chain.len()).copied().filter(|_| !rest.is_empty());
-        for (kind, slot) in [(Kind::Page, page), (Kind::State, trail.state)] {
+        let rest = &keys[trail.chain_end()..];
+        for (kind, slot) in trail.end_slots(rest) {
             // With no room for a copy, others only have more to compute.
-            if let Some(Ok(copy)) = slot.map(|slot| self.new_slot(slots, kind, |slots| slots.duplicate(slot))) {
-                let id = self.publish(slots, trail, kind, rest, copy);
-                if trail.terms.storing == Storing::Always && kind == Kind::State {
-                    self.send_down(slots, id, true);
-                }
+            let Ok(copy) = self.duplicate_slot(slots, kind, slot) else { continue };
+            let id = self.publish(slots, trail, kind, rest, copy);
+            if trail.terms.storing == Storing::Always && kind == Kind::State {
+                self.store_node(slots, id);
             }
         }
-        self.trim(slots, 0);
+        self.trim(slots);
     }
 
     /// Ends the trail after `keys`, and writes to disk what its terms ask for.
     pub fn close(&mut self, slots: &mut dyn Slots, mut trail: Trail, keys: &[Key]) -> Hold {
         self.keep_state(slots, &mut trail);
         self.commit(slots, &mut trail, keys);
-        let rest = &keys[trail.chain.len() * PAGE_TOKENS..];
-        let mut own = trail.pages.split_off(trail.chain.len()).into_iter();
-        let page = if rest.is_empty() { None } else { own.next() };
-        own.for_each(|slot| self.free_slot(slots, Kind::Page, slot));
-        let mut ends = Vec::new();
-        for (kind, slot) in [(Kind::Page, page), (Kind::State, trail.state)] {
-            match slot {
-                Some(slot) if keys.is_empty() => self.free_slot(slots, kind, slot),
-                Some(slot) => {
-                    ends.push(self.publish(slots, &trail, kind, rest, slot));
-                    self.tree.hold(ends[ends.len() - 1]);
-                }
-                None => {}
-            }
-        }
-        self.store(slots, &trail, &ends);
-        ends.extend(trail.chain.last());
-        Hold(ends)
+        self.truncate_pages(slots, &mut trail, keys.len().div_ceil(PAGE_TOKENS));
+        let mut hold = self.publish_ends(slots, &trail, keys);
+        self.store_trail(slots, &trail, &hold.0);
+        // The trail's own hold on its last whole page passes to the caller.
+        hold.0.extend(trail.chain.last());
+        hold
     }
 
-    fn store(&mut self, slots: &mut dyn Slots, trail: &Trail, ends: &[NodeId]) {
-        let nodes: Vec<NodeId> = match trail.terms.storing {
-            Storing::Never => return,
-            Storing::Reused | Storing::Evicted => {
-                trail.chain.iter().take(trail.shared_len / PAGE_TOKENS).copied().collect()
+    /// Gives the tree the trail's last part of a page and any state, and holds them.
+    fn publish_ends(&mut self, slots: &mut dyn Slots, trail: &Trail, keys: &[Key]) -> Hold {
+        let rest = &keys[trail.chain_end()..];
+        let mut ends = Hold::default();
+        for (kind, slot) in trail.end_slots(rest) {
+            if keys.is_empty() {
+                self.free_slot(slots, kind, slot);
+            } else {
+                let id = self.publish(slots, trail, kind, rest, slot);
+                ends.add(&mut self.tree, id);
             }
+        }
+        ends
+    }
+
+    fn store_trail(&mut self, slots: &mut dyn Slots, trail: &Trail, ends: &[NodeId]) {
+        let shared_pages = trail.chain.len().min(trail.shared_len / PAGE_TOKENS);
+        let nodes = match trail.terms.storing {
+            Storing::Never => return,
+            Storing::Reused | Storing::Evicted => trail.chain[..shared_pages].to_vec(),
             Storing::Always => [&trail.chain, ends].concat(),
         };
         for (index, id) in nodes.into_iter().enumerate() {
@@ -75,34 +74,40 @@ impl Cache {
             if node.private {
                 break;
             }
-            node.storable |= index < trail.chain.len();
-            self.send_down(slots, id, true);
+            // An end may be a longer page of someone else's, which `touch` has judged.
+            if index < trail.chain.len() {
+                node.storable = true;
+            }
+            self.store_node(slots, id);
         }
     }
 
     /// Gives `slot` to the tree as a child of the trail's chain. If a node covers it already, that one serves.
     fn publish(&mut self, slots: &mut dyn Slots, trail: &Trail, kind: Kind, keys: &[Key], slot: Slot) -> NodeId {
-        let parent = self.tip(trail);
-        let covering = match kind {
-            Kind::Page => {
-                self.tree.closest_page(parent, keys).filter(|page| page.len == keys.len()).map(|page| page.node)
-            }
-            Kind::State => self.tree.child(parent, kind, keys),
-        };
-        let id = match covering {
+        let parent = trail.tip(&self.tree);
+        let id = match self.covering_node(parent, kind, keys) {
             Some(id) => {
                 self.free_slot(slots, kind, slot);
                 id
             }
-            None => self.insert(
-                slots,
-                trail,
-                Label { kind, parent, keys: keys.into(), owner: trail.terms.owner, hint: None },
-                slot,
-            ),
+            None => {
+                let label = Label { kind, parent, keys: keys.into(), owner: trail.terms.owner, hint: None };
+                self.insert(slots, trail, label, slot)
+            }
         };
-        self.touch(trail, id, trail.chain.len() * PAGE_TOKENS, keys.len());
+        self.touch(trail, id, keys.len());
         id
+    }
+
+    /// A page that begins with `keys`, or the state just after them.
+    fn covering_node(&self, parent: Id, kind: Kind, keys: &[Key]) -> Option<NodeId> {
+        match kind {
+            Kind::Page => {
+                let closest = self.tree.closest_page(parent, keys)?;
+                (closest.len == keys.len()).then_some(closest.node)
+            }
+            Kind::State => self.tree.child(parent, Kind::State, keys),
+        }
     }
 
     /// Adds a child to the trail's chain, in place of any unheld page that is only a beginning of it.
@@ -111,33 +116,42 @@ impl Cache {
             && let Some(shorter) = self.tree.shorter_page(label.parent, &label.keys)
             && self.tree.is_evictable(shorter)
         {
-            let node = self.tree.remove(shorter);
-            self.free_slot(slots, Kind::Page, node.slot);
+            self.discard(slots, shorter);
         }
-        let (id, parent) = (label.id(), trail.chain.last().copied());
+        let id = label.id();
+        let parent = trail.chain.last().copied();
         let private = is_private(&label.keys) || parent.is_some_and(|parent| self.tree.get(parent).private);
         let usage = self.policy.inserted(trail.visit, id, &label);
         self.tree.insert(Node { id, label, parent, slot, holds: 0, usage, private, storable: false, stored: false })
     }
 
-    /// Records that the trail uses `len` tokens of a node that starts at position `start`.
-    pub(super) fn touch(&mut self, trail: &Trail, id: NodeId, start: usize, len: usize) {
+    /// Records that the trail uses `len` tokens of a child of its chain.
+    pub(super) fn touch(&mut self, trail: &Trail, id: NodeId, len: usize) {
         let node = self.tree.get(id);
         let usage = self.policy.reused(trail.visit, node.usage);
-        // A state stands for everything before it, and takes the priority of the last token.
-        let positions = if node.label.kind == Kind::Page {
-            start..start + len
-        } else {
-            (start + len).saturating_sub(1)..start + len
-        };
-        let hint = trail.terms.priorities.hint(positions, trail.terms.prompt_len, trail.opened_ms);
-        // A page that holds more than this trail's tokens holds someone else's, which aren't ours to write.
-        let storable = trail.terms.storing >= Storing::Evicted && !node.private && len == node.label.keys.len();
+        let hint = asked_hint(trail, node.label.kind, len);
         if hint.is_some() && hint != node.label.hint {
             self.tree.set_hint(id, hint);
             self.tree.get_mut(id).stored = false;
         }
         self.tree.set_usage(id, usage);
-        self.tree.get_mut(id).storable |= storable;
+
+        let node = self.tree.get_mut(id);
+        // A page that holds more than this trail's tokens holds someone else's, which aren't ours to write.
+        let is_ours = len == node.label.keys.len();
+        if trail.terms.storing >= Storing::Evicted && is_ours && !node.private {
+            node.storable = true;
+        }
     }
+}
+
+/// The priority that the trail's terms give to `len` tokens after its chain.
+fn asked_hint(trail: &Trail, kind: Kind, len: usize) -> Option<Hint> {
+    let end = trail.chain_end() + len;
+    let start = match kind {
+        Kind::Page => trail.chain_end(),
+        // A state stands for everything before it, and takes the priority of the last token.
+        Kind::State => end.saturating_sub(1),
+    };
+    trail.terms.priorities.hint(start..end, trail.terms.prompt_len, trail.opened_ms)
 }
