@@ -1,9 +1,10 @@
 //! A check of everything that the cache promises about its own bookkeeping.
 
-use super::Cache;
+use super::core::Cache;
+use super::tier::require;
 use super::trail::{Hold, Trail};
 use super::tree::NodeId;
-use crate::step::Kind;
+use crate::step::{Kind, Slot};
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 impl Cache {
@@ -13,37 +14,45 @@ impl Cache {
         trails: impl Iterator<Item = &'a Trail>,
         holds: impl Iterator<Item = &'a Hold>,
     ) -> Result<(), String> {
-        let require =
-            |holds: bool, what: &str| if holds { Ok(()) } else { Err(format!("the cache is inconsistent: {what}")) };
-        let (mut expected_holds, mut slots) = (BTreeMap::<NodeId, u32>::new(), Vec::new());
-        holds.flat_map(|hold| &hold.0).for_each(|&id| *expected_holds.entry(id).or_default() += 1);
-        for trail in trails {
-            trail.chain.last().into_iter().for_each(|&id| *expected_holds.entry(id).or_default() += 1);
-            let chain = trail.chain.iter().map(|&id| self.tree.get(id).slot);
-            require(
-                chain.eq(trail.pages.iter().copied().take(trail.chain.len())),
-                "a trail's pages aren't its chain's",
-            )?;
-            slots.extend(trail.pages[trail.chain.len()..].iter().map(|&slot| (Kind::Page, slot)));
-            slots.extend([trail.state, trail.backup].into_iter().flatten().map(|slot| (Kind::State, slot)));
+        let trails: Vec<&Trail> = trails.collect();
+        for trail in &trails {
+            self.check_trail(trail)?;
         }
+        let holders = count_holders(&trails, holds);
+        for (id, _) in self.tree.nodes() {
+            self.check_node(id, holders.get(&id).copied().unwrap_or(0))?;
+        }
+        self.check_queues()?;
+        self.check_slots(&trails)?;
+        for tier in &self.lower {
+            tier.check()?;
+        }
+        Ok(())
+    }
 
-        let (mut queues, mut deadlines) = (BTreeMap::<_, BTreeSet<_>>::new(), BTreeSet::new());
-        for (id, node) in self.tree.nodes() {
-            slots.push((node.label.kind, node.slot));
-            require(node.id == node.label.id(), "a node's hash isn't that of its parent and tokens")?;
-            require(
-                self.tree.child(node.label.parent, node.label.kind, &node.label.keys) == Some(id),
-                "a node can't be found",
-            )?;
-            require(node.holds == expected_holds.get(&id).copied().unwrap_or(0), "a node's holds aren't its holders")?;
-            if let Some(parent) = node.parent.map(|parent| self.tree.get(parent)) {
-                require(
-                    parent.id == node.label.parent && parent.label.is_whole_page(),
-                    "a node hangs from the wrong parent",
-                )?;
-                require(node.private || !parent.private, "a shared node follows a private one")?;
-            }
+    fn check_trail(&self, trail: &Trail) -> Result<(), String> {
+        let chain_slots: Vec<Slot> = trail.chain.iter().map(|&id| self.tree.get(id).slot).collect();
+        require(trail.pages.starts_with(&chain_slots), "a trail's pages aren't its chain's")
+    }
+
+    fn check_node(&self, id: NodeId, holders: u32) -> Result<(), String> {
+        let node = self.tree.get(id);
+        let label = &node.label;
+        require(node.id == label.id(), "a node's hash isn't that of its parent and tokens")?;
+        require(self.tree.child(label.parent, label.kind, &label.keys) == Some(id), "a node can't be found")?;
+        require(node.holds == holders, "a node's holds aren't its holders")?;
+        if let Some(parent) = node.parent {
+            let parent = self.tree.get(parent);
+            require(parent.id == label.parent && parent.label.is_whole_page(), "a node hangs from the wrong parent")?;
+            require(node.private || !parent.private, "a shared node follows a private one")?;
+        }
+        Ok(())
+    }
+
+    fn check_queues(&self) -> Result<(), String> {
+        let mut queues = BTreeMap::<_, BTreeSet<_>>::new();
+        let mut deadlines = BTreeSet::new();
+        for (id, _) in self.tree.nodes() {
             if self.tree.is_evictable(id) {
                 let (key, entry) = self.tree.queue_entry(id);
                 queues.entry(key).or_default().insert(entry);
@@ -51,15 +60,38 @@ impl Cache {
             deadlines.extend(self.tree.deadline(id));
         }
         require(queues == self.tree.queues, "the queues aren't the unheld leaves")?;
-        require(deadlines == self.tree.deadlines, "the deadlines aren't the nodes' own")?;
-        require(
-            slots.iter().map(|(_, slot)| slot).collect::<HashSet<_>>().len() == slots.len(),
-            "a slot has two users",
-        )?;
-        let bytes: u64 = slots.iter().map(|&(kind, _)| self.sizes().bytes(kind)).sum();
-        require(bytes == self.account().used_bytes(), "slots have leaked")?;
-        require(bytes <= self.account().limit_bytes(), "the limit is passed")?;
-        require(bytes <= self.account().budget_bytes() || queues.is_empty(), "unheld leaves stay past the budget")?;
-        self.lower.iter().try_for_each(|tier| tier.check())
+        require(deadlines == self.tree.deadlines, "the deadlines aren't the nodes' own")
     }
+
+    fn check_slots(&self, trails: &[&Trail]) -> Result<(), String> {
+        let in_tree = self.tree.nodes().map(|(_, node)| (node.label.kind, node.slot));
+        let on_loan = trails.iter().flat_map(|trail| own_slots(trail));
+        let mut seen = HashSet::new();
+        let mut bytes = 0;
+        for (kind, slot) in in_tree.chain(on_loan) {
+            let is_first_use = seen.insert(slot);
+            require(is_first_use, "a slot has two users")?;
+            bytes += self.sizes().bytes(kind);
+        }
+        let account = self.account();
+        require(bytes == account.used_bytes(), "slots have leaked")?;
+        require(bytes <= account.limit_bytes(), "the limit is passed")?;
+        require(bytes <= account.budget_bytes() || self.tree.queues.is_empty(), "unheld leaves stay past the budget")
+    }
+}
+
+fn count_holders<'a>(trails: &[&'a Trail], holds: impl Iterator<Item = &'a Hold>) -> BTreeMap<NodeId, u32> {
+    let by_trails = trails.iter().filter_map(|trail| trail.chain.last());
+    let by_holds = holds.flat_map(|hold| &hold.0);
+    let mut holders = BTreeMap::new();
+    for &id in by_trails.chain(by_holds) {
+        *holders.entry(id).or_default() += 1;
+    }
+    holders
+}
+
+fn own_slots(trail: &Trail) -> impl Iterator<Item = (Kind, Slot)> {
+    let pages = trail.pages[trail.chain.len()..].iter().map(|&slot| (Kind::Page, slot));
+    let states = trail.state.into_iter().chain(trail.backup).map(|slot| (Kind::State, slot));
+    pages.chain(states)
 }

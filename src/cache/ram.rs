@@ -1,8 +1,9 @@
 //! Ordinary memory as a tier under a device's. Its victims go by priority, then by age.
 
+use super::clock::Clock;
 use super::label::{Id, Label};
 use super::ledger::Account;
-use super::{Clock, Record, Tier};
+use super::tier::{Record, Tier, require};
 use crate::error::Result;
 use std::collections::{BTreeMap, HashMap};
 
@@ -105,8 +106,9 @@ impl Tier for Ram {
     fn check(&self) -> Result<(), String> {
         let bytes: u64 = self.records.values().map(|record| record.bytes.len() as u64).sum();
         let placed: usize = self.places.values().map(HashMap::len).sum();
-        let sound =
-            bytes == self.account.used_bytes() && bytes <= self.account.budget_bytes() && placed == self.records.len();
-        if sound { Ok(()) } else { Err("the cache is inconsistent: the RAM tier's counts are wrong".into()) }
+        let fault = "the RAM tier's counts are wrong";
+        require(bytes == self.account.used_bytes(), fault)?;
+        require(bytes <= self.account.budget_bytes(), fault)?;
+        require(placed == self.records.len(), fault)
     }
 }

@@ -21,6 +21,7 @@ pub trait Tier: Send {
     /// Whether its records outlive the process.
     fn is_lasting(&self) -> bool;
     fn bytes(&self) -> u64;
+    /// Says what is wrong with its bookkeeping, if anything is.
     fn check(&self) -> Result<(), String>;
     /// Returns once everything that was put is stored.
     fn flush(&mut self) {}
@@ -41,4 +42,9 @@ pub fn pass_down<'a>(mut falling: Vec<Record>, tiers: impl IntoIterator<Item = &
         falling.retain(|record| record.storable || !tier.is_lasting());
         falling = falling.into_iter().flat_map(|record| tier.put(record)).collect();
     }
+}
+
+/// One condition of a check of bookkeeping, and the fault that its failing shows.
+pub fn require(condition: bool, fault: &str) -> Result<(), String> {
+    if condition { Ok(()) } else { Err(format!("the cache is inconsistent: {fault}")) }
 }

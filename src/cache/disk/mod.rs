@@ -14,7 +14,7 @@ pub use outbox::Destination;
 pub use queue::WriteQueue;
 
 use super::label::{Id, Label};
-use super::{Record, Tier};
+use super::tier::{Record, Tier, require};
 use crate::error::Result;
 use outbox::Outbox;
 use std::io;
@@ -128,7 +128,7 @@ impl Tier for Disk {
 
     fn check(&self) -> Result<(), String> {
         let sound = self.outbox.pending().iter().all(|(&id, record)| record.storable && record.label.id() == id);
-        if sound { Ok(()) } else { Err("the cache is inconsistent: a record must not be written".into()) }
+        require(sound, "a record must not be written")
     }
 
     fn flush(&mut self) {
