@@ -5,36 +5,7 @@ use crate::error::{Result, Setting};
 use std::ops::Range;
 use std::time::Duration;
 
-/// A priority in the cache, from 0 (evicted first) to 100. Tokens without one have 35.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Retention {
-    priority: u8,
-    duration: Option<Duration>,
-    deadline_ms: Option<u64>,
-}
-
-impl Retention {
-    /// After `duration`, counted from each request that asks for this, the tokens return to the default.
-    pub fn new(priority: u8, duration: Option<Duration>) -> Result<Self> {
-        ensure!(
-            priority <= 100,
-            error!(Setting, "the priority {priority} is out of range")
-                .with_hint("give 0 to 100")
-                .about(Setting::Priorities)
-        );
-        Ok(Self { priority, duration, deadline_ms: None })
-    }
-
-    /// A retention that ends at a fixed time, in milliseconds since the Unix epoch.
-    pub(crate) fn until(priority: u8, deadline_ms: Option<u64>) -> Result<Self> {
-        Ok(Self { deadline_ms, ..Self::new(priority, None)? })
-    }
-
-    fn hint(self, now_ms: u64) -> Hint {
-        let after = |duration: Duration| now_ms.saturating_add(duration.as_millis().try_into().unwrap_or(u64::MAX));
-        Hint { priority: self.priority, expires_ms: self.deadline_ms.or(self.duration.map(after)) }
-    }
-}
+const HIGHEST_PRIORITY: u8 = 100;
 
 /// Retentions for ranges of a prompt's tokens, and for the generated tokens.
 ///
@@ -69,12 +40,46 @@ impl Priorities {
         Self { generated: Some(retention), ..self }
     }
 
+    /// The highest priority that any of these positions is given.
     pub(super) fn hint(&self, positions: Range<usize>, prompt_len: usize, now_ms: u64) -> Option<Hint> {
         let in_prompt = positions.start..positions.end.min(prompt_len);
-        let ranges =
-            self.ranges.iter().filter(|(range, _)| overlap(range, &in_prompt)).map(|&(_, retention)| retention);
-        let generated = self.generated.filter(|_| positions.end > prompt_len);
-        ranges.chain(generated).max_by_key(|retention| retention.priority).map(|retention| retention.hint(now_ms))
+        let ranges = self.ranges.iter().filter(|(range, _)| overlap(range, &in_prompt));
+        let of_prompt = ranges.map(|&(_, retention)| retention);
+        let of_generated = if positions.end > prompt_len { self.generated } else { None };
+        let highest = of_prompt.chain(of_generated).max_by_key(|retention| retention.priority)?;
+        Some(highest.hint(now_ms))
+    }
+}
+
+/// A priority in the cache, from 0 (evicted first) to 100. Tokens without one have 35.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Retention {
+    priority: u8,
+    duration: Option<Duration>,
+    deadline_ms: Option<u64>,
+}
+
+impl Retention {
+    /// After `duration`, counted from each request that asks for this, the tokens return to the default.
+    pub fn new(priority: u8, duration: Option<Duration>) -> Result<Self> {
+        ensure!(
+            priority <= HIGHEST_PRIORITY,
+            error!(Setting, "the priority {priority} is out of range")
+                .with_hint(format!("give 0 to {HIGHEST_PRIORITY}"))
+                .about(Setting::Priorities)
+        );
+        Ok(Self { priority, duration, deadline_ms: None })
+    }
+
+    /// A retention that ends at a fixed time, in milliseconds since the Unix epoch.
+    pub(crate) fn until(priority: u8, deadline_ms: Option<u64>) -> Result<Self> {
+        Ok(Self { deadline_ms, ..Self::new(priority, None)? })
+    }
+
+    fn hint(self, now_ms: u64) -> Hint {
+        let duration_ms = self.duration.map(|duration| u64::try_from(duration.as_millis()).unwrap_or(u64::MAX));
+        let end_ms = duration_ms.map(|duration_ms| now_ms.saturating_add(duration_ms));
+        Hint { priority: self.priority, expires_ms: self.deadline_ms.or(end_ms) }
     }
 }
 

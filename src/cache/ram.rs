@@ -7,14 +7,24 @@ use super::tier::{Record, Tier, require};
 use crate::error::Result;
 use std::collections::{BTreeMap, HashMap};
 
+/// Expiring reads every record, so each arrival pays for reading about this many.
+const READS_PER_ARRIVAL: usize = 64;
+
 pub struct Ram {
     account: Account,
     clock: Clock,
     arrivals: u64,
-    /// By priority and arrival. The tree sends children down before their parents, so they leave first too.
-    records: BTreeMap<(u8, u64), Record>,
+    /// The tree sends children down before their parents, so they leave first too.
+    records: BTreeMap<Place, Record>,
     /// By parent, then by own identity.
-    places: HashMap<Id, HashMap<Id, (u8, u64)>>,
+    places: HashMap<Id, HashMap<Id, Place>>,
+}
+
+/// Sorts the next victim first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Place {
+    priority: u8,
+    arrival: u64,
 }
 
 impl Ram {
@@ -28,15 +38,15 @@ impl Ram {
 
     /// Moves records whose hints have run out to the default priority, at their old age.
     fn expire(&mut self) {
-        let now = (self.clock)();
-        let stale: Vec<_> =
-            self.records.extract_if(.., |&(priority, _), record| priority != record.label.priority_at(now)).collect();
-        stale
-            .into_iter()
-            .for_each(|((_, arrival), record)| self.place((record.label.priority_at(now), arrival), record));
+        let now_ms = (self.clock)();
+        let is_stale = |place: &Place, record: &mut Record| place.priority != record.label.priority_at(now_ms);
+        let stale: Vec<(Place, Record)> = self.records.extract_if(.., is_stale).collect();
+        for (place, record) in stale {
+            self.insert(Place { priority: record.label.priority_at(now_ms), ..place }, record);
+        }
     }
 
-    fn place(&mut self, place: (u8, u64), record: Record) {
+    fn insert(&mut self, place: Place, record: Record) {
         self.places.entry(record.label.parent).or_default().insert(record.label.id(), place);
         self.records.insert(place, record);
     }
@@ -47,9 +57,9 @@ impl Tier for Ram {
         self.take_label(&record.label);
         self.arrivals += 1;
         self.account.add(record.bytes.len() as u64);
-        self.place((record.label.priority(), self.arrivals), record);
-        // Reading every record is paid for by as many arrivals.
-        if self.arrivals.is_multiple_of(self.records.len().div_ceil(64) as u64) {
+        self.insert(Place { priority: record.label.priority(), arrival: self.arrivals }, record);
+        let arrivals_per_expiry = self.records.len().div_ceil(READS_PER_ARRIVAL) as u64;
+        if self.arrivals.is_multiple_of(arrivals_per_expiry) {
             self.expire();
         }
         self.shed()
@@ -58,16 +68,17 @@ impl Tier for Ram {
     fn shed(&mut self) -> Vec<Record> {
         let mut victims = Vec::new();
         while self.account.used_bytes() > self.account.budget_bytes()
-            && let Some(label) = self.records.values().next().map(|record| record.label.clone())
+            && let Some(victim) = self.records.values().next()
         {
-            victims.extend(self.take_label(&label));
+            victims.extend(self.take(victim.label.parent, victim.label.id()));
         }
         victims
     }
 
     fn take(&mut self, parent: Id, id: Id) -> Option<Record> {
         let siblings = self.places.get_mut(&parent)?;
-        let record = self.records.remove(&siblings.remove(&id)?)?;
+        let place = siblings.remove(&id)?;
+        let record = self.records.remove(&place)?;
         if siblings.is_empty() {
             self.places.remove(&parent);
         }
@@ -76,12 +87,8 @@ impl Tier for Ram {
     }
 
     fn children(&mut self, parent: Id) -> Vec<Label> {
-        self.places
-            .get(&parent)
-            .into_iter()
-            .flat_map(HashMap::values)
-            .map(|place| self.records[place].label.clone())
-            .collect()
+        let Some(children) = self.places.get(&parent) else { return Vec::new() };
+        children.values().map(|place| self.records[place].label.clone()).collect()
     }
 
     fn refresh(&mut self, _: &Label) -> bool {
@@ -89,9 +96,11 @@ impl Tier for Ram {
     }
 
     fn remove(&mut self, doomed: &dyn Fn(&Label) -> bool) -> Result<()> {
-        let labels: Vec<Label> =
-            self.records.values().map(|record| &record.label).filter(|label| doomed(label)).cloned().collect();
-        labels.iter().for_each(|label| drop(self.take_label(label)));
+        let labels = self.records.values().map(|record| &record.label);
+        let picked: Vec<Label> = labels.filter(|label| doomed(label)).cloned().collect();
+        for label in &picked {
+            self.take_label(label);
+        }
         Ok(())
     }
 

@@ -1,16 +1,14 @@
 //! The real tree and policy over a trace of block ids, with no model.
 
+use super::core::{Cache, DEFAULT_OFFLOAD_THRESHOLD, Parameters};
 use super::label::{Id, Key};
-use super::{Account, Bounds, Cache, DEFAULT_OFFLOAD_THRESHOLD, Parameters, Priorities, Rule, Storing, Terms};
+use super::ledger::{Account, Bounds};
+use super::policy::Rule;
+use super::priorities::Priorities;
+use super::trail::{Storing, Terms};
 use crate::error::Result;
 use crate::step::{Bytes, Kind, PAGE_TOKENS, Slot, SlotSizes, Slots};
 use std::sync::Arc;
-
-pub struct Request {
-    /// Numbers below 2^31.
-    pub blocks: Vec<Key>,
-    pub ends_in_partial_block: bool,
-}
 
 /// A cache in which one block is one page.
 pub struct Replay {
@@ -19,11 +17,17 @@ pub struct Replay {
     keys: Vec<Key>,
 }
 
+pub struct Request {
+    /// Numbers below 2^31.
+    pub blocks: Vec<Key>,
+    pub ends_in_partial_block: bool,
+}
+
 impl Replay {
     pub fn new(capacity_blocks: u64, rule: Rule) -> Self {
         let parameters = Parameters {
+            // A page takes one byte, so that the budget counts blocks.
             sizes: SlotSizes { page_layers: vec![1], state_layers: Vec::new() },
-
             offload_threshold: DEFAULT_OFFLOAD_THRESHOLD,
             rule,
             clock: Arc::new(|| 0),
@@ -37,7 +41,9 @@ impl Replay {
         let Self { cache, slots, keys } = self;
         keys.clear();
         keys.extend(request.blocks.iter().flat_map(|&block| [block; PAGE_TOKENS]));
-        keys.truncate(keys.len().saturating_sub(usize::from(request.ends_in_partial_block)));
+        if request.ends_in_partial_block {
+            keys.pop();
+        }
         let terms = Terms {
             root: Id([0; 32]),
             owner: 0,
@@ -54,8 +60,13 @@ impl Replay {
 
     /// Leading resident blocks over all blocks asked for.
     pub fn hit_rate(mut self, requests: &[Request]) -> Result<f64> {
-        let hits = requests.iter().map(|request| self.request(request)).sum::<Result<usize>>()?;
-        Ok(hits as f64 / requests.iter().map(|request| request.blocks.len()).sum::<usize>().max(1) as f64)
+        let mut hits = 0;
+        let mut blocks = 0;
+        for request in requests {
+            hits += self.request(request)?;
+            blocks += request.blocks.len();
+        }
+        Ok(hits as f64 / blocks.max(1) as f64)
     }
 }
 
