@@ -12,105 +12,166 @@
 //!
 //! The layers follow. Nothing is allocated for a size until it is known to fit in the file.
 
-use crate::cache::label::{Hint, Id, Label};
+use crate::cache::label::{Hint, Id, Key, Label};
 use crate::step::{Kind, PAGE_TOKENS};
+use std::fs::File;
 use std::io::{self, Read};
+use std::path::Path;
 
-const MAGIC: &[u8; 4] = b"RTKV";
+const MAGIC: [u8; 4] = *b"RTKV";
 const VERSION: u32 = 1;
-const FIXED_BYTES: usize = 61 + 4 * PAGE_TOKENS;
-const LAYER_BYTES: usize = 40;
+const KEYS_AT: usize = 61;
+/// The fields up to the table of layers.
+const FIXED_BYTES: usize = KEYS_AT + size_of::<Key>() * PAGE_TOKENS;
+const HASH_BYTES: usize = blake3::OUT_LEN;
+const LAYER_BYTES: usize = size_of::<u64>() + HASH_BYTES;
 const NO_PRIORITY: u8 = 255;
+const NO_DEADLINE: u64 = 0;
 
 pub struct Header {
     pub label: Label,
-    layers: Vec<(u64, blake3::Hash)>,
+    layers: Vec<Layer>,
 }
 
-pub fn damaged(cause: impl Into<String>) -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidData, cause.into())
+struct Layer {
+    bytes: u64,
+    hash: blake3::Hash,
+}
+
+impl Header {
+    /// Leaves the file at its first layer.
+    pub fn open(path: &Path) -> io::Result<(Self, File)> {
+        let mut file = File::open(path)?;
+        let file_bytes = file.metadata()?.len();
+        let header = Self::read(&mut file, file_bytes)?;
+        Ok((header, file))
+    }
+
+    pub fn read(reader: &mut impl Read, file_bytes: u64) -> io::Result<Self> {
+        let cut_short = || damaged("it is cut short");
+        let mut header = vec![0; FIXED_BYTES];
+        reader.read_exact(&mut header).map_err(|_| cut_short())?;
+        let fixed = Fixed::decode(&header)?;
+
+        let checksum_at = FIXED_BYTES + LAYER_BYTES * usize::from(fixed.layer_count);
+        let header_bytes = checksum_at + HASH_BYTES;
+        let payload_bytes = file_bytes.checked_sub(header_bytes as u64).ok_or_else(cut_short)?;
+        header.resize(header_bytes, 0);
+        reader.read_exact(&mut header[FIXED_BYTES..])?;
+        let (content, checksum) = header.split_at(checksum_at);
+        ensure!(has_hash(content, checksum), damaged("its header fails its checksum"));
+
+        let layers: Vec<Layer> = content[FIXED_BYTES..].chunks_exact(LAYER_BYTES).map(Layer::decode).collect();
+        let layer_bytes = layers.iter().try_fold(0_u64, |sum, layer| sum.checked_add(layer.bytes));
+        ensure!(layer_bytes == Some(payload_bytes), damaged("its size is wrong"));
+        let label = fixed.label().ok_or_else(|| damaged("its header makes no sense"))?;
+        Ok(Self { label, layers })
+    }
+
+    pub fn layer_sizes(&self) -> impl Iterator<Item = u64> {
+        self.layers.iter().map(|layer| layer.bytes)
+    }
+
+    /// Reads the layers that follow the header, checking each while it is still in the processor's cache.
+    pub fn read_layers(&self, reader: &mut impl Read) -> io::Result<Vec<u8>> {
+        let total_bytes = self.layer_sizes().sum::<u64>() as usize;
+        let mut bytes = bytemuck::allocation::try_zeroed_vec(total_bytes).map_err(|()| io::ErrorKind::OutOfMemory)?;
+        let mut rest = &mut bytes[..];
+        for (index, layer) in self.layers.iter().enumerate() {
+            let content = rest.split_off_mut(..layer.bytes as usize).expect("the sizes were summed");
+            reader.read_exact(content)?;
+            ensure!(has_hash(content, layer.hash.as_bytes()), damaged(format!("layer {index} fails its checksum")));
+        }
+        Ok(bytes)
+    }
+}
+
+pub fn read_label(path: &Path) -> io::Result<Label> {
+    let (header, _) = Header::open(path)?;
+    Ok(header.label)
 }
 
 /// The header for `bytes`, which are layers of these sizes.
-pub fn encode(label: &Label, layers: &[usize], mut bytes: &[u8]) -> Vec<u8> {
+pub fn encode(label: &Label, layer_sizes: &[usize], mut bytes: &[u8]) -> Vec<u8> {
+    let priority = label.hint.map_or(NO_PRIORITY, |hint| hint.priority);
+    let deadline_ms = label.deadline_ms().map_or(NO_DEADLINE, |deadline| deadline.max(NO_DEADLINE + 1));
     let mut out = MAGIC.to_vec();
     out.extend(VERSION.to_le_bytes());
-    out.extend([label.kind as u8, label.keys.len() as u8]);
-    out.extend((layers.len() as u16).to_le_bytes());
+    out.push(label.kind as u8);
+    out.push(label.keys.len() as u8);
+    out.extend((layer_sizes.len() as u16).to_le_bytes());
     out.extend(label.parent.0);
     out.extend(label.owner.to_le_bytes());
-    out.push(label.hint.map_or(NO_PRIORITY, |hint| hint.priority));
-    out.extend(label.hint.and_then(|hint| hint.expires_ms).map_or(0, |deadline| deadline.max(1)).to_le_bytes());
+    out.push(priority);
+    out.extend(deadline_ms.to_le_bytes());
     out.extend(label.keys.iter().flat_map(|key| key.to_le_bytes()));
     out.resize(FIXED_BYTES, 0);
-    for &size in layers {
+    for &size in layer_sizes {
+        let layer = bytes.split_off(..size).expect("the layers make up the bytes");
         out.extend((size as u64).to_le_bytes());
-        out.extend(blake3::hash(bytes.split_off(..size).expect("the layers make up the bytes")).as_bytes());
+        out.extend(blake3::hash(layer).as_bytes());
     }
     let checksum = blake3::hash(&out);
     out.extend(checksum.as_bytes());
     out
 }
 
+pub fn damaged(cause: impl Into<String>) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, cause.into())
+}
+
+/// The fields of fixed size, as they are stored.
+struct Fixed {
+    kind: u8,
+    key_count: u8,
+    layer_count: u16,
+    parent: Id,
+    owner: u64,
+    priority: u8,
+    deadline_ms: u64,
+    keys: [Key; PAGE_TOKENS],
+}
+
+impl Fixed {
+    fn decode(mut bytes: &[u8]) -> io::Result<Self> {
+        let fields = &mut bytes;
+        let magic = take(fields);
+        let version = u32::from_le_bytes(take(fields));
+        ensure!(magic == MAGIC && version == VERSION, damaged("it isn't a K/V file of this version"));
+        Ok(Self {
+            kind: u8::from_le_bytes(take(fields)),
+            key_count: u8::from_le_bytes(take(fields)),
+            layer_count: u16::from_le_bytes(take(fields)),
+            parent: Id(take(fields)),
+            owner: u64::from_le_bytes(take(fields)),
+            priority: u8::from_le_bytes(take(fields)),
+            deadline_ms: u64::from_le_bytes(take(fields)),
+            keys: std::array::from_fn(|_| Key::from_le_bytes(take(fields))),
+        })
+    }
+
+    /// There is none if the kind or the count of tokens is out of range.
+    fn label(&self) -> Option<Label> {
+        let kind = *[Kind::Page, Kind::State].get(usize::from(self.kind))?;
+        let keys = self.keys.get(..usize::from(self.key_count))?;
+        let expires_ms = (self.deadline_ms != NO_DEADLINE).then_some(self.deadline_ms);
+        let hint = (self.priority != NO_PRIORITY).then_some(Hint { priority: self.priority, expires_ms });
+        Some(Label { kind, parent: self.parent, keys: keys.into(), owner: self.owner, hint })
+    }
+}
+
+impl Layer {
+    fn decode(mut bytes: &[u8]) -> Self {
+        let fields = &mut bytes;
+        Self { bytes: u64::from_le_bytes(take(fields)), hash: blake3::Hash::from_bytes(take(fields)) }
+    }
+}
+
 fn take<const N: usize>(bytes: &mut &[u8]) -> [u8; N] {
     bytes.split_off(..N).and_then(|field| field.try_into().ok()).expect("the header's size was checked")
 }
 
-impl Header {
-    pub fn read(reader: &mut impl Read, file_bytes: u64) -> io::Result<Self> {
-        let cut_short = || damaged("it is cut short");
-        let mut header = vec![0; FIXED_BYTES];
-        reader.read_exact(&mut header).map_err(|_| cut_short())?;
-        if header[..4] != *MAGIC || header[4..8] != VERSION.to_le_bytes() {
-            return Err(damaged("it isn't a K/V file of this version"));
-        }
-        let size = FIXED_BYTES + LAYER_BYTES * usize::from(u16::from_le_bytes([header[10], header[11]])) + 32;
-        let payload_bytes = file_bytes.checked_sub(size as u64).ok_or_else(cut_short)?;
-        header.resize(size, 0);
-        reader.read_exact(&mut header[FIXED_BYTES..])?;
-        let (content, checksum) = header.split_at(size - 32);
-        // A fuzzer can't guess a hash, and would get no further.
-        if blake3::hash(content) != *checksum && !cfg!(fuzzing) {
-            return Err(damaged("its header fails its checksum"));
-        }
-
-        let fields = &mut &content[8..];
-        let [kind, key_count, _, _] = take(fields);
-        let (parent, owner) = (Id(take(fields)), u64::from_le_bytes(take(fields)));
-        let ([priority], deadline) = (take(fields), u64::from_le_bytes(take(fields)));
-        let keys: [_; PAGE_TOKENS] = std::array::from_fn(|_| u32::from_le_bytes(take(fields)));
-        let layers: Vec<_> = (0..fields.len() / LAYER_BYTES)
-            .map(|_| (u64::from_le_bytes(take(fields)), take::<32>(fields).into()))
-            .collect();
-        if layers.iter().try_fold(0u64, |sum, layer| sum.checked_add(layer.0)) != Some(payload_bytes) {
-            return Err(damaged("its size is wrong"));
-        }
-        let (Some(&kind), Some(keys)) =
-            ([Kind::Page, Kind::State].get(usize::from(kind)), keys.get(..usize::from(key_count)))
-        else {
-            return Err(damaged("its header makes no sense"));
-        };
-        let hint =
-            (priority != NO_PRIORITY).then_some(Hint { priority, expires_ms: (deadline != 0).then_some(deadline) });
-        Ok(Self { label: Label { kind, parent, keys: keys.into(), owner, hint }, layers })
-    }
-
-    pub fn layer_sizes(&self) -> impl Iterator<Item = u64> {
-        self.layers.iter().map(|&(size, _)| size)
-    }
-
-    /// Reads the layers that follow the header, checking each while it is still in the processor's cache.
-    pub fn read_layers(&self, reader: &mut impl Read) -> io::Result<Vec<u8>> {
-        let mut bytes = bytemuck::allocation::try_zeroed_vec(self.layer_sizes().sum::<u64>() as usize)
-            .map_err(|()| io::ErrorKind::OutOfMemory)?;
-        let mut rest = &mut bytes[..];
-        for (index, &(size, hash)) in self.layers.iter().enumerate() {
-            let layer = rest.split_off_mut(..size as usize).expect("the sizes were summed");
-            reader.read_exact(layer)?;
-            if blake3::hash(layer) != hash && !cfg!(fuzzing) {
-                return Err(damaged(format!("layer {index} fails its checksum")));
-            }
-        }
-        Ok(bytes)
-    }
+fn has_hash(content: &[u8], hash: &[u8]) -> bool {
+    // A fuzzer can't guess a hash, and would get no further.
+    blake3::hash(content) == *hash || cfg!(fuzzing)
 }

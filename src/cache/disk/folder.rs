@@ -4,7 +4,7 @@
 //! or removes them holds a lock on a file beside the folder, which also notes an upper bound on the folder's size.
 
 use super::entry::{Entry, remove_if_there};
-use super::file::Header;
+use super::file::{Header, read_label};
 use super::lock::Lock;
 use crate::cache::CacheStats;
 use crate::cache::label::{Id, Label};
@@ -60,19 +60,9 @@ impl Folder {
         ours.filter_map(entry).collect()
     }
 
-    fn open_header(path: &Path) -> io::Result<(Header, File)> {
-        let mut file = File::open(path)?;
-        let len = file.metadata()?.len();
-        Ok((Header::read(&mut file, len)?, file))
-    }
-
-    pub fn read_label(path: &Path) -> io::Result<Label> {
-        Ok(Self::open_header(path)?.0.label)
-    }
-
     /// Reads a whole file, and checks every layer.
     pub fn read(path: &Path) -> io::Result<(Header, Vec<u8>)> {
-        let (header, mut file) = Self::open_header(path)?;
+        let (header, mut file) = Header::open(path)?;
         header.read_layers(&mut file).map(|bytes| (header, bytes))
     }
 
@@ -162,7 +152,7 @@ impl Folder {
 
         let (mut children, mut places) = (HashMap::<Id, usize>::new(), HashMap::new());
         for (index, (entry, label)) in files.iter_mut().enumerate() {
-            *label = label.take().or_else(|| Self::read_label(&entry.path).ok());
+            *label = label.take().or_else(|| read_label(&entry.path).ok());
             if let Some(label) = label {
                 *children.entry(label.parent).or_default() += 1;
                 places.insert(label.id(), index);
@@ -198,7 +188,7 @@ impl Folder {
             let lock = self.lock()?;
             let unwanted = |entry: &Entry| {
                 entry.path.extension().is_none_or(|ending| ending != "kv")
-                    || Self::read_label(&entry.path).map_or(true, |label| doomed(&label))
+                    || read_label(&entry.path).map_or(true, |label| doomed(&label))
             };
             let (gone, kept): (Vec<Entry>, Vec<Entry>) = self.entries().into_iter().partition(unwanted);
             gone.iter().try_for_each(|entry| remove_if_there(&entry.path))?;

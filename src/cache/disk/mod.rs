@@ -103,7 +103,7 @@ impl Tier for Disk {
             .map(|record| record.label.clone())
             .collect();
         for path in self.folder().children(parent).take(MOST_CHILDREN) {
-            labels.extend(self.accept(&path, Folder::read_label(&path)).filter(|label| label.parent == parent));
+            labels.extend(self.accept(&path, file::read_label(&path)).filter(|label| label.parent == parent));
         }
         labels
     }
