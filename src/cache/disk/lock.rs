@@ -3,18 +3,37 @@
 use crate::platform;
 use std::fs::File;
 use std::io;
+use std::path::Path;
 
-pub struct Lock(pub File);
+/// Dropping it lets the next process in.
+pub struct Lock(File);
 
 impl Lock {
-    pub fn noted(&self) -> Option<u64> {
-        let mut note = [[0; 8]; 2];
-        platform::read_exact_at(&self.0, note.as_flattened_mut(), 0).ok()?;
-        let [bytes, inverse] = note.map(u64::from_le_bytes);
-        (bytes == !inverse).then_some(bytes)
+    pub fn acquire(path: &Path) -> io::Result<Self> {
+        let file = platform::open_private(path)?;
+        platform::lock(&file)?;
+        Ok(Self(file))
     }
 
-    pub fn note(&self, bytes: u64) -> io::Result<()> {
-        platform::write_all_at(&self.0, [bytes.to_le_bytes(), (!bytes).to_le_bytes()].as_flattened(), 0)
+    /// The note, without waiting for the lock.
+    pub fn peek(path: &Path) -> Option<u64> {
+        read_note(&File::open(path).ok()?)
     }
+
+    pub fn noted_bytes(&self) -> Option<u64> {
+        read_note(&self.0)
+    }
+
+    /// The size is written with its inverse, so that a torn or damaged note counts as none.
+    pub fn note(&self, bytes: u64) -> io::Result<()> {
+        let note = [bytes, !bytes].map(u64::to_le_bytes);
+        platform::write_all_at(&self.0, note.as_flattened(), 0)
+    }
+}
+
+fn read_note(file: &File) -> Option<u64> {
+    let mut note = [[0; size_of::<u64>()]; 2];
+    platform::read_exact_at(file, note.as_flattened_mut(), 0).ok()?;
+    let [bytes, inverse] = note.map(u64::from_le_bytes);
+    (bytes == !inverse).then_some(bytes)
 }

@@ -8,6 +8,7 @@ mod folder;
 mod lock;
 mod outbox;
 mod queue;
+mod survey;
 
 pub use folder::Folder;
 pub use outbox::Destination;
