@@ -19,6 +19,7 @@ use super::tier::{Record, Tier, require};
 use crate::error::Result;
 use outbox::Outbox;
 use std::io;
+use std::path::Path;
 use std::sync::Arc;
 
 /// How many of a page's children are looked at for one that matches in part.
@@ -43,22 +44,36 @@ impl Disk {
         &self.outbox.destination.folder
     }
 
-    /// A file that is missing is a plain miss. One that is damaged is removed, so that it is written again.
-    fn accept<T>(&mut self, path: &std::path::Path, read: io::Result<T>) -> Option<T> {
-        use io::ErrorKind::{NotADirectory, NotFound};
-        let report = |cause: &io::Error| {
-            if [NotFound, NotADirectory].contains(&cause.kind()) {
-                return;
+    /// Reads a file, which must hold what its name says, in layers of this model's sizes.
+    fn read_record(&self, path: &Path, id: Id) -> io::Result<Record> {
+        let (header, bytes) = Folder::read(path)?;
+        let our_sizes = self.outbox.destination.sizes.layers(header.label.kind);
+        let sizes_fit = header.layer_sizes().eq(our_sizes.iter().map(|&size| size as u64));
+        ensure!(header.label.id() == id && sizes_fit, file::damaged("it holds other tokens"));
+        Ok(Record { label: header.label, bytes: bytes.into(), storable: true })
+    }
+
+    /// A file that is missing is a plain miss, and so is one that is damaged, once it has been discarded.
+    fn accept<T>(&mut self, path: &Path, read: io::Result<T>) -> Option<T> {
+        match read {
+            Ok(value) => Some(value),
+            Err(cause) if matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => None,
+            Err(cause) => {
+                self.discard(path, &cause);
+                None
             }
-            let _ = std::fs::remove_file(path);
-            if !std::mem::replace(&mut self.warned, true) {
-                self.outbox
-                    .destination
-                    .observer
-                    .warn(format!("a K/V file is damaged or unreadable ({cause}), so its tokens are computed again"));
-            }
-        };
-        read.inspect_err(report).ok()
+        }
+    }
+
+    /// Removes a damaged file, so that it is written again.
+    fn discard(&mut self, path: &Path, cause: &io::Error) {
+        // A file that stays is a miss the next time too.
+        let _ = std::fs::remove_file(path);
+        if !self.warned {
+            self.warned = true;
+            let warning = format!("a K/V file is damaged or unreadable ({cause}), so its tokens are computed again");
+            self.outbox.destination.observer.warn(warning);
+        }
     }
 }
 
@@ -77,34 +92,18 @@ impl Tier for Disk {
             return Some(record.clone());
         }
         let path = self.folder().path(parent, id);
-        let read = Folder::read(&path).and_then(|(header, bytes)| {
-            let fits = header.label.id() == id
-                && header.layer_sizes().eq(self
-                    .outbox
-                    .destination
-                    .sizes
-                    .layers(header.label.kind)
-                    .iter()
-                    .map(|&size| size as u64));
-            if fits {
-                Ok(Record { label: header.label, bytes: bytes.into(), storable: true })
-            } else {
-                Err(file::damaged("it holds other tokens"))
-            }
-        });
+        let read = self.read_record(&path, id);
         self.accept(&path, read)
     }
 
     fn children(&mut self, parent: Id) -> Vec<Label> {
-        let mut labels: Vec<Label> = self
-            .outbox
-            .pending()
-            .values()
-            .filter(|record| record.label.parent == parent)
-            .map(|record| record.label.clone())
-            .collect();
+        let mut labels = self.outbox.children(parent);
         for path in self.folder().children(parent).take(MOST_CHILDREN) {
-            labels.extend(self.accept(&path, file::read_label(&path)).filter(|label| label.parent == parent));
+            if let Some(label) = self.accept(&path, file::read_label(&path))
+                && label.parent == parent
+            {
+                labels.push(label);
+            }
         }
         labels
     }
@@ -116,7 +115,8 @@ impl Tier for Disk {
 
     fn remove(&mut self, doomed: &dyn Fn(&Label) -> bool) -> Result<()> {
         self.flush();
-        self.folder().remove(doomed).map(drop)
+        self.folder().remove(doomed)?;
+        Ok(())
     }
 
     fn is_lasting(&self) -> bool {

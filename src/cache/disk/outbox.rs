@@ -2,12 +2,19 @@
 
 use super::file;
 use super::folder::Folder;
-use crate::cache::label::Id;
-use crate::cache::{Clock, Record};
+use crate::cache::{Clock, Id, Label, Record};
 use crate::notice::Observer;
 use crate::step::SlotSizes;
 use std::collections::{HashMap, HashSet};
 use std::sync::{Mutex, MutexGuard, Once, PoisonError};
+
+pub struct Outbox {
+    pub destination: Destination,
+    pending: Mutex<HashMap<Id, Record>>,
+    /// What the folder's last trim took.
+    evicted: Mutex<HashSet<Id>>,
+    warning: Once,
+}
 
 /// Where a cache's files go, and what they hold.
 pub struct Destination {
@@ -18,14 +25,6 @@ pub struct Destination {
     pub observer: Observer,
 }
 
-pub struct Outbox {
-    pub destination: Destination,
-    pending: Mutex<HashMap<Id, Record>>,
-    /// What the folder's last trim took.
-    evicted: Mutex<HashSet<Id>>,
-    warning: Once,
-}
-
 impl Outbox {
     pub fn new(destination: Destination) -> Self {
         Self { destination, pending: Mutex::default(), evicted: Mutex::default(), warning: Once::new() }
@@ -33,6 +32,12 @@ impl Outbox {
 
     pub fn pending(&self) -> MutexGuard<'_, HashMap<Id, Record>> {
         self.pending.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn children(&self, parent: Id) -> Vec<Label> {
+        let pending = self.pending();
+        let labels = pending.values().map(|record| &record.label);
+        labels.filter(|label| label.parent == parent).cloned().collect()
     }
 
     /// The cap may be lower than it was. If this fails, so will the first write, which warns.

@@ -10,7 +10,7 @@ use std::thread::{self, JoinHandle};
 /// With this much waiting to be written, whoever adds more waits too.
 const BACKLOG_BYTES: usize = 1 << 30;
 
-/// Dropping it finishes what is queued.
+/// Dropping it waits for what is queued.
 pub struct WriteQueue {
     tasks: Option<Sender<Task>>,
     backlog_bytes: Arc<AtomicUsize>,
@@ -41,6 +41,7 @@ impl WriteQueue {
 
     /// Returns once everything that was pushed is done.
     pub fn flush(&self) {
+        // Nothing is sent. The wait ends when the task drops its end of the channel.
         let (done, wait) = mpsc::channel::<()>();
         self.send(Task { bytes: 0, work: Box::new(move || drop(done)) });
         let _ = wait.recv();
@@ -57,6 +58,7 @@ impl Drop for WriteQueue {
     fn drop(&mut self) {
         self.tasks = None;
         if let Some(thread) = self.thread.take() {
+            // The thread catches its tasks' panics, so it has nothing to report.
             let _ = thread.join();
         }
     }
