@@ -3,7 +3,7 @@
 use super::core::Session;
 use super::history::History;
 use super::log::{Action, Change, Operation};
-use super::names::check_name;
+use super::names::Named;
 use crate::error::{Result, Setting};
 
 impl Session {
@@ -63,7 +63,7 @@ impl Session {
 }
 
 fn new_name(history: &History, name: &str) -> Result<String> {
-    check_name(name, "branch or mark", false)?;
+    Named::Version.check(name)?;
     ensure!(
         name.parse::<u64>().is_err(),
         error!(Request, "a number would be taken for a turn").with_hint("put a letter in the name")

@@ -3,7 +3,7 @@
 use super::core::Session;
 use super::history::FIRST_BRANCH;
 use super::log::{Action, Change, Operation, Revision, TurnIds};
-use super::names::{IfTaken, check_name};
+use super::names::{IfTaken, Named};
 use super::store::{Setup, Store};
 use crate::error::Result;
 use crate::message::{Message, Role};
@@ -18,7 +18,9 @@ impl Session {
         messages: &[Message],
         if_taken: IfTaken,
     ) -> Result<Self> {
-        name.map(|name| check_name(name, "chat", true)).transpose()?;
+        if let Some(name) = name {
+            Named::Chat.check(name)?;
+        }
         let name = store.create(name, setup, if_taken, |writer| {
             let mut revision = Revision { base: 0, system: None, at: 0, remove: 0, insert: Vec::new() };
             for (index, Message { role, content, reasoning }) in messages.iter().enumerate() {

@@ -1,10 +1,10 @@
 //! A session's state, from replaying its log: versions, the names for them, and what can be undone.
 
 use super::log::{Action, Change, Head, Revision, TextId, TurnIds};
+use super::names::Named;
 use super::store::Text;
 use super::transcript::{Transcript, Turn, Version};
-use crate::error::{Result, Setting, suggestion};
-
+use crate::error::Result;
 use serde_json::Value;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::RangeInclusive;
@@ -112,11 +112,8 @@ impl History {
     }
 
     pub(super) fn resolve(&self, name: &str) -> Result<Head> {
-        self.branches.get(name).or(self.marks.get(name)).copied().ok_or_else(|| {
-            let listed = || phrase![Setting::ListVersions, " shows them"];
-            let hint = suggestion(name, self.branches().chain(self.marks())).map_or_else(listed, Into::into);
-            error!(Request, "there is no branch or mark `{name}`").with_hint(hint)
-        })
+        let head = self.branches.get(name).or(self.marks.get(name));
+        head.copied().ok_or_else(|| Named::Version.missing(name, self.branches().chain(self.marks())))
     }
 
     /// How many turns have been destroyed.

@@ -1,6 +1,6 @@
 //! The lines that were typed, for a line editor to recall. Only the latest are kept.
 
-use super::database::{Store, all};
+use super::database::Store;
 use super::sessions::Summary;
 use crate::error::Result;
 use rusqlite::params;
@@ -10,13 +10,15 @@ const KEPT_LINES: i64 = 1000;
 impl Store {
     /// What was typed in any session, oldest first.
     pub fn lines(&self) -> Result<Vec<String>> {
-        self.query(|db| Ok(all(db, "SELECT line FROM lines ORDER BY id", |row| row.get(0))?))
+        self.list("SELECT line FROM lines ORDER BY id", |row| row.get(0))
     }
 
     pub fn add_line(&self, session: &Summary, line: &str) -> Result<()> {
         self.change(|db| {
+            // This adds nothing if another process has removed the session.
             db.execute("INSERT INTO lines SELECT NULL, id, ?2 FROM sessions WHERE id = ?1", params![session.id, line])?;
-            Ok(db.execute("DELETE FROM lines WHERE id <= (SELECT max(id) FROM lines) - ?1", [KEPT_LINES]).map(drop)?)
+            db.execute("DELETE FROM lines WHERE id <= (SELECT max(id) FROM lines) - ?1", [KEPT_LINES])?;
+            Ok(())
         })
     }
 }

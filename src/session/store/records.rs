@@ -47,7 +47,7 @@ impl Store {
     }
 
     pub(super) fn writer<'a>(&'a self, db: &'a Connection, session: i64) -> Writer<'a> {
-        Writer(Reader { db, path: self.path.as_deref(), session })
+        Writer(Reader { db, path: self.path(), session })
     }
 }
 
