@@ -1,90 +1,128 @@
 //! How the operations of a log, one after another, make a history.
 
-use super::history::{History, Step};
-use super::log::{Action, Change, Head, Operation, TextId};
+use super::history::{CountedRevision, Current, History, Reversal};
+use super::log::{Action, Change, Head, Operation, Revision, TextId};
 use super::store::Text;
 use std::collections::BTreeMap;
+use std::mem;
+
+/// What in a log makes no sense.
+type Fault = &'static str;
+
+const NOTHING_TO_REVERSE: Fault = "an undo has nothing to act on";
 
 impl History {
-    /// Replays more of the log. An error says what in it makes no sense.
-    pub(super) fn extend(
-        &mut self,
-        texts: Vec<(TextId, Text)>,
-        operations: Vec<Operation>,
-    ) -> Result<(), &'static str> {
-        self.last_text = texts.last().map_or(self.last_text, |&(id, _)| id);
+    /// Replays more of the log.
+    pub(super) fn extend(&mut self, texts: Vec<(TextId, Text)>, operations: Vec<Operation>) -> Result<(), Fault> {
+        if let Some(&(id, _)) = texts.last() {
+            self.last_text = id;
+        }
         self.texts.extend(texts);
-        let (first, forgotten) = (self.operations + 1, self.forgotten.len());
-        operations.into_iter().try_for_each(|operation| self.apply(operation))?;
-        if self.forgotten.len() > forgotten {
+
+        let first_new = self.operations + 1;
+        let forgotten_before = self.forgotten.len();
+        for operation in operations {
+            self.apply(operation)?;
+        }
+        if self.forgotten.len() > forgotten_before {
             self.texts.retain(|_, text| !self.forgotten.contains(&text.lineage));
         }
-        for (revision, _) in (first..=self.operations).filter_map(|number| self.revisions.get(&number)) {
-            let turns = revision.insert.iter().filter(|turn| !self.forgotten.contains(&turn.lineage));
-            if !turns
-                .flat_map(|turn| [turn.question, turn.reply])
-                .chain([revision.system])
-                .flatten()
-                .all(|id| self.texts.contains_key(&id))
-            {
-                return Err("a message is missing");
-            }
-        }
+        // Only now is it known which texts a later operation has destroyed.
+        let mut new_revisions = (first_new..=self.operations).filter_map(|number| self.revision(number));
+        ensure!(new_revisions.all(|revision| self.has_texts_of(revision)), "a message is missing");
+
         let head = *self.branches.get(&self.branch).ok_or("the current branch is missing")?;
-        self.current = (head, self.turns_at(head));
+        self.current = Current { head, turns: self.turns_at(head) };
         Ok(())
     }
 
-    fn apply(&mut self, operation: Operation) -> Result<(), &'static str> {
+    fn has_texts_of(&self, revision: &Revision) -> bool {
+        let turns = revision.insert.iter().filter(|turn| !self.is_forgotten(turn));
+        let mut ids = turns.flat_map(|turn| [turn.question, turn.reply]).flatten().chain(revision.system);
+        ids.all(|id| self.texts.contains_key(&id))
+    }
+
+    fn apply(&mut self, operation: Operation) -> Result<(), Fault> {
+        let Operation { action, revision, changes, forgotten } = operation;
         self.operations += 1;
-        if let Some(revision) = operation.revision {
-            let kept = self
-                .len_at(revision.base)
-                .checked_sub(revision.remove)
-                .filter(|&kept| revision.at <= kept && revision.base < self.operations);
-            let len = kept.ok_or("a change is out of range")? + revision.insert.len();
-            self.revisions.insert(self.operations, (revision, len));
+        let number = self.operations;
+        if let Some(revision) = revision {
+            self.add_revision(number, revision)?;
         }
-        self.forgotten.extend(operation.forgotten);
-        let step = self.invert(Step { number: self.operations, action: operation.action, changes: operation.changes });
-        match operation.action {
+        self.forgotten.extend(forgotten);
+        let changes = self.make_changes(changes);
+        match action {
             Action::Start | Action::Reopen | Action::Forget => {}
-            Action::Undo | Action::Redo => loop {
-                let undoing = operation.action == Action::Undo;
-                let step =
-                    (if undoing { self.undo.pop() } else { self.redo.pop() }).ok_or("an undo has nothing to act on")?;
-                let (void, step) = (self.is_void(&step), self.invert(step));
-                if undoing {
-                    self.redo.push(step)
-                } else {
-                    self.undo.push(step)
-                }
-                if !void {
-                    break;
-                }
-            },
+            Action::Undo => self.apply_undo()?,
+            Action::Redo => self.apply_redo()?,
             _ => {
-                self.undo.push(step);
+                self.undo.push(Reversal { number, action, changes });
                 self.redo.clear();
             }
         }
         Ok(())
     }
 
-    /// Makes a step's changes, and returns the step that reverses them.
-    fn invert(&mut self, step: Step) -> Step {
-        let swap = |names: &mut BTreeMap<String, Head>, name: &String, head| match head {
-            Some(head) => names.insert(name.clone(), head),
-            None => names.remove(name),
-        };
-        let make = |change| match change {
-            Change::Branch { name, head } => Change::Branch { head: swap(&mut self.branches, &name, head), name },
-            Change::Mark { name, head } => Change::Mark { head: swap(&mut self.marks, &name, head), name },
-            Change::Current(name) => Change::Current(std::mem::replace(&mut self.branch, name)),
-            Change::Settings(settings) => Change::Settings(std::mem::replace(&mut self.settings, settings)),
-        };
-        let mut changes: Vec<Change> = step.changes.into_iter().map(make).collect();
-        changes.reverse();
-        Step { changes, ..step }
+    fn add_revision(&mut self, head: Head, revision: Revision) -> Result<(), Fault> {
+        let out_of_range = "a change is out of range";
+        let kept = self.len_at(revision.base).checked_sub(revision.remove).ok_or(out_of_range)?;
+        ensure!(revision.at <= kept && revision.base < head, out_of_range);
+        let turn_count = kept + revision.insert.len();
+        self.revisions.insert(head, CountedRevision { revision, turn_count });
+        Ok(())
+    }
+
+    /// Takes back the last operation that isn't void, and the void ones after it.
+    fn apply_undo(&mut self) -> Result<(), Fault> {
+        loop {
+            let undo = self.undo.pop().ok_or(NOTHING_TO_REVERSE)?;
+            let is_void = self.is_void(&undo);
+            let changes = self.make_changes(undo.changes);
+            self.redo.push(Reversal { changes, ..undo });
+            if !is_void {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Makes the next operation that isn't void again, and the void ones before it.
+    fn apply_redo(&mut self) -> Result<(), Fault> {
+        loop {
+            let redo = self.redo.pop().ok_or(NOTHING_TO_REVERSE)?;
+            let is_void = self.is_void(&redo);
+            let changes = self.make_changes(redo.changes);
+            self.undo.push(Reversal { changes, ..redo });
+            if !is_void {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Returns the changes that take these back.
+    fn make_changes(&mut self, changes: Vec<Change>) -> Vec<Change> {
+        let mut opposites = Vec::with_capacity(changes.len());
+        for change in changes {
+            opposites.push(self.make_change(change));
+        }
+        opposites.reverse();
+        opposites
+    }
+
+    /// Returns the change that takes this one back.
+    fn make_change(&mut self, change: Change) -> Change {
+        match change {
+            Change::Branch { name, head } => Change::Branch { head: move_name(&mut self.branches, &name, head), name },
+            Change::Mark { name, head } => Change::Mark { head: move_name(&mut self.marks, &name, head), name },
+            Change::Current(name) => Change::Current(mem::replace(&mut self.branch, name)),
+            Change::Settings(settings) => Change::Settings(mem::replace(&mut self.settings, settings)),
+        }
+    }
+}
+
+/// Puts a name on a head, or removes it. Returns where it was.
+fn move_name(names: &mut BTreeMap<String, Head>, name: &str, head: Option<Head>) -> Option<Head> {
+    match head {
+        Some(head) => names.insert(name.into(), head),
+        None => names.remove(name),
     }
 }

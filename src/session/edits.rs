@@ -1,7 +1,7 @@
 //! The changes that can be made to a session, each as one operation. Turns are counted from 1.
 
 use super::Session;
-use super::history::{History, select};
+use super::history::{History, Placed};
 use super::log::{Action, Change, Head, Operation, Revision, TextId, TurnIds};
 use super::store::Writer;
 use crate::error::Result;
@@ -30,18 +30,18 @@ impl Session {
     /// them. What is displaced by that, or by a change from another process, stays on a branch, whose name is returned.
     pub fn answer_again(&mut self, action: Action, first: usize, answers: &[Answer]) -> Result<Option<String>> {
         let (branch, head, mut kept_on) = (self.history().branch.clone(), self.history().head(), None);
-        let turns = select(self.history(), first..=first + answers.len() - 1)?;
+        let turns = self.history().select(first..=first + answers.len() - 1)?;
         self.commit(|history, writer| {
             ensure!(
-                turns.iter().all(|(_, turn)| !history.forgotten.contains(&turn.lineage)),
+                turns.iter().all(|placed| !history.is_forgotten(&placed.turn)),
                 error!(Request, "another process has forgotten that turn")
             );
-            let answered = |(&(_, turn), answer): (&(usize, TurnIds), _)| {
+            let answered = |(&Placed { turn, .. }, answer): (&Placed, _)| {
                 Ok(TurnIds { reply: Some(add_answer(writer, turn.lineage, answer)?), ..turn })
             };
             let insert = turns.iter().zip(answers).map(answered).collect::<Result<_>>()?;
             let end = if action == Action::Retry { history.len_at(head) } else { places(&turns).end };
-            let mut operation = revise(history, action, &branch, head, turns[0].0..end, insert);
+            let mut operation = revise(history, action, &branch, head, turns[0].place..end, insert);
             if let Some(&displaced) =
                 history.branches.get(&branch).filter(|&&now| action == Action::Retry || now != head)
             {
@@ -57,19 +57,19 @@ impl Session {
     }
 
     pub fn erase(&mut self, turns: RangeInclusive<usize>) -> Result<()> {
-        self.commit(|history, _| Ok(splice(history, Action::Erase, places(&select(history, turns)?), Vec::new())))
+        self.commit(|history, _| Ok(splice(history, Action::Erase, places(&history.select(turns)?), Vec::new())))
     }
 
     pub fn rewind(&mut self, keep: usize) -> Result<()> {
         self.commit(|history, _| {
-            let start = if keep == 0 { 0 } else { places(&select(history, keep..=keep)?).end };
+            let start = if keep == 0 { 0 } else { places(&history.select(keep..=keep)?).end };
             Ok(splice(history, Action::Rewind, start..history.len_at(history.head()), Vec::new()))
         })
     }
 
     pub fn edit(&mut self, number: usize, role: Role, text: &str) -> Result<()> {
         self.commit(|history, writer| {
-            let (place, mut turn) = select(history, number..=number)?[0];
+            let Placed { place, mut turn } = history.select(number..=number)?[0];
             let id = Some(writer.add_text(Some(turn.lineage), text, None, None)?);
             *(if role == Role::User { &mut turn.question } else { &mut turn.reply }) = id;
             Ok(splice(history, Action::Edit, place..place + 1, vec![turn]))
@@ -108,8 +108,8 @@ fn add_answer(writer: &Writer, lineage: TextId, answer: &Answer) -> Result<TextI
     writer.add_text(Some(lineage), &answer.text, answer.reasoning.as_deref(), answer.seed)
 }
 
-fn places(turns: &[(usize, TurnIds)]) -> Range<usize> {
-    turns[0].0..turns[turns.len() - 1].0 + 1
+fn places(turns: &[Placed]) -> Range<usize> {
+    turns[0].place..turns[turns.len() - 1].place + 1
 }
 
 fn splice(history: &History, action: Action, places: Range<usize>, insert: Vec<TurnIds>) -> Operation {

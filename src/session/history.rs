@@ -1,6 +1,6 @@
 //! A session's state, from replaying its log: versions, the names for them, and what can be undone.
 
-use super::log::{Action, Change, Head, Revision, TextId, TurnIds};
+use super::log::{Action, Change, EMPTY_HEAD, Head, Revision, TextId, TurnIds};
 use super::names::Named;
 use super::store::Text;
 use super::transcript::{Transcript, Turn, Version};
@@ -16,24 +16,44 @@ pub struct History {
     pub(super) texts: BTreeMap<TextId, Text>,
     pub(super) last_text: TextId,
     pub(super) operations: usize,
-    /// Each with its count of turns.
-    pub(super) revisions: HashMap<Head, (Revision, usize)>,
+    pub(super) revisions: HashMap<Head, CountedRevision>,
+    /// The lineages that are gone for good.
     pub(super) forgotten: HashSet<TextId>,
     pub(super) branch: String,
     pub(super) branches: BTreeMap<String, Head>,
     pub(super) marks: BTreeMap<String, Head>,
     pub(super) settings: Value,
-    pub(super) undo: Vec<Step>,
-    pub(super) redo: Vec<Step>,
-    /// The current branch's head and its turns, forgotten ones included.
-    pub(super) current: (Head, Vec<TurnIds>),
+    pub(super) undo: Vec<Reversal>,
+    pub(super) redo: Vec<Reversal>,
+    pub(super) current: Current,
+}
+
+pub(super) struct CountedRevision {
+    pub revision: Revision,
+    /// The turns of the version that it makes, forgotten ones included.
+    pub turn_count: usize,
 }
 
 /// The changes that take an operation back, or make it again.
-pub(super) struct Step {
-    pub(super) number: usize,
-    pub(super) action: Action,
-    pub(super) changes: Vec<Change>,
+pub(super) struct Reversal {
+    /// The operation's number.
+    pub number: usize,
+    pub action: Action,
+    pub changes: Vec<Change>,
+}
+
+/// The current branch's version, which is kept whole so that reading it needs no splicing.
+pub(super) struct Current {
+    pub head: Head,
+    /// Forgotten turns too.
+    pub turns: Vec<TurnIds>,
+}
+
+/// A turn that isn't forgotten, with its place among all the turns of its version.
+#[derive(Clone, Copy)]
+pub(super) struct Placed {
+    pub place: usize,
+    pub turn: TurnIds,
 }
 
 impl History {
@@ -45,12 +65,12 @@ impl History {
             revisions: HashMap::new(),
             forgotten: HashSet::new(),
             branch: FIRST_BRANCH.into(),
-            branches: [(FIRST_BRANCH.into(), 0)].into(),
+            branches: [(FIRST_BRANCH.into(), EMPTY_HEAD)].into(),
             marks: BTreeMap::new(),
             settings: Value::Null,
             undo: Vec::new(),
             redo: Vec::new(),
-            current: (0, Vec::new()),
+            current: Current { head: EMPTY_HEAD, turns: Vec::new() },
         }
     }
 
@@ -73,7 +93,7 @@ impl History {
     }
 
     pub(super) fn head(&self) -> Head {
-        self.current.0
+        self.current.head
     }
 
     /// The current branch's turns.
@@ -103,6 +123,10 @@ impl History {
         Ok(self.version_at(name, head))
     }
 
+    pub(super) fn is_name(&self, name: &str) -> bool {
+        self.branches.contains_key(name) || self.marks.contains_key(name)
+    }
+
     fn named_heads(&self) -> impl Iterator<Item = (&String, &Head)> {
         self.branches.iter().chain(&self.marks)
     }
@@ -123,12 +147,12 @@ impl History {
 
     /// Every head that a name has now, or would have after some undos or redos.
     pub(super) fn heads(&self) -> impl Iterator<Item = Head> {
-        let stacked =
-            self.undo.iter().chain(&self.redo).flat_map(|step| &step.changes).filter_map(|change| match change {
-                Change::Branch { head, .. } | Change::Mark { head, .. } => *head,
-                _ => None,
-            });
-        self.branches.values().chain(self.marks.values()).copied().chain(stacked)
+        let changes = self.undo.iter().chain(&self.redo).flat_map(|reversal| &reversal.changes);
+        let stacked = changes.filter_map(|change| match change {
+            Change::Branch { head, .. } | Change::Mark { head, .. } => *head,
+            Change::Current(_) | Change::Settings(_) => None,
+        });
+        self.named_heads().map(|(_, &head)| head).chain(stacked)
     }
 
     /// What an undo would take back.
@@ -141,85 +165,94 @@ impl History {
         self.next_action(&self.redo)
     }
 
-    fn next_action(&self, steps: &[Step]) -> Option<Action> {
-        steps.iter().rev().find(|step| !self.is_void(step)).map(|step| step.action)
+    fn next_action(&self, stack: &[Reversal]) -> Option<Action> {
+        stack.iter().rev().find(|reversal| !self.is_void(reversal)).map(|reversal| reversal.action)
     }
 
     /// Whether an operation did nothing but make a version of one turn, which is now forgotten.
-    pub(super) fn is_void(&self, step: &Step) -> bool {
-        let inserted = self
-            .revisions
-            .get(&step.number)
-            .filter(|_| step.changes.len() == 1)
-            .map(|(revision, _)| &revision.insert[..]);
-        matches!(inserted, Some([turn]) if self.forgotten.contains(&turn.lineage))
+    pub(super) fn is_void(&self, reversal: &Reversal) -> bool {
+        let Some(revision) = self.revision(reversal.number) else { return false };
+        let only_moved_its_branch = reversal.changes.len() == 1;
+        only_moved_its_branch && matches!(&revision.insert[..], [turn] if self.is_forgotten(turn))
+    }
+
+    pub(super) fn is_forgotten(&self, turn: &TurnIds) -> bool {
+        self.forgotten.contains(&turn.lineage)
+    }
+
+    /// What the operation of this number made, if it made a version.
+    pub(super) fn revision(&self, head: Head) -> Option<&Revision> {
+        self.revisions.get(&head).map(|counted| &counted.revision)
     }
 
     pub(super) fn system_at(&self, head: Head) -> Option<TextId> {
-        self.revisions.get(&head)?.0.system
+        self.revision(head)?.system
     }
 
-    /// The turns that aren't forgotten, each with its place among all.
-    pub(super) fn visible(&self, head: Head) -> Vec<(usize, TurnIds)> {
-        self.turns_at(head)
-            .into_iter()
-            .enumerate()
-            .filter(|(_, turn)| !self.forgotten.contains(&turn.lineage))
-            .collect()
-    }
-
+    /// How many turns a version has, forgotten ones included.
     pub(super) fn len_at(&self, head: Head) -> usize {
-        self.revisions.get(&head).map_or(0, |&(_, len)| len)
+        self.revisions.get(&head).map_or(0, |counted| counted.turn_count)
     }
 
-    fn transcript_at(&self, head: Head) -> Transcript<'_> {
-        let text = |id: Option<TextId>| id.map(|id| &self.texts[&id]);
-        let exchange = |(_, turn): (usize, TurnIds)| Turn {
-            question: text(turn.question).map(|text| text.content.as_str()),
-            reply: text(turn.reply).map(|text| text.content.as_str()),
-            reasoning: text(turn.reply).and_then(|text| text.reasoning.as_deref()),
-            seed: text(turn.reply).and_then(|text| text.seed),
-        };
-        Transcript {
-            system: text(self.system_at(head)).map(|text| text.content.as_str()),
-            turns: self.visible(head).into_iter().map(exchange).collect(),
-        }
-    }
-
+    /// A version's turns, forgotten ones included.
     pub(super) fn turns_at(&self, mut head: Head) -> Vec<TurnIds> {
         let mut splices = Vec::new();
-        while let Some((revision, _)) = self.revisions.get(&head).filter(|_| head != self.current.0) {
+        while head != self.current.head
+            && let Some(revision) = self.revision(head)
+        {
             splices.push(revision);
             head = revision.base;
         }
-        let mut turns = if head == self.current.0 { self.current.1.clone() } else { Vec::new() };
+        let mut turns = if head == self.current.head { self.current.turns.clone() } else { Vec::new() };
         for revision in splices.into_iter().rev() {
             turns.splice(revision.at..revision.at + revision.remove, revision.insert.iter().copied());
         }
         turns
     }
 
-    pub(super) fn is_name(&self, name: &str) -> bool {
-        self.branches.contains_key(name) || self.marks.contains_key(name)
+    fn visible_at(&self, head: Head) -> Vec<Placed> {
+        let all = self.turns_at(head).into_iter().enumerate().map(|(place, turn)| Placed { place, turn });
+        all.filter(|placed| !self.is_forgotten(&placed.turn)).collect()
+    }
+
+    fn transcript_at(&self, head: Head) -> Transcript<'_> {
+        Transcript {
+            system: self.system_at(head).map(|id| self.texts[&id].content.as_str()),
+            turns: self.visible_at(head).into_iter().map(|placed| self.read_turn(placed.turn)).collect(),
+        }
+    }
+
+    fn read_turn(&self, ids: TurnIds) -> Turn<'_> {
+        let question = ids.question.map(|id| &self.texts[&id]);
+        let reply = ids.reply.map(|id| &self.texts[&id]);
+        Turn {
+            question: question.map(|text| text.content.as_str()),
+            reply: reply.map(|text| text.content.as_str()),
+            reasoning: reply.and_then(|text| text.reasoning.as_deref()),
+            seed: reply.and_then(|text| text.seed),
+        }
     }
 
     /// Refuses a range that is reversed or reaches past the turns.
     pub fn check_range(&self, turns: RangeInclusive<usize>) -> Result<()> {
-        select(self, turns).map(drop)
+        self.select(turns)?;
+        Ok(())
     }
-}
 
-pub(super) fn select(history: &History, numbers: RangeInclusive<usize>) -> Result<Vec<(usize, TurnIds)>> {
-    let (mut turns, (first, last)) = (history.visible(history.head()), numbers.into_inner());
-    ensure!(!turns.is_empty(), error!(Request, "there are no turns yet").with_hint("send a message first"));
-    ensure!(
-        first <= last,
-        error!(Request, "the range {first}-{last} is reversed").with_hint(format!("write {last}-{first}"))
-    );
-    let outside = if first == 0 { first } else { last };
-    ensure!(
-        first >= 1 && last <= turns.len(),
-        error!(Request, "there is no turn {outside}").with_hint(format!("the turns are 1 to {}", turns.len()))
-    );
-    Ok(turns.drain(first - 1..last).collect())
+    /// The current branch's turns of these numbers, which count from 1. There is at least one.
+    pub(super) fn select(&self, numbers: RangeInclusive<usize>) -> Result<Vec<Placed>> {
+        let turns = self.visible_at(self.head());
+        let (first, last) = numbers.into_inner();
+        ensure!(!turns.is_empty(), error!(Request, "there are no turns yet").with_hint("send a message first"));
+        ensure!(
+            first <= last,
+            error!(Request, "the range {first}-{last} is reversed").with_hint(format!("write {last}-{first}"))
+        );
+        let no_turn = |number: usize| {
+            error!(Request, "there is no turn {number}").with_hint(format!("the turns are 1 to {}", turns.len()))
+        };
+        ensure!(first >= 1, no_turn(first));
+        ensure!(last <= turns.len(), no_turn(last));
+        Ok(turns[first - 1..last].to_vec())
+    }
 }

@@ -2,11 +2,6 @@
 
 use serde::{Deserialize, Serialize};
 
-/// The number of the operation that made a version of the conversation. 0 is the empty one.
-pub type Head = usize;
-
-pub type TextId = i64;
-
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Operation {
     pub action: Action,
@@ -25,6 +20,14 @@ impl Operation {
         Self { action, revision: None, changes, forgotten: Vec::new() }
     }
 }
+
+/// The number of the operation that made a version of the conversation.
+pub type Head = usize;
+
+/// The version without turns, which no operation made.
+pub const EMPTY_HEAD: Head = 0;
+
+pub type TextId = i64;
 
 /// A kind of change to a chat.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
