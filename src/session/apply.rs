@@ -19,7 +19,7 @@ impl History {
         }
         self.texts.extend(texts);
 
-        let first_new = self.operations + 1;
+        let first_new = self.next_number();
         let forgotten_before = self.forgotten.len();
         for operation in operations {
             self.apply(operation)?;

@@ -9,10 +9,8 @@ use crate::error::{Result, Setting};
 impl Session {
     pub fn mark(&mut self, name: &str) -> Result<()> {
         self.commit(|history, _| {
-            Ok(Operation::new(
-                Action::Mark,
-                vec![Change::Mark { name: new_name(history, name)?, head: Some(history.head()) }],
-            ))
+            let mark = Change::Mark { name: new_name(history, name)?, head: Some(history.head()) };
+            Ok(Operation::new(Action::Mark, vec![mark]))
         })
     }
 
@@ -44,20 +42,20 @@ impl Session {
                 error!(Request, "`{name}` is the current branch")
                     .with_hint(phrase![Setting::Switch, " to another first"])
             );
-            let (name, is_mark) = (name.to_owned(), history.marks.contains_key(name));
-            Ok(Operation::new(
-                Action::Drop,
-                vec![if is_mark { Change::Mark { name, head: None } } else { Change::Branch { name, head: None } }],
-            ))
+            let removal = if history.marks.contains_key(name) {
+                Change::Mark { name: name.into(), head: None }
+            } else {
+                Change::Branch { name: name.into(), head: None }
+            };
+            Ok(Operation::new(Action::Drop, vec![removal]))
         })
     }
 
     pub fn rewind_to(&mut self, name: &str) -> Result<()> {
         self.commit(|history, _| {
-            Ok(Operation::new(
-                Action::Rewind,
-                vec![Change::Branch { name: history.branch.clone(), head: Some(history.resolve(name)?) }],
-            ))
+            let head = history.resolve(name)?;
+            let moved = Change::Branch { name: history.branch.clone(), head: Some(head) };
+            Ok(Operation::new(Action::Rewind, vec![moved]))
         })
     }
 }

@@ -47,9 +47,10 @@ impl Session {
         store.write(summary.id, |writer| {
             catch_up(history, writer)?;
             let operation = make(history, writer)?;
-            writer.append(history.operations() + 1, &operation)
+            writer.append(history.next_number(), &operation)
         })?;
-        self.catch_up().map(drop)
+        self.catch_up()?;
+        Ok(())
     }
 }
 
@@ -58,6 +59,7 @@ fn catch_up(history: &mut History, reader: &Reader) -> Result<bool> {
     if operations.is_empty() {
         return Ok(false);
     }
-    history.extend(reader.texts_after(history.last_text())?, operations).map_err(|what| reader.damaged(what))?;
+    let texts = reader.texts_after(history.last_text)?;
+    history.extend(texts, operations).map_err(|fault| reader.damaged(fault))?;
     Ok(true)
 }

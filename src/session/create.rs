@@ -2,11 +2,14 @@
 
 use super::core::Session;
 use super::history::FIRST_BRANCH;
-use super::log::{Action, Change, Operation, Revision, TurnIds};
+use super::log::{Action, Change, EMPTY_HEAD, Head, Operation, Revision, TurnIds};
 use super::names::{IfTaken, Named};
-use super::store::{Setup, Store};
+use super::store::{NewText, Setup, Store, Writer};
 use crate::error::Result;
 use crate::message::{Message, Role};
+
+/// The number of the first operation, and so of the version that it makes.
+const FIRST_HEAD: Head = 1;
 
 impl Session {
     /// Makes a session that starts with `messages`. Without a name, one is made up.
@@ -22,31 +25,50 @@ impl Session {
             Named::Chat.check(name)?;
         }
         let name = store.create(name, setup, if_taken, |writer| {
-            let mut revision = Revision { base: 0, system: None, at: 0, remove: 0, insert: Vec::new() };
-            for (index, Message { role, content, reasoning }) in messages.iter().enumerate() {
-                let open = revision.insert.last_mut().filter(|turn| turn.reply.is_none() && *role == Role::Assistant);
-                let id =
-                    writer.add_text(open.as_ref().map(|turn| turn.lineage), content, reasoning.as_deref(), None)?;
-                match (role, open) {
-                    (Role::System, _) if index == 0 => revision.system = Some(id),
-                    (Role::System, _) => {
-                        return Err(error!(
-                            Request,
-                            "message {} is a system message, which must come first",
-                            index + 1
-                        )
-                        .with_hint("move it"));
-                    }
-                    (Role::User, _) => revision.insert.push(TurnIds { lineage: id, question: Some(id), reply: None }),
-                    (Role::Assistant, Some(turn)) => turn.reply = Some(id),
-                    (Role::Assistant, None) => {
-                        revision.insert.push(TurnIds { lineage: id, question: None, reply: Some(id) })
-                    }
-                }
-            }
-            let changes = vec![Change::Branch { name: FIRST_BRANCH.into(), head: Some(1) }, Change::Settings(settings)];
-            writer.append(1, &Operation { revision: Some(revision), ..Operation::new(Action::Start, changes) })
+            let revision = add_messages(writer, messages)?;
+            let branch = Change::Branch { name: FIRST_BRANCH.into(), head: Some(FIRST_HEAD) };
+            let start = Operation::new(Action::Start, vec![branch, Change::Settings(settings)]);
+            writer.append(FIRST_HEAD, &Operation { revision: Some(revision), ..start })
         })?;
         Self::open(store, &name)
     }
+}
+
+/// Stores the messages' texts, and returns the version that they make.
+fn add_messages(writer: &Writer, messages: &[Message]) -> Result<Revision> {
+    let mut revision = Revision::same_turns_as(EMPTY_HEAD);
+    for (index, message) in messages.iter().enumerate() {
+        let text = NewText { reasoning: message.reasoning.as_deref(), ..NewText::plain(&message.content) };
+        match message.role {
+            Role::System => {
+                ensure!(
+                    index == 0,
+                    error!(Request, "message {} is a system message, which must come first", index + 1)
+                        .with_hint("move it")
+                );
+                revision.system = Some(writer.add_text(text)?);
+            }
+            Role::User => {
+                let id = writer.add_text(text)?;
+                revision.insert.push(TurnIds { lineage: id, question: Some(id), reply: None });
+            }
+            Role::Assistant => add_reply(writer, &mut revision.insert, text)?,
+        }
+    }
+    Ok(revision)
+}
+
+/// A reply completes the last turn if that has none, and is otherwise a turn without a question.
+fn add_reply(writer: &Writer, turns: &mut Vec<TurnIds>, text: NewText) -> Result<()> {
+    match turns.last_mut() {
+        Some(turn) if turn.reply.is_none() => {
+            let id = writer.add_text(NewText { lineage: Some(turn.lineage), ..text })?;
+            turn.reply = Some(id);
+        }
+        _ => {
+            let id = writer.add_text(text)?;
+            turns.push(TurnIds { lineage: id, question: None, reply: Some(id) });
+        }
+    }
+    Ok(())
 }

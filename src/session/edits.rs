@@ -1,9 +1,10 @@
-//! The changes that can be made to a session, each as one operation. Turns are counted from 1.
+//! The changes to a session's turns and settings, and their undoing, each as one operation. Turns count from 1.
 
-use super::Session;
+use super::core::Session;
 use super::history::{History, Placed};
 use super::log::{Action, Change, Head, Operation, Revision, TextId, TurnIds};
-use super::store::Writer;
+use super::names::first_free;
+use super::store::{NewText, Writer};
 use crate::error::Result;
 use crate::message::Role;
 use std::ops::{Range, RangeInclusive};
@@ -19,37 +20,41 @@ impl Session {
     pub fn ask(&mut self, question: &str, answer: &Answer) -> Result<()> {
         let branch = self.history().branch.clone();
         self.commit(|history, writer| {
+            let lineage = writer.add_text(NewText::plain(question))?;
+            let reply = add_answer(writer, lineage, answer)?;
+            let turn = TurnIds { lineage, question: Some(lineage), reply: Some(reply) };
             let head = history.branches.get(&branch).copied().unwrap_or(history.head());
-            let id = writer.add_text(None, question, None, None)?;
-            let turn = TurnIds { lineage: id, question: Some(id), reply: Some(add_answer(writer, id, answer)?) };
-            Ok(revise(history, Action::Ask, &branch, head, history.len_at(head)..history.len_at(head), vec![turn]))
+            let end = history.len_at(head);
+            let revision = splice(history, head, end..end, vec![turn]);
+            Ok(revise(history, Action::Ask, &branch, revision))
         })
     }
 
     /// Gives turns from `first` on new replies, as of the history that the caller saw. A retry drops the turns after
     /// them. What is displaced by that, or by a change from another process, stays on a branch, whose name is returned.
     pub fn answer_again(&mut self, action: Action, first: usize, answers: &[Answer]) -> Result<Option<String>> {
-        let (branch, head, mut kept_on) = (self.history().branch.clone(), self.history().head(), None);
+        let is_retry = action == Action::Retry;
+        let branch = self.history().branch.clone();
+        let seen_head = self.history().head();
         let turns = self.history().select(first..=first + answers.len() - 1)?;
+        let mut kept_on = None;
         self.commit(|history, writer| {
             ensure!(
-                turns.iter().all(|placed| !history.is_forgotten(&placed.turn)),
+                !turns.iter().any(|placed| history.is_forgotten(&placed.turn)),
                 error!(Request, "another process has forgotten that turn")
             );
-            let answered = |(&Placed { turn, .. }, answer): (&Placed, _)| {
-                Ok(TurnIds { reply: Some(add_answer(writer, turn.lineage, answer)?), ..turn })
-            };
-            let insert = turns.iter().zip(answers).map(answered).collect::<Result<_>>()?;
-            let end = if action == Action::Retry { history.len_at(head) } else { places(&turns).end };
-            let mut operation = revise(history, action, &branch, head, turns[0].place..end, insert);
-            if let Some(&displaced) =
-                history.branches.get(&branch).filter(|&&now| action == Action::Retry || now != head)
+            let mut replaced = places(&turns);
+            if is_retry {
+                replaced.end = history.len_at(seen_head);
+            }
+            let revision = splice(history, seen_head, replaced, add_answers(writer, &turns, answers)?);
+            let mut operation = revise(history, action, &branch, revision);
+            if let Some(&displaced) = history.branches.get(&branch)
+                && (is_retry || displaced != seen_head)
             {
-                let name = (1..)
-                    .map(|number| format!("take-{number}"))
-                    .find(|name| !history.is_name(name))
-                    .expect("some number is free");
-                operation.changes.push(Change::Branch { name: kept_on.insert(name).clone(), head: Some(displaced) });
+                let name = first_free("take", |name| history.is_name(name));
+                operation.changes.push(Change::Branch { name: name.clone(), head: Some(displaced) });
+                kept_on = Some(name);
             }
             Ok(operation)
         })?;
@@ -57,31 +62,41 @@ impl Session {
     }
 
     pub fn erase(&mut self, turns: RangeInclusive<usize>) -> Result<()> {
-        self.commit(|history, _| Ok(splice(history, Action::Erase, places(&history.select(turns)?), Vec::new())))
+        self.commit(|history, _| {
+            let erased = places(&history.select(turns)?);
+            Ok(replace_turns(history, Action::Erase, erased, Vec::new()))
+        })
     }
 
     pub fn rewind(&mut self, keep: usize) -> Result<()> {
         self.commit(|history, _| {
-            let start = if keep == 0 { 0 } else { places(&history.select(keep..=keep)?).end };
-            Ok(splice(history, Action::Rewind, start..history.len_at(history.head()), Vec::new()))
+            let start = if keep == 0 { 0 } else { select_one(history, keep)?.place + 1 };
+            let end = history.len_at(history.head());
+            Ok(replace_turns(history, Action::Rewind, start..end, Vec::new()))
         })
     }
 
     pub fn edit(&mut self, number: usize, role: Role, text: &str) -> Result<()> {
         self.commit(|history, writer| {
-            let Placed { place, mut turn } = history.select(number..=number)?[0];
-            let id = Some(writer.add_text(Some(turn.lineage), text, None, None)?);
-            *(if role == Role::User { &mut turn.question } else { &mut turn.reply }) = id;
-            Ok(splice(history, Action::Edit, place..place + 1, vec![turn]))
+            let Placed { place, mut turn } = select_one(history, number)?;
+            let id = writer.add_text(NewText { lineage: Some(turn.lineage), ..NewText::plain(text) })?;
+            if role == Role::User {
+                turn.question = Some(id);
+            } else {
+                turn.reply = Some(id);
+            }
+            Ok(replace_turns(history, Action::Edit, place..place + 1, vec![turn]))
         })
     }
 
     pub fn set_system(&mut self, text: Option<&str>) -> Result<()> {
         self.commit(|history, writer| {
-            let system = text.map(|text| writer.add_text(None, text, None, None)).transpose()?;
-            let mut operation = splice(history, Action::System, 0..0, Vec::new());
-            operation.revision.iter_mut().for_each(|revision| revision.system = system);
-            Ok(operation)
+            let system = match text {
+                Some(text) => Some(writer.add_text(NewText::plain(text))?),
+                None => None,
+            };
+            let revision = Revision { system, ..Revision::same_turns_as(history.head()) };
+            Ok(revise(history, Action::System, &history.branch, revision))
         })
     }
 
@@ -105,26 +120,42 @@ impl Session {
 }
 
 fn add_answer(writer: &Writer, lineage: TextId, answer: &Answer) -> Result<TextId> {
-    writer.add_text(Some(lineage), &answer.text, answer.reasoning.as_deref(), answer.seed)
+    let Answer { text, reasoning, seed } = answer;
+    writer.add_text(NewText { lineage: Some(lineage), content: text, reasoning: reasoning.as_deref(), seed: *seed })
 }
 
+/// Stores an answer for each turn, and returns the turns with them as their replies.
+fn add_answers(writer: &Writer, turns: &[Placed], answers: &[Answer]) -> Result<Vec<TurnIds>> {
+    let mut answered = Vec::new();
+    for (placed, answer) in turns.iter().zip(answers) {
+        let reply = add_answer(writer, placed.turn.lineage, answer)?;
+        answered.push(TurnIds { reply: Some(reply), ..placed.turn });
+    }
+    Ok(answered)
+}
+
+fn select_one(history: &History, number: usize) -> Result<Placed> {
+    Ok(history.select(number..=number)?[0])
+}
+
+/// The places from the first of these turns to the last, with any forgotten ones between them.
 fn places(turns: &[Placed]) -> Range<usize> {
     turns[0].place..turns[turns.len() - 1].place + 1
 }
 
-fn splice(history: &History, action: Action, places: Range<usize>, insert: Vec<TurnIds>) -> Operation {
-    revise(history, action, &history.branch, history.head(), places, insert)
+/// The operation that puts `insert` in these places of the current branch.
+fn replace_turns(history: &History, action: Action, places: Range<usize>, insert: Vec<TurnIds>) -> Operation {
+    let revision = splice(history, history.head(), places, insert);
+    revise(history, action, &history.branch, revision)
 }
 
-fn revise(
-    history: &History,
-    action: Action,
-    branch: &str,
-    base: Head,
-    places: Range<usize>,
-    insert: Vec<TurnIds>,
-) -> Operation {
-    let revision = Revision { base, system: history.system_at(base), at: places.start, remove: places.len(), insert };
-    let moved = Change::Branch { name: branch.into(), head: Some(history.operations() + 1) };
+/// The version `base`, with `insert` in these places.
+fn splice(history: &History, base: Head, places: Range<usize>, insert: Vec<TurnIds>) -> Revision {
+    Revision { base, system: history.system_at(base), at: places.start, remove: places.len(), insert }
+}
+
+/// The operation that makes a version, and moves `branch` to it.
+fn revise(history: &History, action: Action, branch: &str, revision: Revision) -> Operation {
+    let moved = Change::Branch { name: branch.into(), head: Some(history.next_number()) };
     Operation { revision: Some(revision), ..Operation::new(action, vec![moved]) }
 }

@@ -79,8 +79,9 @@ impl History {
         self.operations
     }
 
-    pub(super) fn last_text(&self) -> TextId {
-        self.last_text
+    /// The number that the next operation will have.
+    pub(super) fn next_number(&self) -> usize {
+        self.operations + 1
     }
 
     /// The current branch. The first is `main`.

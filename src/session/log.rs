@@ -67,6 +67,13 @@ pub struct Revision {
     pub insert: Vec<TurnIds>,
 }
 
+impl Revision {
+    /// A version with the turns of `base`, and no system prompt.
+    pub fn same_turns_as(base: Head) -> Self {
+        Self { base, system: None, at: 0, remove: 0, insert: Vec::new() }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TurnIds {
     /// Shared by all edits and retries of a turn: the number of its first text.

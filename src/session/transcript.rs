@@ -47,7 +47,8 @@ impl Transcript<'_> {
     /// The system prompt, and the turns from index `first` on.
     pub(crate) fn messages_from(&self, first: usize) -> Vec<Message> {
         let system = self.system.map(|text| Message::new(Role::System, text));
-        system.into_iter().chain(self.turns[first..].iter().flat_map(|turn| turn.messages())).collect()
+        let turns = self.turns[first..].iter().flat_map(|turn| turn.messages());
+        system.into_iter().chain(turns).collect()
     }
 }
 
@@ -57,8 +58,9 @@ impl<'a> Turn<'a> {
     }
 
     fn messages(self) -> impl Iterator<Item = Message> {
+        let question = self.question.map(Message::user);
         let reasoning = self.reasoning.map(Into::into);
         let reply = self.reply.map(|text| Message { reasoning, ..Message::new(Role::Assistant, text) });
-        self.question.map(Message::user).into_iter().chain(reply)
+        question.into_iter().chain(reply)
     }
 }

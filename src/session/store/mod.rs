@@ -12,5 +12,5 @@ mod sessions;
 
 pub use database::Store;
 pub use prefixes::PrefixRecord;
-pub use records::{Reader, Text, Writer};
+pub use records::{NewText, Reader, Text, Writer};
 pub use sessions::{Setup, Summary};

@@ -4,8 +4,21 @@ use super::database::Store;
 use super::failure::{damaged, explain};
 use crate::error::{Error, Result};
 use crate::session::log::{Operation, TextId};
-use rusqlite::{Connection, Row, params};
+use rusqlite::{Connection, Params, Row, params};
+use std::ops::Deref;
 use std::path::Path;
+
+/// Ends each part of what a checksum covers. No UTF-8 text holds this byte.
+const PART_END: u8 = 0xff;
+
+pub struct Reader<'a> {
+    db: &'a Connection,
+    path: Option<&'a Path>,
+    session: i64,
+}
+
+/// A reader whose transaction may also write.
+pub struct Writer<'a>(Reader<'a>);
 
 pub struct Text {
     pub lineage: TextId,
@@ -14,50 +27,60 @@ pub struct Text {
     pub seed: Option<u64>,
 }
 
-pub struct Reader<'a> {
-    db: &'a Connection,
-    path: Option<&'a Path>,
-    session: i64,
+pub struct NewText<'a> {
+    /// A text without a lineage begins one.
+    pub lineage: Option<TextId>,
+    pub content: &'a str,
+    pub reasoning: Option<&'a str>,
+    pub seed: Option<u64>,
 }
 
-pub struct Writer<'a>(Reader<'a>);
-
-impl<'a> std::ops::Deref for Writer<'a> {
-    type Target = Reader<'a>;
-
-    fn deref(&self) -> &Reader<'a> {
-        &self.0
+impl<'a> NewText<'a> {
+    pub fn plain(content: &'a str) -> Self {
+        Self { lineage: None, content, reasoning: None, seed: None }
     }
 }
 
 impl Store {
     pub(in crate::session) fn read<T>(&self, session: i64, work: impl FnOnce(&Reader) -> Result<T>) -> Result<T> {
-        self.query(|db| Ok(work(&self.writer(db, session))?))
+        self.query(|db| Ok(work(&self.reader(db, session))?))
     }
 
     pub(in crate::session) fn write(&self, session: i64, work: impl FnOnce(&Writer) -> Result<()>) -> Result<()> {
         self.change(|db| {
-            let found = db.execute(
-                "UPDATE sessions SET updated_ms = ?2 WHERE id = ?1",
-                [session, jiff::Timestamp::now().as_millisecond()],
-            )?;
+            let now_ms = jiff::Timestamp::now().as_millisecond();
+            let found = db.execute("UPDATE sessions SET updated_ms = ?2 WHERE id = ?1", [session, now_ms])?;
             ensure!(found == 1, error!(Store, "another process has removed this chat").with_hint("start a new one"));
             Ok(work(&self.writer(db, session))?)
         })
     }
 
+    fn reader<'a>(&'a self, db: &'a Connection, session: i64) -> Reader<'a> {
+        Reader { db, path: self.path(), session }
+    }
+
     pub(super) fn writer<'a>(&'a self, db: &'a Connection, session: i64) -> Writer<'a> {
-        Writer(Reader { db, path: self.path(), session })
+        Writer(self.reader(db, session))
     }
 }
 
-fn checksum(parts: &[&str]) -> i64 {
-    let mut hasher = blake3::Hasher::new();
-    parts.iter().for_each(|part| _ = hasher.update(part.as_bytes()).update(&[0xff]));
-    i64::from_le_bytes(*hasher.finalize().as_bytes().first_chunk().expect("a hash has eight bytes"))
-}
-
 impl Reader<'_> {
+    pub fn operations_after(&self, count: usize) -> Result<Vec<Operation>> {
+        let query = "SELECT body, checksum FROM operations WHERE session = ?1 AND number > ?2 ORDER BY number";
+        // The numbers are counted here and not read, so that a missing row makes the next one fail its checksum.
+        let mut number = count;
+        self.rows(query, count as i64, |row| {
+            number += 1;
+            read_operation(row, number)
+        })
+    }
+
+    pub fn texts_after(&self, id: TextId) -> Result<Vec<(TextId, Text)>> {
+        let query = "SELECT id, coalesce(lineage, id), content, reasoning, seed, checksum FROM texts
+                     WHERE session = ?1 AND id > ?2 ORDER BY id";
+        self.rows(query, id, read_text)
+    }
+
     pub fn damaged(&self, what: &str) -> Error {
         damaged(self.path, what)
     }
@@ -67,72 +90,36 @@ impl Reader<'_> {
         &self,
         query: &str,
         after: i64,
-        read: impl FnMut(&Row) -> rusqlite::Result<Option<T>>,
+        mut read: impl FnMut(&Row) -> rusqlite::Result<Option<T>>,
     ) -> Result<Vec<T>> {
-        let rows = self.db.prepare_cached(query).and_then(|mut query| {
-            query.query_map([self.session, after], read)?.collect::<rusqlite::Result<Option<_>>>()
-        });
-        rows.map_err(|cause| explain(self.path, &cause))?.ok_or_else(|| self.damaged("a row fails its checksum"))
-    }
-
-    pub fn operations_after(&self, count: usize) -> Result<Vec<Operation>> {
-        let mut number = count;
-        self.rows(
-            "SELECT body, checksum FROM operations WHERE session = ?1 AND number > ?2 ORDER BY number",
-            count as i64,
-            |row| {
-                number += 1;
-                let (body, sum): (String, i64) = (row.get(0)?, row.get(1)?);
-                Ok(serde_json::from_str(&body).ok().filter(|_| sum == checksum(&[&number.to_string(), &body])))
-            },
-        )
-    }
-
-    pub fn texts_after(&self, id: TextId) -> Result<Vec<(TextId, Text)>> {
-        let query = "SELECT id, coalesce(lineage, id), content, reasoning, seed, checksum FROM texts WHERE session = ?1 AND id > ?2 ORDER BY id";
-        self.rows(query, id, |row| {
-            let text = Text {
-                lineage: row.get(1)?,
-                content: row.get(2)?,
-                reasoning: row.get(3)?,
-                seed: row.get::<_, Option<i64>>(4)?.map(i64::cast_unsigned),
-            };
-            let sound =
-                row.get::<_, i64>(5)? == checksum(&[&text.content, text.reasoning.as_deref().unwrap_or_default()]);
-            Ok(sound.then_some((row.get(0)?, text)))
-        })
+        let explain = |cause| explain(self.path, &cause);
+        let mut statement = self.db.prepare_cached(query).map_err(explain)?;
+        let mut rows = statement.query([self.session, after]).map_err(explain)?;
+        let mut values = Vec::new();
+        while let Some(row) = rows.next().map_err(explain)? {
+            let value = read(row).map_err(explain)?;
+            values.push(value.ok_or_else(|| self.damaged("a row fails its checksum"))?);
+        }
+        Ok(values)
     }
 }
 
 impl Writer<'_> {
-    fn execute(&self, statement: &str, values: impl rusqlite::Params) -> Result<()> {
-        self.db
-            .prepare_cached(statement)
-            .and_then(|mut statement| statement.execute(values))
-            .map(drop)
-            .map_err(|cause| explain(self.path, &cause))
-    }
-
     pub fn append(&self, number: usize, operation: &Operation) -> Result<()> {
         let body = serde_json::to_string(operation).expect("an operation is plain data");
+        let checksum = operation_checksum(number, &body);
         self.execute(
             "INSERT INTO operations VALUES (?1, ?2, ?3, ?4)",
-            params![self.session, number as i64, body, checksum(&[&number.to_string(), &body])],
+            params![self.session, number as i64, body, checksum],
         )
     }
 
-    /// A text without a lineage begins one.
-    pub fn add_text(
-        &self,
-        lineage: Option<TextId>,
-        content: &str,
-        reasoning: Option<&str>,
-        seed: Option<u64>,
-    ) -> Result<TextId> {
-        let sum = checksum(&[content, reasoning.unwrap_or_default()]);
+    pub fn add_text(&self, text: NewText) -> Result<TextId> {
+        let NewText { lineage, content, reasoning, seed } = text;
+        let checksum = text_checksum(content, reasoning);
         self.execute(
             "INSERT INTO texts VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6)",
-            params![self.session, lineage, content, reasoning, seed.map(u64::cast_signed), sum],
+            params![self.session, lineage, content, reasoning, seed.map(u64::cast_signed), checksum],
         )?;
         Ok(self.db.last_insert_rowid())
     }
@@ -140,8 +127,64 @@ impl Writer<'_> {
     /// Also deletes this session's typed lines that hold the text or are part of it, and others' that are the text.
     pub fn destroy_text(&self, id: TextId, content: &str) -> Result<()> {
         self.execute("DELETE FROM texts WHERE id = ?1", [id])?;
-        let lines =
-            "DELETE FROM lines WHERE ?2 != '' AND (line = ?2 OR session = ?1 AND (instr(line, ?2) OR instr(?2, line)))";
-        self.execute(lines, params![self.session, content.trim()])
+        self.execute(
+            "DELETE FROM lines
+             WHERE ?2 != '' AND (line = ?2 OR (session = ?1 AND (instr(line, ?2) OR instr(?2, line))))",
+            params![self.session, content.trim()],
+        )
     }
+
+    fn execute(&self, statement: &str, values: impl Params) -> Result<()> {
+        let explain = |cause| explain(self.path, &cause);
+        let mut statement = self.db.prepare_cached(statement).map_err(explain)?;
+        statement.execute(values).map_err(explain)?;
+        Ok(())
+    }
+}
+
+impl<'a> Deref for Writer<'a> {
+    type Target = Reader<'a>;
+
+    fn deref(&self) -> &Reader<'a> {
+        &self.0
+    }
+}
+
+fn read_operation(row: &Row, number: usize) -> rusqlite::Result<Option<Operation>> {
+    let body: String = row.get(0)?;
+    let checksum: i64 = row.get(1)?;
+    if checksum != operation_checksum(number, &body) {
+        return Ok(None);
+    }
+    Ok(serde_json::from_str(&body).ok())
+}
+
+fn read_text(row: &Row) -> rusqlite::Result<Option<(TextId, Text)>> {
+    let id = row.get(0)?;
+    let text = Text {
+        lineage: row.get(1)?,
+        content: row.get(2)?,
+        reasoning: row.get(3)?,
+        seed: row.get::<_, Option<i64>>(4)?.map(i64::cast_unsigned),
+    };
+    let checksum: i64 = row.get(5)?;
+    let is_sound = checksum == text_checksum(&text.content, text.reasoning.as_deref());
+    Ok(is_sound.then_some((id, text)))
+}
+
+fn operation_checksum(number: usize, body: &str) -> i64 {
+    checksum(&[&number.to_string(), body])
+}
+
+fn text_checksum(content: &str, reasoning: Option<&str>) -> i64 {
+    checksum(&[content, reasoning.unwrap_or_default()])
+}
+
+fn checksum(parts: &[&str]) -> i64 {
+    let mut hasher = blake3::Hasher::new();
+    for part in parts {
+        hasher.update(part.as_bytes());
+        hasher.update(&[PART_END]);
+    }
+    i64::from_le_bytes(*hasher.finalize().as_bytes().first_chunk().expect("a hash has eight bytes"))
 }
