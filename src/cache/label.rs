@@ -1,11 +1,10 @@
 //! What identifies a page or a state: a hash of its parent's identity and its own tokens.
 
+use super::DEFAULT_PRIORITY;
+use super::priorities::Hint;
 use crate::step::{Kind, PAGE_TOKENS};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
-
-/// The priority of a page or state without a hint.
-const DEFAULT_PRIORITY: u8 = 35;
 
 /// All that is known of a page or state but its bytes. A state's keys are those after its last whole page.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -74,13 +73,6 @@ impl Id {
 
 /// The chat whose text a page was computed from, or 0.
 pub type Owner = u64;
-
-/// A priority that a caller asked for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Hint {
-    pub priority: u8,
-    pub expires_ms: Option<u64>,
-}
 
 /// A token, or a [`private_key`] in its place.
 pub type Key = u32;

@@ -31,7 +31,7 @@ pub use label::{Id, Key, Label, Owner, common_len, private_key};
 pub use ledger::{Account, Bounds, Ledger};
 pub use lookup::Match;
 pub use policy::Rule;
-pub use priorities::{Priorities, Retention};
+pub use priorities::{DEFAULT_PRIORITY, Priorities, Retention};
 pub use ram::Ram;
 pub use stats::CacheStats;
 pub use tier::{Record, Tier};

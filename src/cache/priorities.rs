@@ -1,10 +1,11 @@
 //! How much a caller wants the K/V of some tokens kept, and for how long.
 
-use super::label::Hint;
 use crate::error::{Result, Setting};
 use std::ops::Range;
 use std::time::Duration;
 
+/// The priority of a page or state without a hint.
+pub const DEFAULT_PRIORITY: u8 = 35;
 const HIGHEST_PRIORITY: u8 = 100;
 
 /// Retentions for ranges of a prompt's tokens, and for the generated tokens.
@@ -81,6 +82,13 @@ impl Retention {
         let end_ms = duration_ms.map(|duration_ms| now_ms.saturating_add(duration_ms));
         Hint { priority: self.priority, expires_ms: self.deadline_ms.or(end_ms) }
     }
+}
+
+/// A priority that a caller asked for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Hint {
+    pub priority: u8,
+    pub expires_ms: Option<u64>,
 }
 
 fn overlap(a: &Range<usize>, b: &Range<usize>) -> bool {

@@ -3,7 +3,8 @@
 //! A page joins the tree once it is whole, or when the trail closes, and is never written to again.
 
 use super::core::Cache;
-use super::label::{Hint, Id, Key, Label, is_private};
+use super::label::{Id, Key, Label, is_private};
+use super::priorities::Hint;
 use super::trail::{Hold, Storing, Trail};
 use super::tree::{Node, NodeId};
 use crate::step::{Kind, PAGE_TOKENS, Slot, Slots};

@@ -1,6 +1,7 @@
 //! The prefix tree, with its queues of evictable leaves. A node is queued exactly when it is unheld and childless.
 
-use super::label::{Hint, Id, Key, Label, common_len};
+use super::label::{Id, Key, Label, common_len};
+use super::priorities::Hint;
 use super::usage::{Class, Usage};
 use crate::step::{Kind, Slot};
 use slab::Slab;

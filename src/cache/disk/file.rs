@@ -12,7 +12,8 @@
 //!
 //! The layers follow. Nothing is allocated for a size until it is known to fit in the file.
 
-use crate::cache::label::{Hint, Id, Key, Label};
+use crate::cache::label::{Id, Key, Label};
+use crate::cache::priorities::Hint;
 use crate::step::{Kind, PAGE_TOKENS};
 use std::fs::File;
 use std::io::{self, Read};
