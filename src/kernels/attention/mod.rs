@@ -4,57 +4,20 @@
 //! merged in order, so it makes no difference whether one thread or several took them. Queries that share a K/V head
 //! are scored several at a time; a position that one of them can't see gets a weight of exactly zero.
 
+mod partial;
+mod plan;
 mod reader;
+mod shape;
+
+pub use plan::Scratch;
+pub use shape::{Attention, Run};
 
 use super::InstructionSet;
-use super::lanes::{LANES, Lanes, at, exp_of, load_padded, store_partial};
-use super::page::Section;
+use super::lanes::{LANES, Lanes, at};
 use super::pool::{Disjoint, Pool};
+use partial::{merge_totals, merge_values};
+use plan::Group;
 use reader::Reader;
-use std::ops::Range;
-
-const CHUNK: usize = 256;
-/// Queries that read a chunk while it is in cache.
-const GROUP_QUERIES: usize = 48;
-
-#[derive(Clone, Copy)]
-pub struct Attention {
-    pub section: Section,
-    pub query_heads: usize,
-    pub scale: f32,
-    /// How many positions a query sees, its own included.
-    pub window: usize,
-}
-
-/// Consecutive rows of one sequence.
-pub trait Run: Sync {
-    fn positions(&self) -> Range<usize>;
-    fn page(&self, index: usize) -> &[u8];
-}
-
-/// Rows of one run, for all query heads of one K/V head.
-struct Group {
-    run: usize,
-    head: usize,
-    first_row: usize,
-    positions: Range<usize>,
-    tasks: Range<usize>,
-}
-
-struct Task {
-    group: usize,
-    chunks: Range<usize>,
-    /// Its place in `partials`.
-    partials: Range<usize>,
-}
-
-#[derive(Default)]
-pub struct Scratch {
-    groups: Vec<Group>,
-    tasks: Vec<Task>,
-    /// For each task and query: the weighted values, then the largest score and the sum of weights.
-    partials: Vec<f32>,
-}
 
 impl Attention {
     /// `queries` and `out` are `[row][query head][dimension]`, with the rows of `runs` one after another.
@@ -93,54 +56,6 @@ impl Attention {
         });
     }
 
-    fn sharing(self) -> usize {
-        self.query_heads / self.section.heads
-    }
-
-    fn partial_len(self) -> usize {
-        self.section.padded_dim() + 2
-    }
-
-    fn visible(self, position: usize) -> Range<usize> {
-        (position + 1).saturating_sub(self.window)..position + 1
-    }
-
-    /// Where query `index` of a group starts in `queries` and in `out`.
-    fn query_at(self, group: &Group, index: usize) -> usize {
-        let (row, head) =
-            (group.first_row + index / self.sharing(), group.head * self.sharing() + index % self.sharing());
-        (row * self.query_heads + head) * self.section.head_dim
-    }
-
-    /// A long run has enough groups to keep the threads busy. A short one is also split by chunk.
-    fn plan(self, scratch: &mut Scratch, runs: impl Iterator<Item = Range<usize>>) {
-        scratch.groups.clear();
-        scratch.tasks.clear();
-        let group_rows = GROUP_QUERIES.div_ceil(self.sharing());
-        let (mut run_row, mut used) = (0, 0);
-        for (run, all) in runs.enumerate() {
-            for head in 0..self.section.heads {
-                for start in all.clone().step_by(group_rows) {
-                    let positions = start..all.end.min(start + group_rows);
-                    let chunks = self.visible(start).start / CHUNK..positions.end.div_ceil(CHUNK);
-                    let step = if all.len() <= group_rows { 1 } else { chunks.len() };
-                    let first_task = scratch.tasks.len();
-                    for first in chunks.step_by(step) {
-                        let partials = used..used + positions.len() * self.sharing() * self.partial_len();
-                        used = partials.end;
-                        scratch.tasks.push(Task { group: scratch.groups.len(), chunks: first..first + step, partials });
-                    }
-                    let (first_row, tasks) = (run_row + start - all.start, first_task..scratch.tasks.len());
-                    scratch.groups.push(Group { run, head, first_row, positions, tasks });
-                }
-            }
-            run_row += all.len();
-        }
-        if scratch.partials.len() < used {
-            scratch.partials.resize(used, 0.0);
-        }
-    }
-
     #[inline(always)]
     fn finish<L: Lanes>(self, l: L, group: &Group, partials: &mut [f32], out: &Disjoint<f32>) {
         let (len, dim) = (self.partial_len(), self.section.head_dim);
@@ -162,23 +77,4 @@ impl Attention {
             out.iter_mut().zip(merged).for_each(|(out, value)| *out = value * inverse);
         }
     }
-}
-
-/// Adds a chunk's largest score and total weight to `partial`, and gives the factors for the old and the new values.
-#[inline(always)]
-fn merge_totals<L: Lanes>(l: L, partial: &mut [f32], peak: f32, total: f32) -> Option<[f32; 2]> {
-    if total == 0.0 {
-        return None;
-    }
-    let [old_peak, old_total] = partial.last_chunk_mut().expect("a partial ends in its totals");
-    let new_peak = old_peak.max(peak);
-    let factors = [exp_of(l, *old_peak - new_peak), exp_of(l, peak - new_peak)];
-    (*old_peak, *old_total) = (new_peak, *old_total * factors[0] + total * factors[1]);
-    Some(factors)
-}
-
-#[inline(always)]
-fn merge_values<L: Lanes>(l: L, old: &mut [f32], new: L::Floats, factors: [f32; 2]) {
-    let kept = l.mul(load_padded(l, old), l.splat(factors[0]));
-    store_partial(l, l.fma(new, l.splat(factors[1]), kept), old);
 }

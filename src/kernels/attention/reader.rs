@@ -1,6 +1,8 @@
 //! The arithmetic of attention on one chunk of pages: scoring keys, weighing, and mixing values.
 
-use super::{Attention, CHUNK, Group, Run, merge_totals, merge_values};
+use super::partial::{merge_totals, merge_values};
+use super::plan::Group;
+use super::shape::{Attention, CHUNK, Run};
 use crate::kernels::lanes::{LANES, Lanes, exp, largest, sum};
 use crate::kernels::page::{KEY_ROW_BYTES, PAGE_TOKENS};
 use std::array::from_fn;
