@@ -2,7 +2,7 @@
 
 use super::{InstructionSet, Layout};
 use crate::error::Result;
-use crate::kernels::rowwise::{push_turns, rotate};
+use crate::kernels::rowwise::{push_rotation, rotate};
 use crate::step::{Bytes, PAGE_TOKENS, Slot, Slots};
 use std::ops::Range;
 
@@ -18,7 +18,7 @@ pub fn shifted_page(
     let set = InstructionSet::available()[0];
     let turn_back = |frequencies: &Vec<f32>| {
         let mut turns = Vec::new();
-        push_turns(frequencies, -(erased.len() as f32), &mut turns);
+        push_rotation(frequencies, -(erased.len() as f32), &mut turns);
         turns
     };
     let turns: Vec<Vec<f32>> = layout.ropes.iter().map(turn_back).collect();
@@ -36,7 +36,7 @@ pub fn shifted_page(
 
     let mut page = vec![0; layout.page_bytes()];
     for &(section, rope) in &layout.sections {
-        let width = section.heads * section.head_dim;
+        let width = section.width();
         let (mut keys, mut values) = (vec![0.0; sources.len() * width], vec![0.0; sources.len() * width]);
         for ((bytes, place, moved), (keys, values)) in
             sources.iter().zip(keys.chunks_mut(width).zip(values.chunks_mut(width)))

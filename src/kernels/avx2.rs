@@ -25,7 +25,7 @@ impl Avx2 {
         unsafe { enabled(kernel) }
     }
 
-    /// Step `i` of [`Lanes::dot`]. A pair's product is at most 128 times the largest code. That fits 16 bits once
+    /// Vector `i` of [`Lanes::dot`]. A pair's product is at most 128 times the largest code. That fits 16 bits once
     /// for eight-bit codes, four times for six-bit codes, and eight times for shorter ones.
     #[inline(always)]
     fn add_pairs<const BITS: usize, const R: usize>(
@@ -184,12 +184,12 @@ impl Lanes for Avx2 {
         unsafe {
             let (mut sums, mut out) = ([_mm256_setzero_si256(); R], [_mm256_setzero_ps(); R]);
             // Written out, because the compiler finds the loop too long to unroll.
-            macro_rules! steps {
+            macro_rules! add_vectors {
                 ($($i:literal)*) => { $(self.add_pairs::<BITS, R>($i, codes[$i], inputs, &mut sums);)* };
             }
-            steps!(0 1 2 3);
+            add_vectors!(0 1 2 3);
             if codes.len() > 4 {
-                steps!(4 5 6 7);
+                add_vectors!(4 5 6 7);
             }
             for ((out, sum), start) in out.iter_mut().zip(sums).zip(starts) {
                 let wide = if BITS == 8 { sum } else { _mm256_madd_epi16(sum, _mm256_set1_epi16(1)) };

@@ -9,19 +9,25 @@ use std::time::Instant;
 /// Several times any processor's cache.
 const BYTES: usize = 512 << 20;
 const PIECE_BYTES: usize = 2 << 20;
+/// How far ahead to prefetch. The best distance differs between processors.
+const PREFETCH_BYTES: [usize; 4] = [512, 1024, 2048, 4096];
+const ROUNDS: usize = 4;
 
 /// The best of several passes that only read, with the fastest instruction set, in bytes a second.
 pub fn memory_bandwidth(pool: &mut Pool) -> f64 {
     let Ok(mut memory) = memmap2::MmapMut::map_anon(BYTES) else { return f64::NAN };
     memory.ask_for_large_pages();
     memory.fill(1);
-    let set = InstructionSet::available()[0];
-    let pass = |round: usize| {
-        let started = Instant::now();
-        pool.each(&mut memory, PIECE_BYTES, 1, |_, piece| with_lanes!(set, |l| read(l, piece, 512 << (round % 4))));
-        BYTES as f64 / started.elapsed().as_secs_f64()
-    };
-    (0..16).map(pass).fold(0.0, f64::max)
+    let set = InstructionSet::fastest();
+    let mut best = 0.0;
+    for _ in 0..ROUNDS {
+        for prefetch_bytes in PREFETCH_BYTES {
+            let started = Instant::now();
+            pool.each(&mut memory, PIECE_BYTES, 1, |_, piece| with_lanes!(set, |l| read(l, piece, prefetch_bytes)));
+            best = f64::max(best, BYTES as f64 / started.elapsed().as_secs_f64());
+        }
+    }
+    best
 }
 
 /// Reading part of a cache line fetches all of it.

@@ -1,4 +1,4 @@
-//! The innermost step of a matrix product: one block of weights against some rows' blocks of inputs.
+//! The innermost part of a matrix product: one block of weights against some rows' blocks of inputs.
 
 use super::format::{BLOCK, Format};
 use super::lanes::{LANES, Lanes, ROUNDER, at, largest, load_padded};

@@ -10,7 +10,10 @@ use super::rowwise::{Activation, activate, sum_of_squares};
 
 /// Added to a query's or key's squared length before it is normalized.
 pub const LENGTH_EPSILON: f32 = 1e-6;
+/// Above this, softplus gives its argument.
+const SOFTPLUS_LINEAR: f32 = 20.0;
 
+/// The shape of a recurrent layer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Delta {
     pub key_heads: usize,
@@ -19,14 +22,18 @@ pub struct Delta {
     /// A multiple of eight.
     pub value_dim: usize,
     pub taps: usize,
-    /// Whether value heads cycle through the key heads, as in GGUF, rather than sharing each in turn.
+    /// Whether value heads cycle through the key heads, as in GGUF, rather than sharing each with their neighbours.
     pub cycled: bool,
 }
 
 impl Delta {
     /// The width of a row of queries, keys and values.
     pub fn channels(self) -> usize {
-        2 * self.key_heads * self.key_dim + self.value_width()
+        2 * self.key_width() + self.value_width()
+    }
+
+    pub fn key_width(self) -> usize {
+        self.key_heads * self.key_dim
     }
 
     pub fn value_width(self) -> usize {
@@ -70,25 +77,25 @@ impl Delta {
         });
     }
 
-    /// Feeds convolved `rows` through the memories. `gates` gives a row's decay and write strength for a value head.
+    /// Feeds convolved `rows` through the memories. `gates` is asked with a row and a value head.
     pub fn recur(
         self,
         set: InstructionSet,
         pool: &mut Pool,
         state: &mut [f32],
         rows: &[f32],
-        gates: impl Fn(usize, usize) -> (f32, f32) + Sync,
+        gates: impl Fn(usize, usize) -> Gates + Sync,
         out: &mut [f32],
     ) {
         let out = Disjoint::new(out);
-        let key_width = self.key_heads * self.key_dim;
+        let key_width = self.key_width();
         pool.each(&mut state[self.history_len()..], self.key_dim * self.value_dim, 1, |head, memory| {
             for (index, row) in rows.chunks_exact(self.channels()).enumerate() {
                 let start = index * self.value_width() + head * self.value_dim;
                 // SAFETY: a head's columns are written by the thread that has the head.
                 let out = unsafe { out.slice(start..start + self.value_dim) };
                 let key_at = self.key_head(head) * self.key_dim;
-                let (decay, strength) = gates(index, head);
+                let Gates { decay, strength } = gates(index, head);
                 let token = Token {
                     query: &row[key_at..][..self.key_dim],
                     key: &row[key_width + key_at..][..self.key_dim],
@@ -102,13 +109,24 @@ impl Delta {
     }
 }
 
-/// The decay and the write strength for a head's raw gates. `rate` is negative.
-pub fn gates(a: f32, b: f32, rate: f32, bias: f32) -> (f32, f32) {
-    let step = a + bias;
-    let softplus = if step > 20.0 { step } else { libm::log1pf(libm::expf(step)) };
-    (libm::expf(rate * softplus), 1.0 / (1.0 + libm::expf(-b)))
+/// How one token changes one head's memory.
+pub struct Gates {
+    /// The share of the old memory that stays.
+    decay: f32,
+    /// How strongly the token is written.
+    strength: f32,
 }
 
+impl Gates {
+    /// From a head's raw gates `a` and `b`. `rate` is negative.
+    pub fn new(a: f32, b: f32, rate: f32, bias: f32) -> Self {
+        let biased = a + bias;
+        let softplus = if biased > SOFTPLUS_LINEAR { biased } else { libm::log1pf(libm::expf(biased)) };
+        Self { decay: libm::expf(rate * softplus), strength: 1.0 / (1.0 + libm::expf(-b)) }
+    }
+}
+
+/// One token's part in one value head.
 struct Token<'a> {
     query: &'a [f32],
     key: &'a [f32],

@@ -2,6 +2,7 @@
 
 use super::lanes::ROUNDER;
 use half::{bf16, f16};
+use std::array::from_fn;
 
 /// Weights that share one integer dot product.
 pub const BLOCK: usize = 32;
@@ -25,8 +26,16 @@ impl Format {
         matches!(self, Self::F32 | Self::F16 | Self::BF16)
     }
 
-    /// How many weights a file stores as a unit, and in how many bytes.
-    pub const fn unit(self) -> (usize, usize) {
+    /// How many weights a file stores as a unit.
+    pub const fn unit_weights(self) -> usize {
+        self.unit().0
+    }
+
+    pub const fn unit_bytes(self) -> usize {
+        self.unit().1
+    }
+
+    pub(super) const fn unit(self) -> (usize, usize) {
         match self {
             Self::F32 => (1, 4),
             Self::F16 | Self::BF16 => (1, 2),
@@ -40,23 +49,22 @@ impl Format {
     }
 
     pub const fn row_bytes(self, weights: usize) -> usize {
-        weights.div_ceil(self.unit().0) * self.unit().1
+        weights.div_ceil(self.unit_weights()) * self.unit_bytes()
     }
 
     /// Reads a row of a float format into the start of `out`.
     pub fn widen(self, row: &[u8], out: &mut [f32]) {
-        let halves = row.as_chunks().0.iter();
         match self {
-            Self::F32 => out.iter_mut().zip(row.as_chunks().0).for_each(|(out, &x)| *out = f32::from_le_bytes(x)),
-            Self::F16 => out.iter_mut().zip(halves).for_each(|(out, &x)| *out = f16::from_le_bytes(x).to_f32_const()),
-            Self::BF16 => out.iter_mut().zip(halves).for_each(|(out, &x)| *out = bf16::from_le_bytes(x).to_f32()),
+            Self::F32 => widen_with(row, out, f32::from_le_bytes),
+            Self::F16 => widen_with(row, out, |bytes| f16::from_le_bytes(bytes).to_f32_const()),
+            Self::BF16 => widen_with(row, out, |bytes| bf16::from_le_bytes(bytes).to_f32()),
             _ => unreachable!("{self:?} is not a float format"),
         }
     }
 
     /// Writes `values`, a whole number of blocks, as a row of Q8_0 or Q4_0.
     pub fn quantize(self, values: &[f32], row: &mut [u8]) {
-        for (values, unit) in values.as_chunks::<BLOCK>().0.iter().zip(row.chunks_exact_mut(self.unit().1)) {
+        for (values, unit) in values.as_chunks::<BLOCK>().0.iter().zip(row.chunks_exact_mut(self.unit_bytes())) {
             // Sign-free floats order as their bits do, and an integer maximum is vectorized.
             let peak = f32::from_bits(values.iter().fold(0, |peak, value| peak.max(value.abs().to_bits())));
             let scale = match self {
@@ -73,7 +81,9 @@ impl Format {
                 unit[2..].copy_from_slice(&codes);
             } else {
                 let nibble = |i: usize| codes[i].wrapping_add(8).min(15);
-                (0..16).for_each(|i| unit[2 + i] = nibble(i) | nibble(i + 16) << 4);
+                for i in 0..BLOCK / 2 {
+                    unit[2 + i] = nibble(i) | nibble(i + BLOCK / 2) << 4;
+                }
             }
         }
     }
@@ -100,9 +110,8 @@ impl Format {
         }
     }
 
-    /// A block's weights as unsigned codes.
+    /// A block's weights as unsigned codes. The offsets are those of GGUF's units.
     pub(super) fn codes(self, unit: &[u8], block: usize) -> [u8; BLOCK] {
-        use std::array::from_fn;
         let nibble = |byte: u8, high: usize| byte >> (4 * high) & 15;
         match self {
             Self::Q8_0 => from_fn(|i| unit[2 + i] ^ 0x80),
@@ -113,11 +122,18 @@ impl Format {
                 from_fn(|i| nibble(unit[48 + block / 2 * 32 + i], block % 2) | (unit[16 + i] >> block & 1) << 4)
             }
             Self::Q6_K => from_fn(|i| {
-                let (half, quarter) = (block / 4, block % 4);
+                let half = block / 4;
+                let quarter = block % 4;
                 let high = unit[128 + half * 32 + i] >> (2 * quarter) & 3;
                 nibble(unit[half * 64 + quarter % 2 * 32 + i], quarter / 2) | high << 4
             }),
             _ => unreachable!("{self:?} has no codes"),
         }
+    }
+}
+
+fn widen_with<const BYTES: usize>(row: &[u8], out: &mut [f32], widen: impl Fn([u8; BYTES]) -> f32) {
+    for (out, &bytes) in out.iter_mut().zip(row.as_chunks().0) {
+        *out = widen(bytes);
     }
 }

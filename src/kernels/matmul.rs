@@ -7,7 +7,7 @@ use super::InstructionSet;
 use super::block::{Block, CodeBlock, FloatBlock, Input, prepare};
 use super::format::{BLOCK, Format};
 use super::lanes::{LANES, Lanes, store_partial};
-use super::pack::{Packed, Unit};
+use super::pack::{Packed, Shape, Unit};
 use super::pool::{Disjoint, Pool};
 use std::ops::Range;
 
@@ -30,35 +30,60 @@ pub fn multiply<const N: usize>(
     outs: [&mut [f32]; N],
 ) {
     let shape = matrices[0].shape;
-    assert!(matrices.iter().all(|other| (other.shape.format, other.shape.inputs) == (shape.format, shape.inputs)));
+    assert!(matrices.iter().all(|other| other.shape.format == shape.format && other.shape.inputs == shape.inputs));
     let count = rows.len() / shape.inputs;
-    let blocks = shape.padded_inputs() / if shape.format.is_float() { LANES } else { BLOCK };
-    if scratch.0.len() < count * blocks {
-        scratch.0.resize(count * blocks, Input::default());
-    }
-    let inputs = &mut scratch.0[..count * blocks];
-    pool.each(inputs, TILE_ROWS * blocks, 1, |tile, inputs| {
-        let rows = &rows[tile * TILE_ROWS * shape.inputs..][..inputs.len() / blocks * shape.inputs];
-        with_lanes!(set, |l| prepare(l, shape.format, rows, shape.inputs, inputs));
-    });
+    let blocks = row_blocks(shape);
+    let inputs = scratch.prepare(set, pool, shape, rows);
+    let outs = outs.map(Disjoint::new);
 
-    let panels_of = |index: usize| matrices[index].shape.panels();
-    let (panels, outs) = ((0..N).map(panels_of).sum::<usize>(), outs.map(Disjoint::new));
+    // An item of work is one tile of rows with one panel, and the panels of all matrices are counted in one run.
+    let all_panels: usize = matrices.iter().map(|matrix| matrix.shape.panels()).sum();
     let grain = GRAIN.div_ceil(LANES * shape.inputs * count.clamp(1, TILE_ROWS));
-    pool.run(count.div_ceil(TILE_ROWS) * panels, grain, |mut items| {
+    pool.run(count.div_ceil(TILE_ROWS) * all_panels, grain, |mut items| {
         while !items.is_empty() {
-            let (tile, mut first, mut index) = (items.start / panels, items.start % panels, 0);
-            while first >= panels_of(index) {
-                first -= panels_of(index);
-                index += 1;
-            }
-            let panels = first..panels_of(index).min(first + items.len());
+            let tile = items.start / all_panels;
             let rows = tile * TILE_ROWS..count.min((tile + 1) * TILE_ROWS);
-            items.start += panels.len();
             let inputs = &inputs[rows.start * blocks..rows.end * blocks];
-            Tile { matrix: matrices[index], panels, rows, inputs, out: &outs[index] }.run(set);
+
+            let (index, first) = matrix_and_panel(&matrices, items.start % all_panels);
+            let matrix = matrices[index];
+            let panels = first..matrix.shape.panels().min(first + items.len());
+            items.start += panels.len();
+            Tile { matrix, panels, rows, inputs, out: &outs[index] }.run(set);
         }
     });
+}
+
+impl Scratch {
+    fn prepare(&mut self, set: InstructionSet, pool: &mut Pool, shape: Shape, rows: &[f32]) -> &[Input] {
+        let blocks = row_blocks(shape);
+        let len = rows.len() / shape.inputs * blocks;
+        if self.0.len() < len {
+            self.0.resize(len, Input::default());
+        }
+        let inputs = &mut self.0[..len];
+        pool.each(inputs, TILE_ROWS * blocks, 1, |tile, inputs| {
+            let rows = &rows[tile * TILE_ROWS * shape.inputs..][..inputs.len() / blocks * shape.inputs];
+            with_lanes!(set, |l| prepare(l, shape.format, rows, shape.inputs, inputs));
+        });
+        inputs
+    }
+}
+
+/// How many [`Input`]s one row becomes.
+fn row_blocks(shape: Shape) -> usize {
+    let block_inputs = if shape.format.is_float() { LANES } else { BLOCK };
+    shape.padded_inputs() / block_inputs
+}
+
+/// Finds a panel that is counted over all the matrices.
+fn matrix_and_panel(matrices: &[Packed], mut panel: usize) -> (usize, usize) {
+    let mut index = 0;
+    while panel >= matrices[index].shape.panels() {
+        panel -= matrices[index].shape.panels();
+        index += 1;
+    }
+    (index, panel)
 }
 
 /// Some panels of a matrix, and the rows that they are applied to.

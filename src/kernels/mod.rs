@@ -68,6 +68,10 @@ impl InstructionSet {
         detected.into_iter().flatten().collect()
     }
 
+    pub fn fastest() -> Self {
+        Self::available()[0]
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Scalar(_) => "scalar",

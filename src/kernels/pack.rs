@@ -11,6 +11,16 @@ use super::scalar::Scalar;
 /// Raise this whenever the layout, or the rounding of `Format::quantize`, changes.
 pub const PACK_VERSION: u32 = 1;
 
+/// The bytes of one plane: a bit for each code of a block, in each lane.
+const PLANE_BYTES: usize = BLOCK * LANES / 8;
+
+/// A matrix in panels.
+#[derive(Clone, Copy)]
+pub struct Packed<'a> {
+    pub shape: Shape,
+    pub bytes: &'a [u8],
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Shape {
     pub format: Format,
@@ -18,44 +28,23 @@ pub struct Shape {
     pub inputs: usize,
 }
 
-#[derive(Clone, Copy)]
-pub struct Packed<'a> {
-    pub shape: Shape,
-    pub bytes: &'a [u8],
-}
-
-/// The layout of a quantized format's unit.
-#[derive(Clone, Copy)]
-pub(super) struct Unit {
-    pub bits: usize,
-    /// The code that means 0. Formats with a minimum have none.
-    pub zero: i32,
-    pub blocks: usize,
-    pub header_bytes: usize,
-    /// Where a block's planes start.
-    pub planes_at: usize,
-}
-
-impl Unit {
-    pub const fn of(format: Format) -> Self {
-        let (bits, zero, blocks, header_bytes) = match format {
-            Format::Q8_0 => (8, 128, 1, 16),
-            Format::Q4_0 => (4, 8, 1, 16),
-            Format::Q5_0 => (5, 16, 1, 16),
-            Format::Q4_K => (4, 0, 8, 32),
-            Format::Q5_K => (5, 0, 8, 32),
-            Format::Q6_K => (6, 32, 8, 16),
-            _ => panic!("float formats have no units"),
-        };
-        Self { bits, zero, blocks, header_bytes, planes_at: if blocks > 1 { 2 * LANES } else { 0 } }
+impl<'a> Packed<'a> {
+    #[inline(always)]
+    pub(super) fn panel(self, index: usize) -> &'a [u8] {
+        let size = self.shape.panel_bytes();
+        &self.bytes[index * size..][..size]
     }
 
-    pub const fn block_bytes(self) -> usize {
-        self.planes_at + 32 * self.bits
-    }
-
-    pub const fn bytes(self) -> usize {
-        self.header_bytes + self.blocks * self.block_bytes()
+    /// The weights of one output, which is how an embedding is looked up.
+    pub fn read_row(self, output: usize, out: &mut [f32]) {
+        let format = self.shape.format;
+        let panel = self.panel(output / LANES);
+        let lane = output % LANES;
+        if format.is_float() {
+            read_floats(format, panel, lane, out);
+        } else {
+            read_codes(Unit::of(format), panel, lane, out);
+        }
     }
 }
 
@@ -90,24 +79,75 @@ impl Shape {
         let mut quantized = vec![0; self.format.row_bytes(self.inputs)];
         for (lane, row) in rows.enumerate() {
             if self.format.is_float() {
-                let size = self.format.unit().1;
-                for (weight, slot) in row.chunks_exact(size).zip(panel.chunks_exact_mut(LANES * size)) {
-                    slot[lane * size..][..size].copy_from_slice(weight);
-                }
+                place_floats(self.format, row, lane, panel);
             } else if stored == self.format {
-                place_row(self.format, row, lane, panel);
+                place_codes(self.format, row, lane, panel);
             } else {
                 stored.widen(row, &mut values);
                 self.format.quantize(&values, &mut quantized);
-                place_row(self.format, &quantized, lane, panel);
+                place_codes(self.format, &quantized, lane, panel);
             }
         }
     }
 }
 
-fn place_row(format: Format, row: &[u8], lane: usize, panel: &mut [u8]) {
+/// The layout of a quantized format's unit.
+#[derive(Clone, Copy)]
+pub(super) struct Unit {
+    pub bits: usize,
+    /// The code that means 0. Formats with a minimum have none.
+    pub zero: i32,
+    pub blocks: usize,
+    pub header_bytes: usize,
+    /// Where a block's planes start.
+    pub planes_at: usize,
+}
+
+impl Unit {
+    #[inline]
+    pub const fn of(format: Format) -> Self {
+        const SCALE_BYTES: usize = 2 * LANES;
+        const PLAIN: Unit = Unit { bits: 8, zero: 128, blocks: 1, header_bytes: SCALE_BYTES, planes_at: 0 };
+        const K: Unit = Unit { bits: 4, zero: 0, blocks: 8, header_bytes: 2 * SCALE_BYTES, planes_at: 2 * LANES };
+        match format {
+            Format::Q8_0 => PLAIN,
+            Format::Q4_0 => Self { bits: 4, zero: 8, ..PLAIN },
+            Format::Q5_0 => Self { bits: 5, zero: 16, ..PLAIN },
+            Format::Q4_K => K,
+            Format::Q5_K => Self { bits: 5, ..K },
+            Format::Q6_K => Self { bits: 6, zero: 32, header_bytes: SCALE_BYTES, ..K },
+            _ => panic!("float formats have no units"),
+        }
+    }
+
+    #[inline]
+    pub const fn block_bytes(self) -> usize {
+        self.planes_at + PLANE_BYTES * self.bits
+    }
+
+    #[inline]
+    pub const fn bytes(self) -> usize {
+        self.header_bytes + self.blocks * self.block_bytes()
+    }
+}
+
+fn place_floats(format: Format, row: &[u8], lane: usize, panel: &mut [u8]) {
+    let size = format.unit_bytes();
+    for (weight, slot) in row.chunks_exact(size).zip(panel.chunks_exact_mut(LANES * size)) {
+        slot[lane * size..][..size].copy_from_slice(weight);
+    }
+}
+
+fn read_floats(format: Format, panel: &[u8], lane: usize, out: &mut [f32]) {
+    let size = format.unit_bytes();
+    for (slot, out) in panel.chunks_exact(LANES * size).zip(out.chunks_mut(1)) {
+        format.widen(&slot[lane * size..][..size], out);
+    }
+}
+
+fn place_codes(format: Format, row: &[u8], lane: usize, panel: &mut [u8]) {
     let unit = Unit::of(format);
-    for (from, to) in row.chunks_exact(format.unit().1).zip(panel.chunks_exact_mut(unit.bytes())) {
+    for (from, to) in row.chunks_exact(format.unit_bytes()).zip(panel.chunks_exact_mut(unit.bytes())) {
         let (header, blocks) = to.split_at_mut(unit.header_bytes);
         for (index, scale) in format.unit_scales(from).chunks_exact(2).enumerate() {
             header[2 * (index * LANES + lane)..][..2].copy_from_slice(scale);
@@ -117,9 +157,22 @@ fn place_row(format: Format, row: &[u8], lane: usize, panel: &mut [u8]) {
                 [block[lane], block[LANES + lane]] = format.block_scales(from, index);
             }
             let planes = to_planes(unit.bits, bytemuck::cast(format.codes(from, index)));
-            for (plane, word) in block[unit.planes_at..].chunks_exact_mut(32).zip(planes) {
+            for (plane, word) in block[unit.planes_at..].chunks_exact_mut(PLANE_BYTES).zip(planes) {
                 plane[4 * lane..][..4].copy_from_slice(&word.to_ne_bytes());
             }
+        }
+    }
+}
+
+fn read_codes(unit: Unit, panel: &[u8], lane: usize, out: &mut [f32]) {
+    for (index, out) in out.chunks_mut(BLOCK).enumerate() {
+        let header = &panel[index / unit.blocks * unit.bytes()..];
+        let block = &header[unit.header_bytes + index % unit.blocks * unit.block_bytes()..];
+        let factors = block_factors(Scalar, unit, header, block).map(|factor| factor[lane]);
+        let words = from_planes(Scalar, unit.bits, &block[unit.planes_at..]);
+        for (i, out) in out.iter_mut().enumerate() {
+            let code = (i32::from(words[i / 4][4 * lane + i % 4]) - unit.zero) as f32;
+            *out = if unit.zero == 0 { factors[0] * code - factors[1] } else { factors[i / (BLOCK / 2)] * code };
         }
     }
 }
@@ -166,35 +219,4 @@ pub(super) fn block_factors<L: Lanes>(l: L, unit: Unit, header: &[u8], block: &[
     }
     let second = l.load_f16(at(header, unit.header_bytes - 16));
     [l.mul(first, l.load_i8(at(block, 0))), l.mul(second, l.load_i8(at(block, LANES)))]
-}
-
-impl<'a> Packed<'a> {
-    #[inline(always)]
-    pub(super) fn panel(self, index: usize) -> &'a [u8] {
-        let size = self.shape.panel_bytes();
-        &self.bytes[index * size..][..size]
-    }
-
-    /// The weights of one output, which is how an embedding is looked up.
-    pub fn read_row(self, output: usize, out: &mut [f32]) {
-        let (format, panel, lane) = (self.shape.format, self.panel(output / LANES), output % LANES);
-        if format.is_float() {
-            let size = format.unit().1;
-            for (slot, out) in panel.chunks_exact(LANES * size).zip(out.chunks_mut(1)) {
-                format.widen(&slot[lane * size..][..size], out);
-            }
-            return;
-        }
-        let unit = Unit::of(format);
-        for (index, out) in out.chunks_mut(BLOCK).enumerate() {
-            let header = &panel[index / unit.blocks * unit.bytes()..];
-            let block = &header[unit.header_bytes + index % unit.blocks * unit.block_bytes()..];
-            let factors = block_factors(Scalar, unit, header, block).map(|factor| factor[lane]);
-            let words = from_planes(Scalar, unit.bits, &block[unit.planes_at..]);
-            for (i, out) in out.iter_mut().enumerate() {
-                let code = (i32::from(words[i / 4][4 * lane + i % 4]) - unit.zero) as f32;
-                *out = if unit.zero == 0 { factors[0] * code - factors[1] } else { factors[i / 16] * code };
-            }
-        }
-    }
 }

@@ -18,6 +18,11 @@ pub struct Section {
 }
 
 impl Section {
+    /// The floats in one position's keys, and in its values.
+    pub fn width(self) -> usize {
+        self.heads * self.head_dim
+    }
+
     pub(super) fn padded_dim(self) -> usize {
         self.head_dim.next_multiple_of(LANES)
     }
@@ -70,7 +75,9 @@ impl Section {
     pub fn clear_from(self, page: &mut [u8], first: usize) {
         for head in page[self.offset..][..self.bytes()].chunks_exact_mut(self.head_bytes()) {
             let (keys, values) = head.split_at_mut(self.key_bytes());
-            keys.chunks_exact_mut(KEY_ROW_BYTES).for_each(|row| row[2 * first..].fill(0));
+            for row in keys.chunks_exact_mut(KEY_ROW_BYTES) {
+                row[2 * first..].fill(0);
+            }
             values[2 * first * self.padded_dim()..].fill(0);
         }
     }

@@ -12,11 +12,112 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-/// Longer than the gap between two steps of a reply.
+/// How long an idle worker stays awake: longer than the gap between two steps.
 const AWAKE: Duration = Duration::from_millis(2);
 const SPINS_BEFORE_YIELD: u32 = 400;
 
-/// One user's way to a pool that others use too. Their operations take turns.
+pub struct Pool {
+    board: Arc<Board>,
+    workers: Vec<JoinHandle<()>>,
+}
+
+/// Where the caller posts an operation, and the threads claim its items.
+struct Board {
+    /// The operation's grain in the high half, and its count of unclaimed items in the low half.
+    open: AtomicU64,
+    /// Items that are unclaimed or still being worked on.
+    pending: AtomicUsize,
+    operation: AtomicPtr<Operation<'static>>,
+    /// How many threads take part, the caller included. Workers past these sleep.
+    threads: AtomicUsize,
+    panicked: AtomicBool,
+    closing: AtomicBool,
+}
+
+struct Operation<'a> {
+    count: usize,
+    work: &'a (dyn Fn(Range<usize>) + Sync),
+}
+
+impl Pool {
+    /// `threads` counts the caller. Where the system refuses a thread, the others do its share.
+    pub fn new(threads: usize) -> Self {
+        let board = Arc::new(Board {
+            open: AtomicU64::new(0),
+            pending: AtomicUsize::new(0),
+            operation: AtomicPtr::default(),
+            threads: AtomicUsize::new(1),
+            panicked: AtomicBool::new(false),
+            closing: AtomicBool::new(false),
+        });
+        let mut pool = Self { board, workers: Vec::new() };
+        pool.set_threads(threads);
+        pool
+    }
+
+    fn set_threads(&mut self, threads: usize) {
+        if self.board.threads.load(Relaxed) == threads {
+            return;
+        }
+        self.board.threads.store(threads.max(1), Relaxed);
+        for number in self.workers.len() + 1..threads {
+            let board = Arc::clone(&self.board);
+            let builder = thread::Builder::new().name("retake-worker".into());
+            let Ok(worker) = builder.spawn(move || board.serve(number)) else { break };
+            self.workers.push(worker);
+        }
+    }
+
+    /// Calls `work` on disjoint ranges that cover `0..count`, each of `grain` items or more unless it is the last.
+    pub fn run(&mut self, count: usize, grain: usize, work: impl Fn(Range<usize>) + Sync) {
+        let helper_count = self.workers.len().min(self.board.threads.load(Relaxed) - 1);
+        let helpers = &self.workers[..helper_count];
+        if count <= grain || helpers.is_empty() {
+            return work(0..count);
+        }
+        let board = &*self.board;
+        let operation = Operation { count, work: &work };
+        let items = u32::try_from(count).expect("an operation has fewer than 2^32 items");
+        board.operation.store(std::ptr::from_ref(&operation).cast_mut().cast(), Relaxed);
+        board.pending.store(count, Relaxed);
+        board.open.store((grain.max(1) as u64) << 32 | u64::from(items), Release);
+        for worker in helpers {
+            worker.thread().unpark();
+        }
+        while board.claim() {}
+        let mut spins = 0;
+        while board.pending.load(Acquire) != 0 {
+            pause(&mut spins);
+        }
+        let panicked = board.panicked.swap(false, Relaxed);
+        assert!(!panicked, "a kernel panicked");
+    }
+
+    /// Splits `items` into pieces of `size`, and calls `work` with each piece and its index.
+    pub fn each<T: Send>(&mut self, items: &mut [T], size: usize, grain: usize, work: impl Fn(usize, &mut [T]) + Sync) {
+        let len = items.len();
+        let items = Disjoint::new(items);
+        self.run(len.div_ceil(size), grain, |pieces| {
+            for index in pieces {
+                // SAFETY: each index is given out once, and pieces don't overlap.
+                work(index, unsafe { items.slice(index * size..len.min((index + 1) * size)) });
+            }
+        });
+    }
+}
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        self.board.closing.store(true, Release);
+        for worker in self.workers.drain(..) {
+            worker.thread().unpark();
+            // A worker catches its kernels' panics, so it has no failure to report.
+            worker.join().ok();
+        }
+    }
+}
+
+/// One user's way to a pool that others use too. Their operations run one after another.
 #[derive(Clone)]
 pub struct SharedPool {
     pool: Arc<Mutex<Pool>>,
@@ -42,110 +143,15 @@ impl SharedPool {
     }
 }
 
-pub struct Pool {
-    shared: Arc<Shared>,
-    workers: Vec<JoinHandle<()>>,
-}
-
-struct Shared {
-    /// The operation's claim size in the high half, and its count of unclaimed items in the low half.
-    open: AtomicU64,
-    unfinished: AtomicUsize,
-    operation: AtomicPtr<Operation<'static>>,
-    /// How many threads take part, the caller included. Workers past these sleep.
-    threads: AtomicUsize,
-    panicked: AtomicBool,
-    closing: AtomicBool,
-}
-
-struct Operation<'a> {
-    count: usize,
-    work: &'a (dyn Fn(Range<usize>) + Sync),
-}
-
-impl Pool {
-    /// `threads` counts the caller. Where the system refuses a thread, the others do its share.
-    pub fn new(threads: usize) -> Self {
-        let shared = Arc::new(Shared {
-            open: AtomicU64::new(0),
-            unfinished: AtomicUsize::new(0),
-            operation: AtomicPtr::default(),
-            threads: AtomicUsize::new(1),
-            panicked: AtomicBool::new(false),
-            closing: AtomicBool::new(false),
-        });
-        let mut pool = Self { shared, workers: Vec::new() };
-        pool.set_threads(threads);
-        pool
-    }
-
-    fn set_threads(&mut self, threads: usize) {
-        if self.shared.threads.load(Relaxed) == threads {
-            return;
-        }
-        self.shared.threads.store(threads.max(1), Relaxed);
-        for number in self.workers.len() + 1..threads {
-            let shared = Arc::clone(&self.shared);
-            match thread::Builder::new().name("retake-worker".into()).spawn(move || shared.serve(number)) {
-                Ok(worker) => self.workers.push(worker),
-                Err(_) => break,
-            }
-        }
-    }
-
-    /// Calls `work` on disjoint ranges that cover `0..count`, each of `grain` items or more unless it is the last.
-    pub fn run(&mut self, count: usize, grain: usize, work: impl Fn(Range<usize>) + Sync) {
-        let helpers = &self.workers[..self.workers.len().min(self.shared.threads.load(Relaxed) - 1)];
-        if count <= grain || helpers.is_empty() {
-            return work(0..count);
-        }
-        let shared = &*self.shared;
-        let operation = Operation { count, work: &work };
-        let items = u32::try_from(count).expect("an operation has fewer than 2^32 items");
-        shared.operation.store(std::ptr::from_ref(&operation).cast_mut().cast(), Relaxed);
-        shared.unfinished.store(count, Relaxed);
-        shared.open.store((grain.max(1) as u64) << 32 | u64::from(items), Release);
-        for worker in helpers {
-            worker.thread().unpark();
-        }
-        while shared.claim() {}
-        let mut spins = 0;
-        while shared.unfinished.load(Acquire) != 0 {
-            pause(&mut spins);
-        }
-        assert!(!shared.panicked.swap(false, Relaxed), "a kernel panicked");
-    }
-
-    /// Splits `items` into pieces of `size`, and calls `work` with each piece and its index.
-    pub fn each<T: Send>(&mut self, items: &mut [T], size: usize, grain: usize, work: impl Fn(usize, &mut [T]) + Sync) {
-        let len = items.len();
-        let items = Disjoint::new(items);
-        self.run(len.div_ceil(size), grain, |pieces| {
-            for index in pieces {
-                // SAFETY: each index is given out once, and pieces don't overlap.
-                work(index, unsafe { items.slice(index * size..len.min((index + 1) * size)) });
-            }
-        });
-    }
-}
-
-impl Drop for Pool {
-    fn drop(&mut self) {
-        self.shared.closing.store(true, Release);
-        for worker in self.workers.drain(..) {
-            worker.thread().unpark();
-            let _ = worker.join();
-        }
-    }
-}
-
-impl Shared {
+impl Board {
     /// The loop of worker `number`, counted from 1.
     fn serve(&self, number: usize) {
-        let (mut spins, mut idle_since) = (0, None);
+        let mut spins = 0;
+        let mut idle_since = None;
         while !self.closing.load(Acquire) {
             if number < self.threads.load(Relaxed) && self.claim() {
-                (spins, idle_since) = (0, None);
+                spins = 0;
+                idle_since = None;
             } else if spins >= SPINS_BEFORE_YIELD && idle_since.get_or_insert_with(Instant::now).elapsed() > AWAKE {
                 thread::park();
             } else {
@@ -154,22 +160,24 @@ impl Shared {
         }
     }
 
-    /// Does one range, if there is one. Ranges start long, which suits memory, and end short, which evens the finish.
+    /// Does one range, if there is one. Ranges start long, which suits memory, and get short, so that threads end
+    /// together.
     fn claim(&self) -> bool {
-        let left = |open: u64| open & u64::from(u32::MAX);
         let threads = self.threads.load(Relaxed) as u64;
-        let size = |open: u64| (left(open) / (2 * threads)).max(open >> 32).min(left(open));
-        let Ok(open) = self.open.fetch_update(Acquire, Relaxed, |open| (left(open) > 0).then(|| open - size(open)))
-        else {
-            return false;
-        };
-        // SAFETY: `run` keeps its operation alive and in place until every claimed item is finished, and ours aren't.
+        let grain = |open: u64| open >> 32;
+        let left = |open: u64| open & u64::from(u32::MAX);
+        let size = |open: u64| (left(open) / (2 * threads)).max(grain(open)).min(left(open));
+        let after_claim = |open: u64| (left(open) > 0).then(|| open - size(open));
+        let Ok(open) = self.open.fetch_update(Acquire, Relaxed, after_claim) else { return false };
+
+        // SAFETY: `run` keeps its operation alive and in place until every claimed item is done, and ours aren't.
         let operation = unsafe { &*self.operation.load(Relaxed) };
-        let (start, size) = (operation.count - left(open) as usize, size(open) as usize);
+        let start = operation.count - left(open) as usize;
+        let size = size(open) as usize;
         if catch_unwind(AssertUnwindSafe(|| (operation.work)(start..start + size))).is_err() {
             self.panicked.store(true, Relaxed);
         }
-        self.unfinished.fetch_sub(size, Release);
+        self.pending.fetch_sub(size, Release);
         true
     }
 }

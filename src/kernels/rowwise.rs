@@ -59,15 +59,15 @@ pub fn soft_cap(set: InstructionSet, cap: f32, x: &mut [f32]) {
     });
 }
 
-/// Appends the cosines and then the sines of `position` times each frequency.
-pub fn push_turns(frequencies: &[f32], position: f32, turns: &mut Vec<f32>) {
-    turns.extend(frequencies.iter().map(|frequency| libm::cosf(position * frequency)));
-    turns.extend(frequencies.iter().map(|frequency| libm::sinf(position * frequency)));
+/// Appends the rotation for `position`: the cosines, and then the sines, of its angle at each frequency.
+pub fn push_rotation(frequencies: &[f32], position: f32, rotations: &mut Vec<f32>) {
+    rotations.extend(frequencies.iter().map(|frequency| libm::cosf(position * frequency)));
+    rotations.extend(frequencies.iter().map(|frequency| libm::sinf(position * frequency)));
 }
 
-/// Turns the first `turns.len()` dimensions of each head, pairing one half of them with the other.
-pub fn rotate(row: &mut [f32], head_dim: usize, turns: &[f32]) {
-    let (cosines, sines) = turns.split_at(turns.len() / 2);
+/// Rotates the first `rotation.len()` dimensions of each head, pairing one half of them with the other.
+pub fn rotate(row: &mut [f32], head_dim: usize, rotation: &[f32]) {
+    let (cosines, sines) = rotation.split_at(rotation.len() / 2);
     for head in row.chunks_exact_mut(head_dim) {
         let (firsts, seconds) = head.split_at_mut(cosines.len());
         for ((a, b), (cos, sin)) in firsts.iter_mut().zip(seconds).zip(cosines.iter().zip(sines)) {

@@ -15,7 +15,7 @@ pub use weights::DeviceWeights;
 use super::slab::Slab;
 use super::{Activation, Attention, Backend, Layout, MatrixId, Recurrence, RopeId, Section, VectorId};
 use crate::error::{Error, Result, Setting};
-use crate::kernels::rowwise::push_turns;
+use crate::kernels::rowwise::push_rotation;
 use crate::step::{Span, with_rows};
 use candle_core::{DType, Tensor};
 use std::ops::Range;
@@ -102,7 +102,7 @@ impl Backend for Candle {
         let rows = spans.iter().map(|span| span.tokens.len()).sum::<usize>().next_multiple_of(self.tile_rows());
         for frequencies in &self.layout.ropes {
             let mut turns = Vec::new();
-            spans.iter().flat_map(Span::positions).for_each(|at| push_turns(frequencies, at as f32, &mut turns));
+            spans.iter().flat_map(Span::positions).for_each(|at| push_rotation(frequencies, at as f32, &mut turns));
             turns.resize(rows * 2 * frequencies.len(), 0.0);
             let both = Tensor::from_vec(turns, (rows, 2, frequencies.len()), &self.weights.target.device)?;
             let both = both.to_dtype(self.weights.dtype)?.transpose(0, 1)?.contiguous()?;

@@ -41,7 +41,7 @@ impl Candle {
     fn grow(&mut self) -> Result<()> {
         let capacity = self.pages.capacity + (self.pages.capacity / 4).max(16);
         for (index, (section, _)) in self.layout.sections.iter().enumerate() {
-            let shape = (capacity * PAGE_TOKENS, 2 * section.heads * section.head_dim);
+            let shape = (capacity * PAGE_TOKENS, 2 * section.width());
             let grown = Tensor::zeros(shape, DType::F16, &self.weights.target.device)?;
             match self.pages.arenas.get_mut(index) {
                 Some(arena) => {
@@ -123,7 +123,7 @@ impl Slots for Candle {
             return Ok(self.slots.insert(state));
         }
         self.filled(|_, section| {
-            let width = section.heads * section.head_dim;
+            let width = section.width();
             let mut rows = vec![0.0; PAGE_TOKENS * 2 * width];
             for (position, row) in rows.chunks_exact_mut(2 * width).enumerate() {
                 let (keys, values) = row.split_at_mut(width);

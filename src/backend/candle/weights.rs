@@ -88,7 +88,7 @@ fn float_dtype(format: Format) -> DType {
 fn upload(matrix: &Matrix, dtype: DType, target: &Target) -> Result<QMatMul> {
     let (shape, rows) = (vec![matrix.outputs, matrix.inputs], (0..matrix.outputs).map(|output| matrix.row(output)));
     // Candle has no padded blocks.
-    let format = if matrix.inputs.is_multiple_of(matrix.format.unit().0) { matrix.format } else { matrix.stored };
+    let format = if matrix.inputs.is_multiple_of(matrix.format.unit_weights()) { matrix.format } else { matrix.stored };
     let row_bytes = format.row_bytes(matrix.inputs);
     let (mut bytes, mut values) = (vec![0; matrix.outputs * row_bytes], vec![0.0; matrix.inputs]);
     for (row, out) in rows.zip(bytes.chunks_exact_mut(row_bytes)) {

@@ -125,7 +125,7 @@ impl Backend for Cpu {
     fn begin(&mut self, spans: &[Span]) -> Result<()> {
         for (frequencies, turns) in self.layout.ropes.iter().zip(&mut self.turns) {
             turns.clear();
-            spans.iter().flat_map(Span::positions).for_each(|at| rowwise::push_turns(frequencies, at as f32, turns));
+            spans.iter().flat_map(Span::positions).for_each(|at| rowwise::push_rotation(frequencies, at as f32, turns));
         }
         Ok(())
     }
@@ -220,7 +220,7 @@ impl Backend for Cpu {
             let state = &mut self.memory.state_mut(slot)[self.layout.state_range(layer.index)];
             shape.convolve(self.set, filter, state, qkv.rows_mut(rows.clone()));
             let gates = |row: usize, head: usize| {
-                delta::gates(a.row(rows.start + row)[head], b.row(rows.start + row)[head], rate[head], bias[head])
+                delta::Gates::new(a.row(rows.start + row)[head], b.row(rows.start + row)[head], rate[head], bias[head])
             };
             shape.recur(
                 self.set,

@@ -19,6 +19,9 @@ use partial::{merge_totals, merge_values};
 use plan::Group;
 use reader::Reader;
 
+/// With no more floats of queries than this, merging isn't worth a hand-off.
+const SHARED_MERGE_FLOATS: usize = 16 * 1024;
+
 impl Attention {
     /// `queries` and `out` are `[row][query head][dimension]`, with the rows of `runs` one after another.
     pub fn apply<R: Run>(
@@ -30,7 +33,7 @@ impl Attention {
         queries: &[f32],
         out: &mut [f32],
     ) {
-        self.plan(scratch, (0..).map_while(&runs).map(|run| run.positions()));
+        scratch.plan(self, (0..).map_while(&runs).map(|run| run.positions()));
         let Scratch { groups, tasks, partials } = scratch;
         let shared = Disjoint::new(partials);
         pool.run(tasks.len(), 1, |indices| {
@@ -45,19 +48,20 @@ impl Attention {
         });
 
         let out = Disjoint::new(out);
-        let grain = if queries.len() > 16 * 1024 { 1 } else { groups.len() };
+        let grain = if queries.len() > SHARED_MERGE_FLOATS { 1 } else { groups.len() };
         pool.run(groups.len(), grain, |indices| {
             for group in &groups[indices] {
                 let tasks = &tasks[group.tasks.clone()];
                 // SAFETY: a group's tasks lie side by side, and each group goes to one thread.
                 let partials = unsafe { shared.slice(tasks[0].partials.start..tasks[tasks.len() - 1].partials.end) };
-                with_lanes!(set, |l| self.finish(l, group, partials, &out));
+                with_lanes!(set, |l| self.merge(l, group, partials, &out));
             }
         });
     }
 
+    /// Merges the partials of a group's tasks in order, and writes each query's output.
     #[inline(always)]
-    fn finish<L: Lanes>(self, l: L, group: &Group, partials: &mut [f32], out: &Disjoint<f32>) {
+    fn merge<L: Lanes>(self, l: L, group: &Group, partials: &mut [f32], out: &Disjoint<f32>) {
         let (len, dim) = (self.partial_len(), self.section.head_dim);
         let (merged, later) = partials.split_at_mut(partials.len() / group.tasks.len());
         for later in later.chunks_exact(merged.len()) {
@@ -70,7 +74,7 @@ impl Attention {
             }
         }
         for (index, merged) in merged.chunks_exact(len).enumerate() {
-            let start = self.query_at(group, index);
+            let start = group.query_at(self, index);
             // SAFETY: a query belongs to one group.
             let out = unsafe { out.slice(start..start + dim) };
             let inverse = 1.0 / merged[len - 1];

@@ -60,7 +60,8 @@ impl<R: Run> Reader<'_, R> {
         self.attention.section.head(self.run.page(position / PAGE_TOKENS), self.group.head)
     }
 
-    /// Merges the chunk that starts at position `base` into `Q` queries, from `first` on, `V` vectors at a time. Returns `Q`.
+    /// Merges the chunk that starts at position `base` into `Q` queries, from `first` on, `V` vectors at a time.
+    /// Returns `Q`.
     #[inline(always)]
     fn tile<L: Lanes, const Q: usize, const V: usize>(
         &self,
@@ -116,7 +117,7 @@ impl<R: Run> Reader<'_, R> {
         scores: &mut Weights,
     ) {
         let dim = self.attention.section.head_dim;
-        let queries: [&[f32]; Q] = from_fn(|i| &self.queries[self.attention.query_at(self.group, first + i)..][..dim]);
+        let queries: [&[f32]; Q] = from_fn(|i| &self.queries[self.group.query_at(self.attention, first + i)..][..dim]);
         for start in paged.step_by(V * LANES) {
             let (keys, values) = self.head(base + start);
             assert!(keys.len() == dim * KEY_ROW_BYTES);
@@ -199,7 +200,7 @@ unsafe fn add_products<L: Lanes, const Q: usize, const V: usize>(
     }
 }
 
-/// Turns scores into weights relative to the largest. Returns that score and the weights' sum.
+/// Replaces scores with weights relative to the largest. Returns that score and the weights' sum.
 #[inline(always)]
 fn exponentiate<L: Lanes>(l: L, scores: &mut [f32]) -> (f32, f32) {
     let vectors = scores.as_chunks_mut().0;

@@ -22,14 +22,20 @@ pub trait Run: Sync {
 }
 
 impl Attention {
+    /// How many query heads share one K/V head.
+    #[inline]
     pub(super) fn sharing(self) -> usize {
         self.query_heads / self.section.heads
     }
 
+    /// The floats in one query's partial.
+    #[inline]
     pub(super) fn partial_len(self) -> usize {
         self.section.padded_dim() + 2
     }
 
+    /// The positions that the query at `position` sees.
+    #[inline]
     pub(super) fn visible(self, position: usize) -> Range<usize> {
         (position + 1).saturating_sub(self.window)..position + 1
     }
