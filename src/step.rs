@@ -12,6 +12,16 @@ pub type Token = u32;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Slot(pub u32);
 
+impl Slot {
+    pub fn at(index: usize) -> Self {
+        Self(u32::try_from(index).expect("there are fewer than 2^32 slots"))
+    }
+
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     /// Every layer's keys and values for up to [`PAGE_TOKENS`] positions.

@@ -5,7 +5,6 @@
 pub mod candle;
 pub mod cpu;
 pub mod shift;
-mod slab;
 
 use crate::error::Result;
 use crate::step::{SlotSizes, Slots, Span};

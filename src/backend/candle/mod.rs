@@ -12,12 +12,12 @@ mod weights;
 pub use device::Target;
 pub use weights::DeviceWeights;
 
-use super::slab::Slab;
 use super::{Activation, Attention, Backend, Layout, MatrixId, Recurrence, RopeId, Section, VectorId};
 use crate::error::{Error, Result, Setting};
 use crate::kernels::rowwise::push_rotation;
 use crate::step::{Span, with_rows};
 use candle_core::{DType, Tensor};
+use slab::Slab;
 use std::ops::Range;
 use std::sync::Arc;
 

@@ -28,12 +28,12 @@ impl Candle {
     }
 
     pub(super) fn first_row(&self, page: Slot) -> usize {
-        let Content::Page(number) = self.slots[page] else { unreachable!("the slot holds a page") };
+        let Content::Page(number) = self.slots[page.index()] else { unreachable!("the slot holds a page") };
         number * PAGE_TOKENS
     }
 
     pub(super) fn state_mut(&mut self, state: Slot) -> &mut [Tensor] {
-        let Content::State(layers) = &mut self.slots[state] else { unreachable!("the slot holds a state") };
+        let Content::State(layers) = &mut self.slots[state.index()] else { unreachable!("the slot holds a state") };
         layers
     }
 
@@ -81,24 +81,24 @@ impl Slots for Candle {
             self.grow()?;
         }
         let number = self.pages.free.pop().expect("growing adds pages");
-        Ok(self.slots.insert(Content::Page(number)))
+        Ok(Slot::at(self.slots.insert(Content::Page(number))))
     }
 
     fn free(&mut self, slot: Slot) {
-        if let Content::Page(number) = self.slots.remove(slot) {
+        if let Content::Page(number) = self.slots.remove(slot.index()) {
             self.pages.free.push(number);
         }
     }
 
     fn duplicate(&mut self, slot: Slot) -> Result<Slot> {
-        match self.slots[slot].clone() {
+        match self.slots[slot.index()].clone() {
             Content::Page(_) => self.filled(|this, section| this.page_rows(slot, section)),
-            state => Ok(self.slots.insert(state)),
+            state => Ok(Slot::at(self.slots.insert(state))),
         }
     }
 
     fn export(&mut self, slot: Slot, used: usize) -> Result<Bytes> {
-        if let Content::State(layers) = &self.slots[slot] {
+        if let Content::State(layers) = &self.slots[slot.index()] {
             return Ok(bytemuck::cast_slice(&Tensor::cat(layers, 0)?.to_vec1::<f32>()?).to_vec().into());
         }
         let (set, mut page) = (InstructionSet::available()[0], vec![0; self.layout.page_bytes()]);
@@ -120,7 +120,7 @@ impl Slots for Candle {
             let layers = (0..self.layout.deltas.len())
                 .map(|index| Tensor::new(&values[self.layout.state_range(index)], &device));
             let state = Content::State(layers.collect::<Result<_, _>>()?);
-            return Ok(self.slots.insert(state));
+            return Ok(Slot::at(self.slots.insert(state)));
         }
         self.filled(|_, section| {
             let width = section.width();
