@@ -37,3 +37,10 @@ impl LargePages for MmapMut {
         let _ = self.advise(memmap2::Advice::HugePage);
     }
 }
+
+/// The processor's brand and model, or nothing if the system doesn't say.
+pub fn processor_name() -> String {
+    let only_processors = sysinfo::RefreshKind::nothing().with_cpu(Default::default());
+    let system = sysinfo::System::new_with_specifics(only_processors);
+    system.cpus().first().map_or("", sysinfo::Cpu::brand).into()
+}

@@ -1,6 +1,7 @@
 //! Opening a candle device, and the fixed shapes that are used on it.
 
 use crate::error::{Result, Setting};
+use crate::platform;
 use candle_core::Device;
 
 /// These decide the order of sums, so they are part of the fingerprint.
@@ -59,9 +60,7 @@ impl Target {
                 .about(Setting::Device)
         })?;
         // The GPU is part of the processor, so the processor's name tells one kind from another.
-        let system = sysinfo::System::new_with_specifics(sysinfo::RefreshKind::nothing().with_cpu(Default::default()));
-        let model = system.cpus().first().map_or("", sysinfo::Cpu::brand);
-        Ok(Self { device, name: format!("metal ({model})"), tiling: Tiling::GPU })
+        Ok(Self { device, name: format!("metal ({})", platform::processor_name()), tiling: Tiling::GPU })
     }
 
     /// The free memory of a device that has its own.
