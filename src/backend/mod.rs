@@ -4,13 +4,9 @@
 
 pub mod candle;
 pub mod cpu;
+mod layout;
+mod matrix;
 pub mod shift;
-
-use crate::error::Result;
-use crate::step::{SlotSizes, Slots, Span};
-use memmap2::Mmap;
-use std::ops::Range;
-use std::sync::Arc;
 
 pub use crate::kernels::attention::Attention;
 pub use crate::kernels::delta::Delta;
@@ -18,6 +14,12 @@ pub use crate::kernels::format::Format;
 pub use crate::kernels::page::Section;
 pub use crate::kernels::rowwise::Activation;
 pub use crate::kernels::{ARITHMETIC_VERSION, InstructionSet};
+pub use layout::{Layout, Recurrence, RopeId, VectorId};
+pub use matrix::{Matrix, MatrixId};
+
+use crate::error::Result;
+use crate::step::{Slots, Span};
+use std::ops::Range;
 
 pub trait Backend: Slots + Send {
     /// Activations, `[row][width]`.
@@ -52,79 +54,4 @@ pub trait Backend: Slots + Send {
     fn wanted(&mut self, spans: &[Span], x: &Self::Rows) -> Result<Self::Rows>;
     /// Brings rows back from the device, as `cap * tanh(x / cap)` if there is a cap.
     fn read(&mut self, x: Self::Rows, cap: Option<f32>, out: &mut Vec<f32>) -> Result<()>;
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct MatrixId(pub usize);
-
-#[derive(Clone, Copy, Debug)]
-pub struct VectorId(pub usize);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct RopeId(pub usize);
-
-/// A matrix in a checkpoint, one row for each output.
-pub struct Matrix {
-    pub file: Arc<Mmap>,
-    pub offset: usize,
-    pub stored: Format,
-    /// The format to run in: `stored`, or one that floats are quantized to.
-    pub format: Format,
-    pub inputs: usize,
-    pub outputs: usize,
-    /// The stored row behind each output, if that isn't simply its index.
-    pub order: Option<Vec<u32>>,
-}
-
-impl Matrix {
-    fn row(&self, output: usize) -> &[u8] {
-        let index = self.order.as_ref().map_or(output, |order| order[output] as usize);
-        let size = self.stored.row_bytes(self.inputs);
-        &self.file[self.offset + index * size..][..size]
-    }
-
-    pub fn bytes(&self) -> u64 {
-        (self.outputs * self.format.row_bytes(self.inputs)) as u64
-    }
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Recurrence {
-    /// Which of the layout's recurrent layers this is.
-    pub index: usize,
-    /// `[tap][channel]`
-    pub filter: VectorId,
-    /// Each value head's decay rate, which is negative.
-    pub rate: VectorId,
-    pub bias: VectorId,
-}
-
-/// Everything but the matrices that a back end holds for a model.
-#[derive(Debug, Default)]
-pub struct Layout {
-    pub vectors: Vec<Vec<f32>>,
-    /// Each rotary embedding's frequencies.
-    pub ropes: Vec<Vec<f32>>,
-    /// A page's sections in order, and how their keys were turned.
-    pub sections: Vec<(Section, Option<RopeId>)>,
-    pub deltas: Vec<Delta>,
-}
-
-impl Layout {
-    pub fn page_bytes(&self) -> usize {
-        self.sections.iter().map(|(section, _)| section.bytes()).sum()
-    }
-
-    /// Where a recurrent layer lies in a state, counted in floats.
-    fn state_range(&self, index: usize) -> Range<usize> {
-        let start: usize = self.deltas[..index].iter().map(|delta| delta.state_len()).sum();
-        start..start + self.deltas[index].state_len()
-    }
-
-    pub fn sizes(&self) -> SlotSizes {
-        SlotSizes {
-            page_layers: self.sections.iter().map(|(section, _)| section.bytes()).collect(),
-            state_layers: self.deltas.iter().map(|delta| 4 * delta.state_len()).collect(),
-        }
-    }
 }

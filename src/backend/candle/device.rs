@@ -1,6 +1,6 @@
-//! Opening a candle device, and the fixed shapes that are used on it.
+//! Opening a candle device, the fixed shapes that are used on it, and its failures as our errors.
 
-use crate::error::{Result, Setting};
+use crate::error::{Error, Result, Setting};
 use crate::platform;
 use candle_core::Device;
 
@@ -79,5 +79,23 @@ fn cuda_model(device: &Device) -> String {
         #[cfg(feature = "cuda")]
         Device::Cuda(cuda) => cuda.cuda_stream().context().name().unwrap_or_default(),
         _ => String::new(),
+    }
+}
+
+#[doc(hidden)]
+impl From<candle_core::Error> for Error {
+    fn from(cause: candle_core::Error) -> Self {
+        let text = cause.to_string();
+        let line = text.lines().next().unwrap_or_default();
+        if line.to_lowercase().replace('_', " ").contains("out of memory") {
+            return error!(Memory, "the device is out of memory").with_hint(phrase![
+                "lower ",
+                Setting::Context,
+                " or ",
+                Setting::Parallel,
+                ", or use a smaller model"
+            ]);
+        }
+        error!(Device, "the device failed: {line}").with_hint(phrase![Setting::Device, " cpu avoids it"])
     }
 }

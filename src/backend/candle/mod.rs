@@ -5,15 +5,15 @@
 
 mod attention;
 mod device;
+mod memory;
 mod recurrence;
-mod slots;
 mod weights;
 
 pub use device::Target;
 pub use weights::DeviceWeights;
 
 use super::{Activation, Attention, Backend, Layout, MatrixId, Recurrence, RopeId, Section, VectorId};
-use crate::error::{Error, Result, Setting};
+use crate::error::Result;
 use crate::kernels::rowwise::push_rotation;
 use crate::step::{Span, with_rows};
 use candle_core::{DType, Tensor};
@@ -24,8 +24,8 @@ use std::sync::Arc;
 pub struct Candle {
     weights: Arc<DeviceWeights>,
     layout: Arc<Layout>,
-    slots: Slab<slots::Content>,
-    pages: slots::Pages,
+    slots: Slab<memory::Content>,
+    pages: memory::Pages,
     /// For each rotary embedding, the cosines and the sines of each row of the step.
     turns: Vec<[Tensor; 2]>,
     plans: attention::Plans,
@@ -40,24 +40,6 @@ pub struct Rows {
 impl Rows {
     fn with(&self, padded: Tensor) -> Self {
         Self { padded, count: self.count }
-    }
-}
-
-#[doc(hidden)]
-impl From<candle_core::Error> for Error {
-    fn from(cause: candle_core::Error) -> Self {
-        let text = cause.to_string();
-        let line = text.lines().next().unwrap_or_default();
-        if line.to_lowercase().replace('_', " ").contains("out of memory") {
-            return error!(Memory, "the device is out of memory").with_hint(phrase![
-                "lower ",
-                Setting::Context,
-                " or ",
-                Setting::Parallel,
-                ", or use a smaller model"
-            ]);
-        }
-        error!(Device, "the device failed: {line}").with_hint(phrase![Setting::Device, " cpu avoids it"])
     }
 }
 

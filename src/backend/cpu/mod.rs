@@ -1,6 +1,7 @@
 //! The back end that runs on our own kernels.
 
-mod slots;
+mod memory;
+mod rows;
 mod weights;
 
 pub use crate::kernels::bandwidth::memory_bandwidth;
@@ -9,15 +10,12 @@ pub use weights::{PackFile, PackedWeights};
 
 use super::{Activation, Attention, Backend, InstructionSet, Layout, MatrixId, Recurrence, RopeId, Section, VectorId};
 use crate::error::Result;
-use crate::kernels::pool::Pool;
 use crate::kernels::{attention, delta, matmul, rowwise};
 use crate::step::{Slot, Span, with_rows};
-use slots::Memory;
+use memory::Memory;
+use rows::{GRAIN, Rows, Spare};
 use std::ops::Range;
-use std::sync::{Arc, Mutex};
-
-/// The least floats of row-wise work that are worth a hand-off.
-const GRAIN: usize = 8 * 1024;
+use std::sync::Arc;
 
 pub struct Cpu {
     set: InstructionSet,
@@ -30,53 +28,6 @@ pub struct Cpu {
     turns: Vec<Vec<f32>>,
     matmul: matmul::Scratch,
     attention: attention::Scratch,
-}
-
-/// Buffers of dropped rows. Once a step has run, later ones find theirs here.
-type Spare = Arc<Mutex<Vec<Vec<f32>>>>;
-
-pub struct Rows {
-    buffer: Vec<f32>,
-    count: usize,
-    width: usize,
-    spare: Spare,
-}
-
-impl Rows {
-    fn all(&self) -> &[f32] {
-        self.rows(0..self.count)
-    }
-
-    fn all_mut(&mut self) -> &mut [f32] {
-        self.rows_mut(0..self.count)
-    }
-
-    fn row(&self, index: usize) -> &[f32] {
-        self.rows(index..index + 1)
-    }
-
-    fn rows(&self, rows: Range<usize>) -> &[f32] {
-        &self.buffer[rows.start * self.width..rows.end * self.width]
-    }
-
-    fn rows_mut(&mut self, rows: Range<usize>) -> &mut [f32] {
-        &mut self.buffer[rows.start * self.width..rows.end * self.width]
-    }
-
-    /// Calls `work` on each row, in parallel if there are enough.
-    fn update(mut self, pool: &mut Pool, work: impl Fn(usize, &mut [f32]) + Sync) -> Self {
-        let width = self.width;
-        pool.each(self.all_mut(), width, GRAIN.div_ceil(width), work);
-        self
-    }
-}
-
-impl Drop for Rows {
-    fn drop(&mut self) {
-        if let Ok(mut spare) = self.spare.lock() {
-            spare.push(std::mem::take(&mut self.buffer));
-        }
-    }
 }
 
 impl Cpu {
