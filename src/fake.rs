@@ -5,7 +5,7 @@
 
 use crate::cache::{Id, Priorities, Storing, Terms};
 use crate::error::{Error, Result};
-use crate::step::{Bytes, Kind, PAGE_TOKENS, Runner, Slot, SlotSizes, Slots, Span, Token};
+use crate::step::{Bytes, Kind, PAGE_TOKENS, Runner, Slot, SlotSizes, Slots, Span, Token, row_count};
 use std::collections::HashMap;
 use std::ops::Range;
 
@@ -45,6 +45,31 @@ impl Fake {
         self.slots.insert(Slot(self.next), content);
         Ok(Slot(self.next))
     }
+
+    fn content_mut(&mut self, slot: Slot) -> &mut [u64] {
+        self.slots.get_mut(&slot).expect("the slot is in use")
+    }
+
+    fn run_span(&mut self, span: &Span, out: &mut Vec<f32>) {
+        let page_of = |position: usize| span.pages[position / PAGE_TOKENS];
+        let mut hash = match span.start.checked_sub(1) {
+            Some(before) => self.slots[&page_of(before)][before % PAGE_TOKENS],
+            None => 0,
+        };
+        if let Some(state) = span.state {
+            assert_eq!(self.slots[&state][0], hash, "a state is that of exactly the tokens before its span");
+        }
+        for (position, &token) in span.positions().zip(span.tokens) {
+            hash = mix(hash, token);
+            self.content_mut(page_of(position))[position % PAGE_TOKENS] = hash;
+            if position + span.wanted >= span.positions().end {
+                out.extend(logits(hash));
+            }
+        }
+        if let Some(state) = span.state {
+            self.content_mut(state)[0] = hash;
+        }
+    }
 }
 
 impl Slots for Fake {
@@ -53,7 +78,7 @@ impl Slots for Fake {
     }
 
     fn free(&mut self, slot: Slot) {
-        self.slots.remove(&slot).unwrap();
+        self.slots.remove(&slot).expect("a slot is freed once");
     }
 
     fn duplicate(&mut self, slot: Slot) -> Result<Slot> {
@@ -75,19 +100,12 @@ impl Runner for Fake {
     }
 
     fn step(&mut self, spans: &[Span], abandon: &dyn Fn() -> bool, out: &mut Vec<f32>) -> Result<()> {
-        self.on_step.iter_mut().for_each(|hook| hook(spans.iter().map(|span| span.tokens.len()).sum()));
+        if let Some(hook) = &mut self.on_step {
+            hook(row_count(spans));
+        }
         out.clear();
         for span in spans {
-            let stored = |at: usize| self.slots[&span.pages[at / PAGE_TOKENS]][at % PAGE_TOKENS];
-            let mut hash = span.start.checked_sub(1).map_or(0, stored);
-            // A state must be that of exactly the tokens before the span.
-            assert!(span.state.is_none_or(|state| self.slots[&state][0] == hash));
-            for (at, &token) in span.positions().zip(span.tokens) {
-                hash = mix(hash, token);
-                self.slots.get_mut(&span.pages[at / PAGE_TOKENS]).unwrap()[at % PAGE_TOKENS] = hash;
-                out.extend(logits(hash).into_iter().filter(|_| at + span.wanted >= span.positions().end));
-            }
-            span.state.into_iter().for_each(|state| self.slots.get_mut(&state).unwrap()[0] = hash);
+            self.run_span(span, out);
         }
         if abandon() { Err(Error::interrupted()) } else { Ok(()) }
     }

@@ -15,7 +15,7 @@ pub use weights::DeviceWeights;
 use super::{Activation, Attention, Backend, Layout, MatrixId, Recurrence, RopeId, Section, VectorId};
 use crate::error::Result;
 use crate::kernels::rowwise::push_rotation;
-use crate::step::{Span, with_rows};
+use crate::step::{PageWrite, Span, page_writes, row_count, wanted_rows};
 use candle_core::{DType, Tensor};
 use slab::Slab;
 use std::ops::Range;
@@ -81,7 +81,7 @@ impl Backend for Candle {
     fn begin(&mut self, spans: &[Span]) -> Result<()> {
         self.plans.clear();
         self.turns.clear();
-        let rows = spans.iter().map(|span| span.tokens.len()).sum::<usize>().next_multiple_of(self.tile_rows());
+        let rows = row_count(spans).next_multiple_of(self.tile_rows());
         for frequencies in &self.layout.ropes {
             let mut turns = Vec::new();
             spans.iter().flat_map(Span::positions).for_each(|at| push_rotation(frequencies, at as f32, &mut turns));
@@ -153,14 +153,8 @@ impl Backend for Candle {
     fn store(&mut self, spans: &[Span], section: Section, keys: &Rows, values: &Rows) -> Result<()> {
         let both = Tensor::cat(&[&keys.padded, &values.padded], 1)?.to_dtype(DType::F16)?;
         let arena = self.arena(section);
-        for (span, all) in with_rows(spans) {
-            for (page, first, rows) in span.pieces() {
-                arena.slice_set(
-                    &both.narrow(0, all.start + rows.start, rows.len())?,
-                    0,
-                    self.first_row(page) + first,
-                )?;
-            }
+        for PageWrite { page, first, rows } in page_writes(spans) {
+            arena.slice_set(&both.narrow(0, rows.start, rows.len())?, 0, self.first_row(page) + first)?;
         }
         Ok(())
     }
@@ -176,7 +170,7 @@ impl Backend for Candle {
     }
 
     fn wanted(&mut self, spans: &[Span], x: &Rows) -> Result<Rows> {
-        let wanted = with_rows(spans).flat_map(|(span, rows)| rows.end - span.wanted..rows.end);
+        let wanted = wanted_rows(spans);
         let (rows, count) = self.indices(wanted.map(|row| row as u32))?;
         Ok(Rows { padded: x.padded.index_select(&rows, 0)?, count })
     }

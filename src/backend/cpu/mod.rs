@@ -11,7 +11,7 @@ pub use weights::{PackFile, PackedWeights};
 use super::{Activation, Attention, Backend, InstructionSet, Layout, MatrixId, Recurrence, RopeId, Section, VectorId};
 use crate::error::Result;
 use crate::kernels::{attention, delta, matmul, rowwise};
-use crate::step::{Slot, Span, with_rows};
+use crate::step::{PageWrite, Slot, Span, page_writes, row_count, wanted_rows, with_rows};
 use memory::Memory;
 use rows::{GRAIN, Rows, Spare};
 use std::ops::Range;
@@ -83,7 +83,7 @@ impl Backend for Cpu {
 
     fn embed(&mut self, spans: &[Span], table: MatrixId) -> Result<Rows> {
         let table = self.weights.get(table);
-        let out = self.rows(spans.iter().map(|span| span.tokens.len()).sum(), table.shape.inputs);
+        let out = self.rows(row_count(spans), table.shape.inputs);
         Ok(out.update(&mut self.pool.lock(), |index, row| {
             let token = spans.iter().flat_map(|span| span.tokens).nth(index).expect("each row has a token");
             table.read_row(*token as usize, row);
@@ -146,11 +146,8 @@ impl Backend for Cpu {
     }
 
     fn store(&mut self, spans: &[Span], section: Section, keys: &Rows, values: &Rows) -> Result<()> {
-        for (span, all) in with_rows(spans) {
-            for (page, first, rows) in span.pieces() {
-                let rows = all.start + rows.start..all.start + rows.end;
-                section.write(self.set, self.memory.page_mut(page), first, keys.rows(rows.clone()), values.rows(rows));
-            }
+        for PageWrite { page, first, rows } in page_writes(spans) {
+            section.write(self.set, self.memory.page_mut(page), first, keys.rows(rows.clone()), values.rows(rows));
         }
         Ok(())
     }
@@ -187,7 +184,7 @@ impl Backend for Cpu {
 
     fn wanted(&mut self, spans: &[Span], x: &Rows) -> Result<Rows> {
         let mut out = self.rows(spans.iter().map(|span| span.wanted).sum(), x.width);
-        let wanted = with_rows(spans).flat_map(|(span, rows)| rows.end - span.wanted..rows.end);
+        let wanted = wanted_rows(spans);
         out.all_mut().chunks_exact_mut(x.width).zip(wanted).for_each(|(out, row)| out.copy_from_slice(x.row(row)));
         Ok(out)
     }
