@@ -10,6 +10,9 @@ use tempfile::NamedTempFile;
 
 /// How the names of files that are still being written begin.
 pub const UNFINISHED: &str = ".unfinished";
+/// A file that is changed twice within one tick of the file system's clock keeps its stamp. No tick is longer.
+const CLOCK_TICK: Duration = Duration::from_secs(2);
+const PATH_NAME_DIGITS: usize = 24;
 
 /// A private file beside `path`, to be renamed to it when it is whole.
 pub fn unfinished(path: &Path) -> io::Result<NamedTempFile> {
@@ -20,7 +23,9 @@ pub fn unfinished(path: &Path) -> io::Result<NamedTempFile> {
 
 pub fn write_whole(path: &Path, parts: &[&[u8]]) -> io::Result<()> {
     let mut file = unfinished(path)?;
-    parts.iter().try_for_each(|part| file.write_all(part))?;
+    for part in parts {
+        file.write_all(part)?;
+    }
     file.persist(path)?;
     Ok(())
 }
@@ -46,14 +51,11 @@ impl Hashes {
     /// The hash of `content`, which is all or a fixed part of `file`.
     pub fn of(&self, path: &Path, file: &File, content: &[u8]) -> io::Result<blake3::Hash> {
         let stamp = stamp(file)?;
-        let note = self.note_path(path).and_then(|note| fs::read(note).ok()).unwrap_or_default();
-        if let Some((hash, seal)) = note.split_first_chunk()
-            && blake3::keyed_hash(hash, &stamp) == *seal
-        {
-            return Ok((*hash).into());
+        if let Some(hash) = self.read_note(path, &stamp) {
+            return Ok(hash);
         }
-        // A file that is changed twice within one tick of the file system's clock keeps its stamp.
-        let settled = file.metadata()?.modified()?.elapsed().is_ok_and(|age| age > Duration::from_secs(2));
+        let modified = file.metadata()?.modified()?;
+        let settled = modified.elapsed().is_ok_and(|age| age > CLOCK_TICK);
         let hash = blake3::hash(content);
         if settled {
             self.write_note(path, &stamp, hash);
@@ -63,14 +65,22 @@ impl Hashes {
 
     /// Notes the hash of a file that we have just written.
     pub fn remember(&self, path: &Path, file: &File, hash: blake3::Hash) -> io::Result<()> {
-        stamp(file).map(|stamp| self.write_note(path, &stamp, hash))
+        self.write_note(path, &stamp(file)?, hash);
+        Ok(())
+    }
+
+    /// A note is the hash and then a seal, which ties it to the file's stamp.
+    fn read_note(&self, path: &Path, stamp: &[u8]) -> Option<blake3::Hash> {
+        let note = fs::read(self.note_path(path)?).ok()?;
+        let (hash, seal) = note.split_first_chunk()?;
+        (blake3::keyed_hash(hash, stamp) == *seal).then_some((*hash).into())
     }
 
     fn write_note(&self, path: &Path, stamp: &[u8], hash: blake3::Hash) {
-        if let Some(note) = self.note_path(path) {
-            // Without the note, the next start is only slower.
-            let _ = write_whole(&note, &[hash.as_bytes(), blake3::keyed_hash(hash.as_bytes(), stamp).as_bytes()]);
-        }
+        let Some(note) = self.note_path(path) else { return };
+        let seal = blake3::keyed_hash(hash.as_bytes(), stamp);
+        // Without the note, the next start is only slower.
+        write_whole(&note, &[hash.as_bytes(), seal.as_bytes()]).ok();
     }
 
     fn note_path(&self, path: &Path) -> Option<PathBuf> {
@@ -81,7 +91,7 @@ impl Hashes {
 /// A short file name that stands for a path.
 pub fn path_name(path: &Path) -> String {
     let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
-    blake3::hash(path.as_os_str().as_encoded_bytes()).to_hex()[..24].into()
+    blake3::hash(path.as_os_str().as_encoded_bytes()).to_hex()[..PATH_NAME_DIGITS].into()
 }
 
 fn stamp(file: &File) -> io::Result<Vec<u8>> {

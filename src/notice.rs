@@ -20,6 +20,7 @@ pub enum Notice {
     Warning(String),
 }
 
+/// Whoever listens for notices. By default nobody does.
 #[derive(Clone, Default)]
 pub(crate) struct Observer(Option<Arc<dyn Fn(Notice) + Send + Sync>>);
 
@@ -29,10 +30,14 @@ impl Observer {
     }
 
     pub fn progress(&self, task: &str, done_bytes: u64, total_bytes: u64) {
-        self.0.iter().for_each(|observe| observe(Notice::Progress { task: task.into(), done_bytes, total_bytes }));
+        if let Some(observe) = &self.0 {
+            observe(Notice::Progress { task: task.into(), done_bytes, total_bytes });
+        }
     }
 
     pub fn warn(&self, message: impl std::fmt::Display) {
-        self.0.iter().for_each(|observe| observe(Notice::Warning(message.to_string())));
+        if let Some(observe) = &self.0 {
+            observe(Notice::Warning(message.to_string()));
+        }
     }
 }
