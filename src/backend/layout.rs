@@ -11,14 +11,26 @@ pub struct Layout {
     pub vectors: Vec<Vec<f32>>,
     /// Each rotary embedding's frequencies.
     pub ropes: Vec<Vec<f32>>,
-    /// A page's sections in order, and how their keys were turned.
-    pub sections: Vec<(Section, Option<RopeId>)>,
+    /// The layers that have K/V of their own, in their order in a page.
+    pub page_layers: Vec<PageLayer>,
+    /// The recurrent layers, in their order in a state.
     pub deltas: Vec<Delta>,
 }
 
 impl Layout {
     pub fn page_bytes(&self) -> usize {
-        self.sections.iter().map(|(section, _)| section.bytes()).sum()
+        self.sections().map(Section::bytes).sum()
+    }
+
+    pub fn sizes(&self) -> SlotSizes {
+        SlotSizes {
+            page_layers: self.sections().map(Section::bytes).collect(),
+            state_layers: self.deltas.iter().map(|delta| size_of::<f32>() * delta.state_len()).collect(),
+        }
+    }
+
+    pub(super) fn sections(&self) -> impl Iterator<Item = Section> {
+        self.page_layers.iter().map(|layer| layer.section)
     }
 
     /// Where a recurrent layer lies in a state, counted in floats.
@@ -27,12 +39,17 @@ impl Layout {
         start..start + self.deltas[index].state_len()
     }
 
-    pub fn sizes(&self) -> SlotSizes {
-        SlotSizes {
-            page_layers: self.sections.iter().map(|(section, _)| section.bytes()).collect(),
-            state_layers: self.deltas.iter().map(|delta| 4 * delta.state_len()).collect(),
-        }
+    /// How many dimensions of a head a rotary embedding rotates. One position's rotation has as many floats.
+    pub(super) fn rotated_dim(&self, rope: RopeId) -> usize {
+        2 * self.ropes[rope.0].len()
     }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct PageLayer {
+    pub section: Section,
+    /// What its keys were rotated by.
+    pub rope: Option<RopeId>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -41,6 +58,7 @@ pub struct VectorId(pub usize);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct RopeId(pub usize);
 
+/// A recurrent layer's own vectors.
 #[derive(Clone, Copy, Debug)]
 pub struct Recurrence {
     /// Which of the layout's recurrent layers this is.

@@ -14,16 +14,18 @@ pub use crate::kernels::format::Format;
 pub use crate::kernels::page::Section;
 pub use crate::kernels::rowwise::Activation;
 pub use crate::kernels::{ARITHMETIC_VERSION, InstructionSet};
-pub use layout::{Layout, Recurrence, RopeId, VectorId};
+pub use layout::{Layout, PageLayer, Recurrence, RopeId, VectorId};
 pub use matrix::{Matrix, MatrixId};
 
 use crate::error::Result;
 use crate::step::{Slots, Span};
 use std::ops::Range;
 
-pub trait Backend: Slots + Send {
+pub trait Backend: Send {
     /// Activations, `[row][width]`.
     type Rows;
+
+    fn slots(&mut self) -> &mut dyn Slots;
 
     /// Prepares whatever all layers of a step share.
     fn begin(&mut self, spans: &[Span]) -> Result<()>;

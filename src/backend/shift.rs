@@ -1,6 +1,6 @@
-//! The approximate erase: later positions move up, and their keys are turned back by the erased length.
+//! The approximate erase: later positions move up, and their keys are rotated back by the erased length.
 
-use super::{InstructionSet, Layout};
+use super::{InstructionSet, Layout, PageLayer};
 use crate::error::Result;
 use crate::kernels::rowwise::{push_rotation, rotate};
 use crate::step::{Bytes, PAGE_TOKENS, Slot, Slots};
@@ -15,38 +15,58 @@ pub fn shifted_page(
     erased: Range<usize>,
     index: usize,
 ) -> Result<Bytes> {
-    let set = InstructionSet::available()[0];
-    let turn_back = |frequencies: &Vec<f32>| {
-        let mut turns = Vec::new();
-        push_rotation(frequencies, -(erased.len() as f32), &mut turns);
-        turns
-    };
-    let turns: Vec<Vec<f32>> = layout.ropes.iter().map(turn_back).collect();
-
-    // Each new position's old page and old place in it, and whether it moved.
-    let mut sources: Vec<(Bytes, usize, bool)> = Vec::new();
-    for position in index * PAGE_TOKENS..(len - erased.len()).min((index + 1) * PAGE_TOKENS) {
-        let old = if position < erased.start { position } else { position + erased.len() };
-        let bytes = match sources.last() {
-            Some((bytes, ..)) if old % PAGE_TOKENS != 0 && position != erased.start => bytes.clone(),
-            _ => slots.export(pages[old / PAGE_TOKENS], PAGE_TOKENS)?,
-        };
-        sources.push((bytes, old % PAGE_TOKENS, old != position));
-    }
+    let set = InstructionSet::fastest();
+    let positions = index * PAGE_TOKENS..(len - erased.len()).min((index + 1) * PAGE_TOKENS);
+    let sources = sources(slots, pages, positions, &erased)?;
+    let rotations: Vec<Vec<f32>> =
+        layout.ropes.iter().map(|frequencies| rotation_back(frequencies, erased.len())).collect();
 
     let mut page = vec![0; layout.page_bytes()];
-    for &(section, rope) in &layout.sections {
-        let width = section.width();
-        let (mut keys, mut values) = (vec![0.0; sources.len() * width], vec![0.0; sources.len() * width]);
-        for ((bytes, place, moved), (keys, values)) in
-            sources.iter().zip(keys.chunks_mut(width).zip(values.chunks_mut(width)))
-        {
-            section.read(set, bytes, *place, keys, values);
-            if let (true, Some(rope)) = (moved, rope) {
-                rotate(keys, section.head_dim, &turns[rope.0]);
+    for &PageLayer { section, rope } in &layout.page_layers {
+        let mut keys = vec![0.0; section.width()];
+        let mut values = vec![0.0; section.width()];
+        for (place, source) in sources.iter().enumerate() {
+            section.read(set, &source.page, source.place, &mut keys, &mut values);
+            if source.moves
+                && let Some(rope) = rope
+            {
+                rotate(&mut keys, section.head_dim, &rotations[rope.0]);
             }
+            section.write(set, &mut page, place, &keys, &values);
         }
-        section.write(set, &mut page, 0, &keys, &values);
     }
     Ok(page.into())
+}
+
+/// Where a position's K/V was before the erase.
+struct Source {
+    page: Bytes,
+    place: usize,
+    moves: bool,
+}
+
+fn sources(
+    slots: &mut dyn Slots,
+    pages: &[Slot],
+    positions: Range<usize>,
+    erased: &Range<usize>,
+) -> Result<Vec<Source>> {
+    let mut sources: Vec<Source> = Vec::new();
+    for position in positions {
+        let old = if position < erased.start { position } else { position + erased.len() };
+        let place = old % PAGE_TOKENS;
+        let follows_in_page = place != 0 && position != erased.start;
+        let page = match sources.last() {
+            Some(last) if follows_in_page => last.page.clone(),
+            _ => slots.export(pages[old / PAGE_TOKENS], PAGE_TOKENS)?,
+        };
+        sources.push(Source { page, place, moves: old != position });
+    }
+    Ok(sources)
+}
+
+fn rotation_back(frequencies: &[f32], positions: usize) -> Vec<f32> {
+    let mut rotation = Vec::new();
+    push_rotation(frequencies, -(positions as f32), &mut rotation);
+    rotation
 }

@@ -15,7 +15,7 @@ pub struct Decoder<B> {
 
 impl<B: Backend> Runner for Decoder<B> {
     fn slots(&mut self) -> &mut dyn Slots {
-        &mut self.backend
+        self.backend.slots()
     }
 
     fn step(&mut self, spans: &[Span], abandon: &dyn Fn() -> bool, logits: &mut Vec<f32>) -> Result<()> {
@@ -25,7 +25,7 @@ impl<B: Backend> Runner for Decoder<B> {
     }
 
     fn shifted_page(&mut self, pages: &[Slot], len: usize, erased: Range<usize>, index: usize) -> Result<Bytes> {
-        shift::shifted_page(&mut self.backend, &self.layout, pages, len, erased, index)
+        shift::shifted_page(self.backend.slots(), &self.layout, pages, len, erased, index)
     }
 }
 

@@ -2,20 +2,25 @@
 //!
 //! Positions past a sequence's end are read from the page of zeros, so a page's junk tail never enters a sum.
 
-use super::Candle;
+use super::device::Target;
+use super::memory::{Memory, ZERO_ROW};
 use crate::backend::Attention;
 use crate::error::Result;
 use crate::step::{PAGE_TOKENS, Span, with_rows};
 use candle_core::{D, DType, Tensor};
-use std::collections::HashMap;
+use std::ops::Range;
 
 /// Added to a score to hide it. It is finite, so a chunk that a row can't see at all still merges as nothing.
 const HIDDEN: f32 = -1e30;
 
-/// The step's tiles for each window size. All layers with that window share them.
-pub type Plans = HashMap<usize, Vec<Tile>>;
+/// A step's tiles for one window size. All layers with that window share them.
+pub struct Plan {
+    tile_rows: usize,
+    tiles: Vec<Tile>,
+}
 
-pub struct Tile {
+/// Consecutive rows of one span.
+struct Tile {
     /// The step's rows, padded by repeating the last.
     rows: Tensor,
     count: usize,
@@ -35,80 +40,117 @@ struct Partial {
     mixed: Tensor,
 }
 
-impl Candle {
-    /// The step's output rows, in pieces.
-    pub(super) fn attend_tiles(
-        &mut self,
-        spans: &[Span],
-        attention: Attention,
-        queries: &Tensor,
-    ) -> Result<Vec<Tensor>> {
-        if !self.plans.contains_key(&attention.window) {
-            let plan = self.plan(spans, attention.window)?;
-            self.plans.insert(attention.window, plan);
+impl Plan {
+    pub fn new(target: &Target, memory: &Memory, spans: &[Span], window: usize) -> Result<Self> {
+        let tile_rows = target.tiling.rows;
+        let mut tiles = Vec::new();
+        for (span, rows) in with_rows(spans) {
+            let planner = Planner { target, memory, span, window };
+            for (first_row, start) in rows.zip(span.positions()).step_by(tile_rows) {
+                let positions = start..span.positions().end.min(start + tile_rows);
+                tiles.push(planner.tile(first_row, positions)?);
+            }
         }
-        let (heads, dim, rows) = (attention.section.heads, attention.section.head_dim, self.tile_rows());
+        Ok(Self { tile_rows, tiles })
+    }
+
+    /// The step's output rows, one piece for each tile.
+    pub fn attend(&self, attention: Attention, arena: &Tensor, queries: &Tensor) -> Result<Vec<Tensor>> {
+        let heads = attention.section.heads;
+        let dim = attention.section.head_dim;
         let mut pieces = Vec::new();
-        for tile in &self.plans[&attention.window] {
+        for tile in &self.tiles {
+            let queries = queries.index_select(&tile.rows, 0)?.reshape((self.tile_rows, (), dim))?;
             // [K/V head][its query heads and the tile's rows][dimension]
-            let queries = queries.index_select(&tile.rows, 0)?.reshape((rows, (), dim))?.transpose(0, 1)?;
-            let queries = queries.affine(attention.scale.into(), 0.0)?.reshape((heads, (), dim))?;
-            let mut partials = tile.chunks.iter().map(|chunk| weigh(self.arena(attention.section), chunk, &queries));
-            let first = partials.next().expect("a query sees its own position")?;
-            let merged = partials.try_fold(first, |merged, next| merged.merge(&next?))?;
-            let out = merged.mixed.broadcast_div(&merged.total)?.reshape(((), rows, dim))?.transpose(0, 1)?;
+            let queries = queries.transpose(0, 1)?.affine(attention.scale.into(), 0.0)?.reshape((heads, (), dim))?;
+
+            let (first, later) = tile.chunks.split_first().expect("a query sees its own position");
+            let mut merged = first.weigh(arena, &queries)?;
+            for chunk in later {
+                merged = merged.merge(&chunk.weigh(arena, &queries)?)?;
+            }
+
+            let out = merged.mixed.broadcast_div(&merged.total)?;
+            let out = out.reshape(((), self.tile_rows, dim))?.transpose(0, 1)?; // [row][query head][dimension]
             pieces.push(out.narrow(0, 0, tile.count)?.reshape((tile.count, ()))?);
         }
         Ok(pieces)
     }
+}
 
-    fn plan(&self, spans: &[Span], window: usize) -> Result<Vec<Tile>> {
-        let (device, tiling) = (&self.weights.target.device, self.weights.target.tiling);
-        let mut tiles = Vec::new();
-        for (span, rows) in with_rows(spans) {
-            for first in (0..rows.len()).step_by(tiling.rows) {
-                let count = tiling.rows.min(rows.len() - first);
-                let padded = || (0..tiling.rows).map(move |row| first + row.min(count - 1));
-                let seen = (span.start + first + 1).saturating_sub(window)..span.start + first + count;
-                let chunk = |index: usize| {
-                    let positions = index * tiling.chunk..(index + 1) * tiling.chunk;
-                    let arena_row = |at: usize| match seen.contains(&at) {
-                        true => (self.first_row(span.pages[at / PAGE_TOKENS]) + at % PAGE_TOKENS) as u32,
-                        false => 0,
-                    };
-                    let mask = padded().map(|row| span.start + row).flat_map(|own| {
-                        positions.clone().map(move |at| if at <= own && own - at < window { 0.0 } else { HIDDEN })
-                    });
-                    let mask = Tensor::from_iter(mask, device)?.reshape((tiling.rows, tiling.chunk))?;
-                    Ok(Chunk { arena_rows: Tensor::from_iter(positions.map(arena_row), device)?, mask })
-                };
-                let chunks =
-                    (seen.start / tiling.chunk..seen.end.div_ceil(tiling.chunk)).map(chunk).collect::<Result<_>>()?;
-                let rows = Tensor::from_iter(padded().map(|row| (rows.start + row) as u32), device)?;
-                tiles.push(Tile { rows, count, chunks });
-            }
+/// Makes the tiles of one span.
+struct Planner<'a> {
+    target: &'a Target,
+    memory: &'a Memory,
+    span: &'a Span<'a>,
+    window: usize,
+}
+
+impl Planner<'_> {
+    fn tile(&self, first_row: usize, queries: Range<usize>) -> Result<Tile> {
+        let chunk_len = self.target.tiling.chunk;
+        let seen = self.seen(&queries);
+        let mut chunks = Vec::new();
+        for index in seen.start / chunk_len..seen.end.div_ceil(chunk_len) {
+            chunks.push(self.chunk(&queries, index * chunk_len..(index + 1) * chunk_len)?);
         }
-        Ok(tiles)
+        let rows = self.padded(first_row..first_row + queries.len()).map(|row| row as u32);
+        Ok(Tile { rows: Tensor::from_iter(rows, &self.target.device)?, count: queries.len(), chunks })
+    }
+
+    fn chunk(&self, queries: &Range<usize>, positions: Range<usize>) -> Result<Chunk> {
+        let Target { device, tiling, .. } = self.target;
+        let mut mask = Vec::with_capacity(tiling.rows * tiling.chunk);
+        for query in self.padded(queries.clone()) {
+            let visible = self.seen(&(query..query + 1));
+            mask.extend(positions.clone().map(|position| if visible.contains(&position) { 0.0 } else { HIDDEN }));
+        }
+        let mask = Tensor::from_vec(mask, (tiling.rows, tiling.chunk), device)?;
+
+        let seen = self.seen(queries);
+        let arena_row = |position: usize| if seen.contains(&position) { self.arena_row(position) } else { ZERO_ROW };
+        let arena_rows = Tensor::from_iter(positions.map(|position| arena_row(position) as u32), device)?;
+        Ok(Chunk { arena_rows, mask })
+    }
+
+    /// The positions that any of the queries at these positions sees.
+    fn seen(&self, queries: &Range<usize>) -> Range<usize> {
+        (queries.start + 1).saturating_sub(self.window)..queries.end
+    }
+
+    fn arena_row(&self, position: usize) -> usize {
+        self.memory.first_row(self.span.pages[position / PAGE_TOKENS]) + position % PAGE_TOKENS
+    }
+
+    /// Fills a tile by repeating the last of `items`.
+    fn padded(&self, items: Range<usize>) -> impl Iterator<Item = usize> {
+        (0..self.target.tiling.rows).map(move |row| (items.start + row).min(items.end - 1))
     }
 }
 
-fn weigh(arena: &Tensor, chunk: &Chunk, queries: &Tensor) -> Result<Partial> {
-    let ((heads, _, dim), (rows, positions)) = (queries.dims3()?, chunk.mask.dims2()?);
-    // [keys or values][head][position][dimension]
-    let both = arena.index_select(&chunk.arena_rows, 0)?.reshape((positions, 2, heads, dim))?;
-    let both = both.permute((1, 2, 0, 3))?.to_dtype(DType::F32)?.contiguous()?;
-    let scores = queries.matmul(&both.get(0)?.t()?)?.reshape(((), rows, positions))?;
-    let scores = scores.broadcast_add(&chunk.mask)?.reshape((heads, (), positions))?;
-    let peak = scores.max_keepdim(D::Minus1)?;
-    let weights = scores.broadcast_sub(&peak)?.exp()?;
-    Ok(Partial { peak, total: weights.sum_keepdim(D::Minus1)?, mixed: weights.matmul(&both.get(1)?)? })
+impl Chunk {
+    fn weigh(&self, arena: &Tensor, queries: &Tensor) -> Result<Partial> {
+        let (heads, _, dim) = queries.dims3()?;
+        let (rows, positions) = self.mask.dims2()?;
+        let both = arena.index_select(&self.arena_rows, 0)?.reshape((positions, 2, heads, dim))?;
+        let both = both.permute((1, 2, 0, 3))?.to_dtype(DType::F32)?.contiguous()?;
+        let keys = both.get(0)?; // [head][position][dimension]
+        let values = both.get(1)?;
+
+        let scores = queries.matmul(&keys.t()?)?.reshape(((), rows, positions))?;
+        let scores = scores.broadcast_add(&self.mask)?.reshape((heads, (), positions))?;
+        let peak = scores.max_keepdim(D::Minus1)?;
+        let weights = scores.broadcast_sub(&peak)?.exp()?;
+        Ok(Partial { peak, total: weights.sum_keepdim(D::Minus1)?, mixed: weights.matmul(&values)? })
+    }
 }
 
 impl Partial {
     fn merge(&self, next: &Self) -> Result<Self> {
         let peak = self.peak.maximum(&next.peak)?;
-        let (old, new) = (self.peak.sub(&peak)?.exp()?, next.peak.sub(&peak)?.exp()?);
-        let blend = |a: &Tensor, b: &Tensor| a.broadcast_mul(&old)?.add(&b.broadcast_mul(&new)?);
+        let old_factor = self.peak.sub(&peak)?.exp()?;
+        let new_factor = next.peak.sub(&peak)?.exp()?;
+        let blend = |old: &Tensor, new: &Tensor| old.broadcast_mul(&old_factor)?.add(&new.broadcast_mul(&new_factor)?);
         Ok(Self { total: blend(&self.total, &next.total)?, mixed: blend(&self.mixed, &next.mixed)?, peak })
     }
 }

@@ -15,20 +15,29 @@ pub use weights::DeviceWeights;
 use super::{Activation, Attention, Backend, Layout, MatrixId, Recurrence, RopeId, Section, VectorId};
 use crate::error::Result;
 use crate::kernels::rowwise::push_rotation;
-use crate::step::{PageWrite, Span, page_writes, row_count, wanted_rows};
+use crate::step::{PageWrite, Slots, Span, page_writes, row_count, wanted_rows, with_rows};
+use attention::Plan;
 use candle_core::{DType, Tensor};
-use slab::Slab;
+use memory::Memory;
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::ops::Range;
 use std::sync::Arc;
 
 pub struct Candle {
     weights: Arc<DeviceWeights>,
     layout: Arc<Layout>,
-    slots: Slab<memory::Content>,
-    pages: memory::Pages,
-    /// For each rotary embedding, the cosines and the sines of each row of the step.
-    turns: Vec<[Tensor; 2]>,
-    plans: attention::Plans,
+    memory: Memory,
+    /// The step's, for each rotary embedding.
+    rotations: Vec<Rotations>,
+    /// The step's, by window size.
+    plans: HashMap<usize, Plan>,
+}
+
+/// Each is `[padded row][frequency]`.
+struct Rotations {
+    cosines: Tensor,
+    sines: Tensor,
 }
 
 pub struct Rows {
@@ -45,14 +54,8 @@ impl Rows {
 
 impl Candle {
     pub fn new(weights: Arc<DeviceWeights>, layout: Arc<Layout>) -> Self {
-        Self {
-            weights,
-            layout,
-            slots: Slab::new(),
-            pages: Default::default(),
-            turns: Vec::new(),
-            plans: Default::default(),
-        }
+        let memory = Memory::new(weights.target.device.clone(), layout.clone());
+        Self { weights, layout, memory, rotations: Vec::new(), plans: HashMap::new() }
     }
 
     fn tile_rows(&self) -> usize {
@@ -60,11 +63,23 @@ impl Candle {
     }
 
     /// Uploads row numbers, padded to whole tiles with row 0.
-    fn indices(&self, indices: impl Iterator<Item = u32>) -> Result<(Tensor, usize)> {
+    fn indices(&self, indices: impl Iterator<Item = u32>) -> Result<Rows> {
         let mut indices: Vec<u32> = indices.collect();
         let count = indices.len();
         indices.resize(count.next_multiple_of(self.tile_rows()), 0);
-        Ok((Tensor::new(indices, &self.weights.target.device)?, count))
+        Ok(Rows { padded: Tensor::new(indices, &self.weights.target.device)?, count })
+    }
+
+    fn rotations(&self, spans: &[Span], frequencies: &[f32]) -> Result<Rotations> {
+        let mut values = Vec::new();
+        for position in spans.iter().flat_map(Span::positions) {
+            push_rotation(frequencies, position as f32, &mut values);
+        }
+        let rows = row_count(spans).next_multiple_of(self.tile_rows());
+        values.resize(rows * 2 * frequencies.len(), 0.0);
+        let both = Tensor::from_vec(values, (rows, 2, frequencies.len()), &self.weights.target.device)?;
+        let both = both.to_dtype(self.weights.dtype)?.transpose(0, 1)?.contiguous()?;
+        Ok(Rotations { cosines: both.get(0)?, sines: both.get(1)? })
     }
 
     /// Joins pieces that hold a step's rows in order, and pads them to whole tiles.
@@ -78,32 +93,33 @@ impl Candle {
 impl Backend for Candle {
     type Rows = Rows;
 
+    fn slots(&mut self) -> &mut dyn Slots {
+        &mut self.memory
+    }
+
     fn begin(&mut self, spans: &[Span]) -> Result<()> {
         self.plans.clear();
-        self.turns.clear();
-        let rows = row_count(spans).next_multiple_of(self.tile_rows());
+        self.rotations.clear();
         for frequencies in &self.layout.ropes {
-            let mut turns = Vec::new();
-            spans.iter().flat_map(Span::positions).for_each(|at| push_rotation(frequencies, at as f32, &mut turns));
-            turns.resize(rows * 2 * frequencies.len(), 0.0);
-            let both = Tensor::from_vec(turns, (rows, 2, frequencies.len()), &self.weights.target.device)?;
-            let both = both.to_dtype(self.weights.dtype)?.transpose(0, 1)?.contiguous()?;
-            self.turns.push([both.get(0)?, both.get(1)?]);
+            self.rotations.push(self.rotations(spans, frequencies)?);
         }
         Ok(())
     }
 
     fn embed(&mut self, spans: &[Span], table: MatrixId) -> Result<Rows> {
-        let (tokens, count) = self.indices(spans.iter().flat_map(|span| span.tokens).copied())?;
-        Ok(Rows { padded: self.weights.look_up(table, &tokens)?, count })
+        let tokens = self.indices(spans.iter().flat_map(|span| span.tokens).copied())?;
+        Ok(tokens.with(self.weights.look_up(table, &tokens.padded)?))
     }
 
     fn project<const N: usize>(&mut self, x: &Rows, matrices: [MatrixId; N]) -> Result<[Rows; N]> {
         let mut outs = Vec::with_capacity(N);
         for matrix in matrices {
-            let tile = |start| self.weights.multiply(matrix, &x.padded.narrow(0, start, self.tile_rows())?);
-            let tiles = (0..x.count).step_by(self.tile_rows()).map(tile).collect::<Result<Vec<_>>>()?;
-            outs.push(x.with(Tensor::cat(&tiles, 0)?));
+            let mut products = Vec::new();
+            for start in (0..x.count).step_by(self.tile_rows()) {
+                let tile = x.padded.narrow(0, start, self.tile_rows())?;
+                products.push(self.weights.multiply(matrix, &tile)?);
+            }
+            outs.push(x.with(Tensor::cat(&products, 0)?));
         }
         Ok(outs.try_into().unwrap_or_else(|_| unreachable!("there is one output for each matrix")))
     }
@@ -111,7 +127,8 @@ impl Backend for Candle {
     fn norm(&mut self, x: &Rows, weight: VectorId, epsilon: f32) -> Result<Rows> {
         let weight = &self.weights.vectors[weight.0];
         let pieces = x.padded.reshape(((), weight.dim(0)?))?;
-        Ok(x.with(candle_nn::ops::rms_norm(&pieces, weight, epsilon)?.reshape(x.padded.shape())?))
+        let normed = candle_nn::ops::rms_norm(&pieces, weight, epsilon)?;
+        Ok(x.with(normed.reshape(x.padded.shape())?))
     }
 
     fn add(&mut self, x: Rows, y: &Rows) -> Result<Rows> {
@@ -136,14 +153,16 @@ impl Backend for Candle {
     }
 
     fn rotate(&mut self, x: Rows, rope: RopeId, head_dim: usize) -> Result<Rows> {
-        let ([cosines, sines], turned_dim) = (&self.turns[rope.0], 2 * self.layout.ropes[rope.0].len());
+        let Rotations { cosines, sines } = &self.rotations[rope.0];
+        let rotated_dim = self.layout.rotated_dim(rope);
         let heads = x.padded.reshape((1, x.padded.dim(0)?, (), head_dim))?;
-        let mut turned =
-            candle_nn::rotary_emb::rope_thd(&heads.narrow(3, 0, turned_dim)?.contiguous()?, cosines, sines)?;
-        if turned_dim < head_dim {
-            turned = Tensor::cat(&[turned, heads.narrow(3, turned_dim, head_dim - turned_dim)?], 3)?;
+        let front = heads.narrow(3, 0, rotated_dim)?.contiguous()?;
+        let mut rotated = candle_nn::rotary_emb::rope_thd(&front, cosines, sines)?;
+        if rotated_dim < head_dim {
+            let rest = heads.narrow(3, rotated_dim, head_dim - rotated_dim)?;
+            rotated = Tensor::cat(&[rotated, rest], 3)?;
         }
-        Ok(x.with(turned.reshape(x.padded.shape())?))
+        Ok(x.with(rotated.reshape(x.padded.shape())?))
     }
 
     fn columns(&mut self, x: &Rows, columns: Range<usize>) -> Result<Rows> {
@@ -152,27 +171,38 @@ impl Backend for Candle {
 
     fn store(&mut self, spans: &[Span], section: Section, keys: &Rows, values: &Rows) -> Result<()> {
         let both = Tensor::cat(&[&keys.padded, &values.padded], 1)?.to_dtype(DType::F16)?;
-        let arena = self.arena(section);
+        let arena = self.memory.arena(section);
         for PageWrite { page, first, rows } in page_writes(spans) {
-            arena.slice_set(&both.narrow(0, rows.start, rows.len())?, 0, self.first_row(page) + first)?;
+            let rows = both.narrow(0, rows.start, rows.len())?;
+            arena.slice_set(&rows, 0, self.memory.first_row(page) + first)?;
         }
         Ok(())
     }
 
     fn attend(&mut self, spans: &[Span], attention: Attention, queries: &Rows) -> Result<Rows> {
-        let pieces = self.attend_tiles(spans, attention, &queries.padded.to_dtype(DType::F32)?)?;
+        let plan = match self.plans.entry(attention.window) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => new.insert(Plan::new(&self.weights.target, &self.memory, spans, attention.window)?),
+        };
+        let arena = self.memory.arena(attention.section);
+        let pieces = plan.attend(attention, arena, &queries.padded.to_dtype(DType::F32)?)?;
         self.join(&pieces, queries.count)
     }
 
     fn recur(&mut self, spans: &[Span], layer: &Recurrence, qkv: Rows, a: &Rows, b: &Rows) -> Result<Rows> {
-        let pieces = self.recur_tokens(spans, layer, &qkv.padded, &a.padded, &b.padded)?;
+        let shape = self.layout.deltas[layer.index];
+        let inputs = recurrence::Inputs::new(&self.weights, shape, layer, &qkv.padded, &a.padded, &b.padded)?;
+        let mut pieces = Vec::new();
+        for (span, rows) in with_rows(spans) {
+            let slot = span.state.expect("a recurrent model's spans have states");
+            inputs.feed(rows, &mut self.memory.state_mut(slot)[layer.index], &mut pieces)?;
+        }
         self.join(&pieces, qkv.count)
     }
 
     fn wanted(&mut self, spans: &[Span], x: &Rows) -> Result<Rows> {
-        let wanted = wanted_rows(spans);
-        let (rows, count) = self.indices(wanted.map(|row| row as u32))?;
-        Ok(Rows { padded: x.padded.index_select(&rows, 0)?, count })
+        let wanted = self.indices(wanted_rows(spans).map(|row| row as u32))?;
+        Ok(wanted.with(x.padded.index_select(&wanted.padded, 0)?))
     }
 
     fn read(&mut self, x: Rows, cap: Option<f32>, out: &mut Vec<f32>) -> Result<()> {

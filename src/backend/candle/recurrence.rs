@@ -1,65 +1,102 @@
 //! The gated delta rule in F32, one token at a time, so that prompt and reply have one shape.
 
-use super::Candle;
+use super::weights::DeviceWeights;
 use crate::backend::{Delta, Recurrence};
 use crate::error::Result;
 use crate::kernels::delta::LENGTH_EPSILON;
-use crate::step::{Span, with_rows};
 use candle_core::{DType, Tensor};
+use std::ops::Range;
 
-impl Candle {
-    /// The step's output rows, one piece each.
-    pub(super) fn recur_tokens(
-        &mut self,
-        spans: &[Span],
+/// One recurrent layer's inputs for all rows of a step.
+pub struct Inputs {
+    shape: Delta,
+    /// `[tap][channel]`
+    filter: Tensor,
+    /// The key head that each value head reads.
+    key_heads: Tensor,
+    /// `[row][channel]`
+    qkv: Tensor,
+    /// `[row][value head]`, as are the strengths.
+    decays: Tensor,
+    strengths: Tensor,
+}
+
+/// A convolved row. Each part is `[value head][1][dimension]`.
+struct Token {
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+}
+
+impl Inputs {
+    pub fn new(
+        weights: &DeviceWeights,
+        shape: Delta,
         layer: &Recurrence,
         qkv: &Tensor,
         a: &Tensor,
         b: &Tensor,
-    ) -> Result<Vec<Tensor>> {
-        let shape = self.layout.deltas[layer.index];
-        let [filter, rate, bias] =
-            [layer.filter, layer.rate, layer.bias].map(|id| self.weights.wide_vectors[id.0].clone());
-        let filter = filter.reshape((shape.taps, shape.channels()))?;
-        let key_heads =
-            Tensor::from_iter((0..shape.value_heads).map(|head| shape.key_head(head) as u32), qkv.device())?;
+    ) -> Result<Self> {
+        let [filter, rate, bias] = [layer.filter, layer.rate, layer.bias].map(|id| &weights.wide_vectors[id.0]);
+        let key_heads = (0..shape.value_heads).map(|head| shape.key_head(head) as u32);
+        let biased = a.to_dtype(DType::F32)?.broadcast_add(bias)?;
+        Ok(Self {
+            shape,
+            filter: filter.reshape((shape.taps, shape.channels()))?,
+            key_heads: Tensor::from_iter(key_heads, qkv.device())?,
+            qkv: qkv.to_dtype(DType::F32)?,
+            decays: softplus(&biased)?.broadcast_mul(rate)?.exp()?,
+            strengths: candle_nn::ops::sigmoid(&b.to_dtype(DType::F32)?)?,
+        })
+    }
 
-        let step = a.to_dtype(DType::F32)?.broadcast_add(&bias)?;
-        let softplus = step.relu()?.add(&step.abs()?.neg()?.exp()?.affine(1.0, 1.0)?.log()?)?;
-        let decays = softplus.broadcast_mul(&rate)?.exp()?;
-        let (strengths, qkv) = (candle_nn::ops::sigmoid(&b.to_dtype(DType::F32)?)?, qkv.to_dtype(DType::F32)?);
+    /// Feeds one span's rows through its state, and appends an output for each.
+    pub fn feed(&self, rows: Range<usize>, state: &mut Tensor, outputs: &mut Vec<Tensor>) -> Result<()> {
+        let shape = self.shape;
+        let history = state.narrow(0, 0, shape.history_len())?;
+        let mut history = history.reshape((shape.taps - 1, shape.channels()))?;
+        let memory = state.narrow(0, shape.history_len(), shape.state_len() - shape.history_len())?;
+        let mut memory = memory.reshape((shape.value_heads, shape.key_dim, shape.value_dim))?;
+        let scale = (shape.key_dim as f64).sqrt().recip();
 
-        let mut pieces = Vec::new();
-        for (span, rows) in with_rows(spans) {
-            let state = &mut self.state_mut(span.state.expect("a recurrent model's spans have states"))[layer.index];
-            let mut history = state.narrow(0, 0, shape.history_len())?.reshape((shape.taps - 1, shape.channels()))?;
-            let memory = state.narrow(0, shape.history_len(), shape.state_len() - shape.history_len())?;
-            let mut memory = memory.reshape((shape.value_heads, shape.key_dim, shape.value_dim))?;
-            for row in rows {
-                let taps = Tensor::cat(&[history, qkv.narrow(0, row, 1)?], 0)?;
-                history = taps.narrow(0, 1, shape.taps - 1)?;
-                let [query, key, value] = split(shape, &taps.mul(&filter)?.sum(0)?.silu()?, &key_heads)?;
-                let per_head = |gates: &Tensor| gates.get(row)?.reshape((shape.value_heads, 1, 1));
-                memory = memory.broadcast_mul(&per_head(&decays)?)?;
-                let change = value.sub(&key.matmul(&memory)?)?.broadcast_mul(&per_head(&strengths)?)?;
-                memory = memory.add(&key.t()?.broadcast_mul(&change)?)?;
-                pieces
-                    .push(query.matmul(&memory)?.affine((shape.key_dim as f64).sqrt().recip(), 0.0)?.reshape((1, ()))?);
-            }
-            *state = Tensor::cat(&[history.flatten_all()?, memory.flatten_all()?], 0)?;
+        for row in rows {
+            let taps = Tensor::cat(&[history, self.qkv.narrow(0, row, 1)?], 0)?;
+            history = taps.narrow(0, 1, shape.taps - 1)?;
+            let Token { query, key, value } = self.convolve(&taps)?;
+
+            let per_head = |gates: &Tensor| gates.get(row)?.reshape((shape.value_heads, 1, 1));
+            memory = memory.broadcast_mul(&per_head(&self.decays)?)?;
+            let missing = value.sub(&key.matmul(&memory)?)?;
+            let change = missing.broadcast_mul(&per_head(&self.strengths)?)?;
+            memory = memory.add(&key.t()?.broadcast_mul(&change)?)?;
+
+            let read = query.matmul(&memory)?.affine(scale, 0.0)?;
+            outputs.push(read.reshape((1, ()))?);
         }
-        Ok(pieces)
+        *state = Tensor::cat(&[history.flatten_all()?, memory.flatten_all()?], 0)?;
+        Ok(())
+    }
+
+    /// Convolves `[tap][channel]`, applies SiLU, and normalizes the query and the key.
+    fn convolve(&self, taps: &Tensor) -> Result<Token> {
+        let shape = self.shape;
+        let row = taps.mul(&self.filter)?.sum(0)?.silu()?;
+        let normalized = |start: usize| {
+            let heads = row.narrow(0, start, shape.key_width())?.reshape((shape.key_heads, 1, shape.key_dim))?;
+            let lengths = heads.sqr()?.sum_keepdim(2)?.affine(1.0, LENGTH_EPSILON.into())?.sqrt()?;
+            heads.broadcast_div(&lengths)?.index_select(&self.key_heads, 0)
+        };
+        let value = row.narrow(0, 2 * shape.key_width(), shape.value_width())?;
+        Ok(Token {
+            query: normalized(0)?,
+            key: normalized(shape.key_width())?,
+            value: value.reshape((shape.value_heads, 1, shape.value_dim))?,
+        })
     }
 }
 
-/// A convolved row's normalized query and key, and its value, each as `[value head][1][dimension]`.
-fn split(shape: Delta, row: &Tensor, key_heads: &Tensor) -> Result<[Tensor; 3]> {
-    let key_width = shape.key_heads * shape.key_dim;
-    let normalized = |start: usize| {
-        let heads = row.narrow(0, start, key_width)?.reshape((shape.key_heads, 1, shape.key_dim))?;
-        let lengths = heads.sqr()?.sum_keepdim(2)?.affine(1.0, LENGTH_EPSILON.into())?.sqrt()?;
-        heads.broadcast_div(&lengths)?.index_select(key_heads, 0)
-    };
-    let value = row.narrow(0, 2 * key_width, shape.value_width())?.reshape((shape.value_heads, 1, shape.value_dim))?;
-    Ok([normalized(0)?, normalized(key_width)?, value])
+/// `log(1 + e^x)`, as `max(x, 0) + log(1 + e^-|x|)`, which can't overflow.
+fn softplus(x: &Tensor) -> Result<Tensor> {
+    let rest = x.abs()?.neg()?.exp()?.affine(1.0, 1.0)?.log()?;
+    Ok(x.relu()?.add(&rest)?)
 }

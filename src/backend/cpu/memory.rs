@@ -1,10 +1,16 @@
 //! Pages and states in ordinary memory. A page is shared with its copies and exports until someone writes to it.
 
-use super::Cpu;
-use crate::error::{Result, Setting};
+use crate::backend::Layout;
+use crate::error::{Error, Result, Setting};
 use crate::step::{Bytes, Kind, PAGE_TOKENS, Slot, SlotSizes, Slots};
 use slab::Slab;
 use std::sync::Arc;
+
+pub struct Memory {
+    slots: Slab<Content>,
+    layout: Arc<Layout>,
+    sizes: SlotSizes,
+}
 
 #[derive(Clone)]
 enum Content {
@@ -12,14 +18,9 @@ enum Content {
     State(Arc<Vec<f32>>),
 }
 
-pub struct Memory {
-    slots: Slab<Content>,
-    sizes: SlotSizes,
-}
-
 impl Memory {
-    pub fn new(sizes: SlotSizes) -> Self {
-        Self { slots: Slab::new(), sizes }
+    pub fn new(layout: Arc<Layout>) -> Self {
+        Self { slots: Slab::new(), sizes: layout.sizes(), layout }
     }
 
     #[inline]
@@ -39,37 +40,30 @@ impl Memory {
     }
 }
 
-impl Slots for Cpu {
+impl Slots for Memory {
     fn allocate(&mut self, kind: Kind) -> Result<Slot> {
-        let len = self.memory.sizes.bytes(kind) as usize;
-        let bytes = bytemuck::allocation::try_zeroed_vec(len).map_err(|()| {
-            error!(Memory, "out of memory for K/V").with_hint(phrase![
-                "lower ",
-                Setting::Context,
-                ", ",
-                Setting::Parallel,
-                " or ",
-                Setting::CacheBytes
-            ])
-        })?;
+        let len = self.sizes.bytes(kind) as usize;
+        let bytes = bytemuck::allocation::try_zeroed_vec(len).map_err(|()| out_of_memory())?;
         self.import(kind, bytes.into())
     }
 
     fn free(&mut self, slot: Slot) {
-        self.memory.slots.remove(slot.index());
+        self.slots.remove(slot.index());
     }
 
     fn duplicate(&mut self, slot: Slot) -> Result<Slot> {
-        let content = self.memory.slots[slot.index()].clone();
-        Ok(Slot::at(self.memory.slots.insert(content)))
+        let content = self.slots[slot.index()].clone();
+        Ok(Slot::at(self.slots.insert(content)))
     }
 
     fn export(&mut self, slot: Slot, used: usize) -> Result<Bytes> {
-        Ok(match &self.memory.slots[slot.index()] {
+        Ok(match &self.slots[slot.index()] {
             Content::Page(bytes) if used == PAGE_TOKENS => Arc::clone(bytes),
             Content::Page(bytes) => {
                 let mut page = bytes.to_vec();
-                self.layout.sections.iter().for_each(|(section, _)| section.clear_from(&mut page, used));
+                for section in self.layout.sections() {
+                    section.clear_from(&mut page, used);
+                }
                 page.into()
             }
             Content::State(values) => bytemuck::cast_slice(values).to_vec().into(),
@@ -77,11 +71,16 @@ impl Slots for Cpu {
     }
 
     fn import(&mut self, kind: Kind, bytes: Bytes) -> Result<Slot> {
-        assert_eq!(bytes.len() as u64, self.memory.sizes.bytes(kind));
+        assert_eq!(bytes.len() as u64, self.sizes.bytes(kind));
         let content = match kind {
             Kind::Page => Content::Page(bytes),
             Kind::State => Content::State(bytemuck::pod_collect_to_vec(&bytes).into()),
         };
-        Ok(Slot::at(self.memory.slots.insert(content)))
+        Ok(Slot::at(self.slots.insert(content)))
     }
+}
+
+fn out_of_memory() -> Error {
+    let hint = phrase!["lower ", Setting::Context, ", ", Setting::Parallel, " or ", Setting::CacheBytes];
+    error!(Memory, "out of memory for K/V").with_hint(hint)
 }

@@ -11,7 +11,7 @@ pub use weights::{PackFile, PackedWeights};
 use super::{Activation, Attention, Backend, InstructionSet, Layout, MatrixId, Recurrence, RopeId, Section, VectorId};
 use crate::error::Result;
 use crate::kernels::{attention, delta, matmul, rowwise};
-use crate::step::{PageWrite, Slot, Span, page_writes, row_count, wanted_rows, with_rows};
+use crate::step::{PageWrite, Slot, Slots, Span, page_writes, row_count, wanted_rows, with_rows};
 use memory::Memory;
 use rows::{GRAIN, Rows, Spare};
 use std::ops::Range;
@@ -36,7 +36,7 @@ impl Cpu {
             set,
             pool,
             weights,
-            memory: Memory::new(layout.sizes()),
+            memory: Memory::new(layout.clone()),
             spare: Spare::default(),
             turns: vec![Vec::new(); layout.ropes.len()],
             layout,
@@ -72,6 +72,10 @@ impl attention::Run for PagedRun<'_> {
 
 impl Backend for Cpu {
     type Rows = Rows;
+
+    fn slots(&mut self) -> &mut dyn Slots {
+        &mut self.memory
+    }
 
     fn begin(&mut self, spans: &[Span]) -> Result<()> {
         for (frequencies, turns) in self.layout.ropes.iter().zip(&mut self.turns) {
@@ -136,7 +140,7 @@ impl Backend for Cpu {
     }
 
     fn rotate(&mut self, x: Rows, rope: RopeId, head_dim: usize) -> Result<Rows> {
-        let (turns, len) = (&self.turns[rope.0], 2 * self.layout.ropes[rope.0].len());
+        let (turns, len) = (&self.turns[rope.0], self.layout.rotated_dim(rope));
         Ok(x.update(&mut self.pool.lock(), |i, row| rowwise::rotate(row, head_dim, &turns[i * len..][..len])))
     }
 

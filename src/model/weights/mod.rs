@@ -4,7 +4,9 @@ mod reader;
 
 use super::checkpoint::Checkpoint;
 use super::spec::{AttentionSpec, LayerSpec, MixerSpec, Spec};
-use crate::backend::{Attention, Delta, Format, Layout, Matrix, MatrixId, Recurrence, RopeId, Section, VectorId};
+use crate::backend::{
+    Attention, Delta, Format, Layout, Matrix, MatrixId, PageLayer, Recurrence, RopeId, Section, VectorId,
+};
 use crate::error::Result;
 use reader::{Name, Reader};
 
@@ -196,7 +198,7 @@ fn attention(reader: &mut Reader, spec: &Spec, own: AttentionSpec, earlier: &[La
         }
         _ => {
             let section = Section { offset: reader.layout.page_bytes(), heads: own.kv_heads, head_dim: dim };
-            reader.layout.sections.push((section, own.rope));
+            reader.layout.page_layers.push(PageLayer { section, rope: own.rope });
             let weights = KeysAndValues {
                 k_proj: reader.linear(KEYS, key_width, hidden, order, bias)?,
                 k_norm: reader.norm_if(family.query_key_norms, KEY_NORM, dim)?,
