@@ -4,7 +4,16 @@ use crate::error::{Error, Result, Setting};
 use crate::platform;
 use candle_core::Device;
 
-/// These decide the order of sums, so they are part of the fingerprint.
+/// An open device.
+#[derive(Clone)]
+pub struct Target {
+    pub device: Device,
+    /// The kind of device and, where it can be told, its model.
+    pub name: String,
+    pub tiling: Tiling,
+}
+
+/// These decide the order of sums, so their `Debug` text is part of the fingerprint.
 #[derive(Clone, Copy, Debug)]
 pub struct Tiling {
     /// Rows in each matrix product.
@@ -17,14 +26,6 @@ impl Tiling {
     /// A GPU reads weights no faster for fewer rows, and pays for each launch, so its shapes are large.
     const GPU: Self = Self { rows: 64, chunk: 1024 };
     const CPU: Self = Self { rows: 8, chunk: 64 };
-}
-
-#[derive(Clone)]
-pub struct Target {
-    pub device: Device,
-    /// The kind of device and, where it can be told, its model.
-    pub name: String,
-    pub tiling: Tiling,
 }
 
 impl Target {
@@ -88,13 +89,8 @@ impl From<candle_core::Error> for Error {
         let text = cause.to_string();
         let line = text.lines().next().unwrap_or_default();
         if line.to_lowercase().replace('_', " ").contains("out of memory") {
-            return error!(Memory, "the device is out of memory").with_hint(phrase![
-                "lower ",
-                Setting::Context,
-                " or ",
-                Setting::Parallel,
-                ", or use a smaller model"
-            ]);
+            let hint = phrase!["lower ", Setting::Context, " or ", Setting::Parallel, ", or use a smaller model"];
+            return error!(Memory, "the device is out of memory").with_hint(hint);
         }
         error!(Device, "the device failed: {line}").with_hint(phrase![Setting::Device, " cpu avoids it"])
     }

@@ -18,7 +18,7 @@ pub struct DeviceWeights {
 }
 
 impl DeviceWeights {
-    /// Without a `float` format to run in, a GPU takes the checkpoint's own. Quantized products need F32.
+    /// `float` is the format to run in, if the user chose one.
     pub fn load(
         matrices: &[Matrix],
         layout: &Layout,
@@ -26,48 +26,42 @@ impl DeviceWeights {
         float: Option<Format>,
         observer: &Observer,
     ) -> Result<Self> {
-        let quantized = matrices.iter().any(|matrix| !matrix.format.is_float());
-        ensure!(
-            !quantized || float.is_none_or(|format| format == Format::F32),
-            error!(Setting, "quantized weights run with F32 activations")
-                .with_hint(phrase!["leave out ", Setting::Dtype, ", or add ", Setting::Quant, " none"])
-                .about(Setting::Dtype)
-        );
-        let dtype = float_dtype(float.unwrap_or(if quantized || target.device.is_cpu() {
-            Format::F32
-        } else {
-            matrices[0].format
-        }));
-        let (total, mut done) = (matrices.iter().map(Matrix::bytes).sum(), 0);
-        let upload = |matrix: &Matrix| {
-            done += matrix.bytes();
-            observer.progress("loading weights", done, total);
-            upload(matrix, dtype, &target)
-        };
-        let matrices = matrices.iter().map(upload).collect::<Result<_>>()?;
-        let wide_vectors = layout.vectors.iter().map(|values| Tensor::new(&values[..], &target.device));
-        let wide_vectors = wide_vectors.collect::<Result<Vec<_>, _>>()?;
-        let vectors = wide_vectors.iter().map(|vector| vector.to_dtype(dtype)).collect::<Result<_, _>>()?;
-        Ok(Self { target, dtype, matrices, vectors, wide_vectors })
+        let dtype = activation_dtype(matrices, &target, float)?;
+        let total_bytes = matrices.iter().map(Matrix::bytes).sum();
+        let mut done_bytes = 0;
+        let mut uploaded = Vec::new();
+        for matrix in matrices {
+            done_bytes += matrix.bytes();
+            observer.progress("loading weights", done_bytes, total_bytes);
+            uploaded.push(upload(matrix, dtype, &target)?);
+        }
+
+        let mut vectors = Vec::new();
+        let mut wide_vectors = Vec::new();
+        for values in &layout.vectors {
+            let wide = Tensor::new(&values[..], &target.device)?;
+            vectors.push(wide.to_dtype(dtype)?);
+            wide_vectors.push(wide);
+        }
+        Ok(Self { target, dtype, matrices: uploaded, vectors, wide_vectors })
     }
 
     /// Names whatever decides this device's bits. Candle's kernels may change from one release of ours to the next.
     pub fn arithmetic(&self) -> String {
-        format!(
-            "{} {} {:?} {:?} {}",
-            self.target.name,
-            std::env::consts::ARCH,
-            self.target.tiling,
-            self.dtype,
-            env!("CARGO_PKG_VERSION")
-        )
+        let Target { name, tiling, .. } = &self.target;
+        format!("{name} {} {tiling:?} {:?} {}", std::env::consts::ARCH, self.dtype, env!("CARGO_PKG_VERSION"))
     }
 
     pub(super) fn multiply(&self, matrix: MatrixId, tile: &Tensor) -> Result<Tensor> {
         let matrix = &self.matrices[matrix.0];
         // Candle multiplies BF16 only on GPUs, which also sum in F32 and then round.
-        if let (QMatMul::Tensor(weights), true, DType::BF16) = (matrix, self.target.device.is_cpu(), self.dtype) {
-            return Ok(tile.to_dtype(DType::F32)?.matmul(&weights.to_dtype(DType::F32)?.t()?)?.to_dtype(self.dtype)?);
+        if let QMatMul::Tensor(weights) = matrix
+            && self.dtype == DType::BF16
+            && self.target.device.is_cpu()
+        {
+            let weights = weights.to_dtype(DType::F32)?;
+            let product = tile.to_dtype(DType::F32)?.matmul(&weights.t()?)?;
+            return Ok(product.to_dtype(self.dtype)?);
         }
         Ok(matrix.forward(tile)?)
     }
@@ -75,6 +69,19 @@ impl DeviceWeights {
     pub(super) fn look_up(&self, table: MatrixId, tokens: &Tensor) -> Result<Tensor> {
         Ok(self.matrices[table.0].embedding(tokens)?.to_dtype(self.dtype)?)
     }
+}
+
+/// Quantized products need F32. Otherwise a GPU takes the checkpoint's own format, unless one is asked for.
+fn activation_dtype(matrices: &[Matrix], target: &Target, asked: Option<Format>) -> Result<DType> {
+    let quantized = matrices.iter().any(|matrix| !matrix.format.is_float());
+    ensure!(
+        !quantized || asked.is_none_or(|format| format == Format::F32),
+        error!(Setting, "quantized weights run with F32 activations")
+            .with_hint(phrase!["leave out ", Setting::Dtype, ", or add ", Setting::Quant, " none"])
+            .about(Setting::Dtype)
+    );
+    let usual = if quantized || target.device.is_cpu() { Format::F32 } else { matrices[0].format };
+    Ok(float_dtype(asked.unwrap_or(usual)))
 }
 
 fn float_dtype(format: Format) -> DType {
@@ -86,19 +93,11 @@ fn float_dtype(format: Format) -> DType {
 }
 
 fn upload(matrix: &Matrix, dtype: DType, target: &Target) -> Result<QMatMul> {
-    let (shape, rows) = (vec![matrix.outputs, matrix.inputs], (0..matrix.outputs).map(|output| matrix.row(output)));
     // Candle has no padded blocks.
-    let format = if matrix.inputs.is_multiple_of(matrix.format.unit_weights()) { matrix.format } else { matrix.stored };
-    let row_bytes = format.row_bytes(matrix.inputs);
-    let (mut bytes, mut values) = (vec![0; matrix.outputs * row_bytes], vec![0.0; matrix.inputs]);
-    for (row, out) in rows.zip(bytes.chunks_exact_mut(row_bytes)) {
-        if format == matrix.stored {
-            out.copy_from_slice(row);
-        } else {
-            matrix.stored.widen(row, &mut values);
-            format.quantize(&values, out);
-        }
-    }
+    let has_whole_blocks = matrix.inputs.is_multiple_of(matrix.format.unit_weights());
+    let format = if has_whole_blocks { matrix.format } else { matrix.stored };
+    let bytes = rows_in(format, matrix);
+    let shape = vec![matrix.outputs, matrix.inputs];
     let quantized = match format {
         Format::Q8_0 => GgmlDType::Q8_0,
         Format::Q4_0 => GgmlDType::Q4_0,
@@ -111,5 +110,23 @@ fn upload(matrix: &Matrix, dtype: DType, target: &Target) -> Result<QMatMul> {
             return Ok(QMatMul::Tensor(tensor.to_dtype(dtype)?));
         }
     };
-    Ok(QMatMul::QTensor(ggml_file::qtensor_from_ggml(quantized, &bytes, shape, &target.device)?.into()))
+    let tensor = ggml_file::qtensor_from_ggml(quantized, &bytes, shape, &target.device)?;
+    Ok(QMatMul::QTensor(tensor.into()))
+}
+
+/// The matrix's rows in the order of its outputs, quantized if `format` isn't the stored one.
+fn rows_in(format: Format, matrix: &Matrix) -> Vec<u8> {
+    let row_bytes = format.row_bytes(matrix.inputs);
+    let mut bytes = vec![0; matrix.outputs * row_bytes];
+    let mut values = vec![0.0; matrix.inputs];
+    for (output, out) in bytes.chunks_exact_mut(row_bytes).enumerate() {
+        let row = matrix.row(output);
+        if format == matrix.stored {
+            out.copy_from_slice(row);
+        } else {
+            matrix.stored.widen(row, &mut values);
+            format.quantize(&values, out);
+        }
+    }
+    bytes
 }

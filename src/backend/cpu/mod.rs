@@ -11,7 +11,7 @@ pub use weights::{PackFile, PackedWeights};
 use super::{Activation, Attention, Backend, InstructionSet, Layout, MatrixId, Recurrence, RopeId, Section, VectorId};
 use crate::error::Result;
 use crate::kernels::{attention, delta, matmul, rowwise};
-use crate::step::{PageWrite, Slot, Slots, Span, page_writes, row_count, wanted_rows, with_rows};
+use crate::step::{PageWrite, Slots, Span, page_writes, row_count, wanted_rows, with_rows};
 use memory::Memory;
 use rows::{GRAIN, Rows, Spare};
 use std::ops::Range;
@@ -25,7 +25,7 @@ pub struct Cpu {
     memory: Memory,
     spare: Spare,
     /// For each rotary embedding, the cosines and sines of each row of the step.
-    turns: Vec<Vec<f32>>,
+    rotations: Vec<Vec<f32>>,
     matmul: matmul::Scratch,
     attention: attention::Scratch,
 }
@@ -38,35 +38,11 @@ impl Cpu {
             weights,
             memory: Memory::new(layout.clone()),
             spare: Spare::default(),
-            turns: vec![Vec::new(); layout.ropes.len()],
+            rotations: vec![Vec::new(); layout.ropes.len()],
             layout,
             matmul: matmul::Scratch::default(),
             attention: attention::Scratch::default(),
         }
-    }
-
-    /// Rows of junk, in the smallest spare buffer that fits, or else the largest, grown.
-    fn rows(&self, count: usize, width: usize) -> Rows {
-        let (len, mut spare) = (count * width, self.spare.lock().expect("nothing panics under this lock"));
-        let best = (0..spare.len()).min_by_key(|&i| (spare[i].len() < len, spare[i].len().abs_diff(len)));
-        let mut buffer = best.map(|i| spare.swap_remove(i)).unwrap_or_default();
-        if buffer.len() < len {
-            buffer = vec![0.0; len];
-        }
-        Rows { buffer, count, width, spare: Arc::clone(&self.spare) }
-    }
-}
-
-struct PagedRun<'a>(&'a Span<'a>, &'a Memory);
-
-impl attention::Run for PagedRun<'_> {
-    fn positions(&self) -> Range<usize> {
-        self.0.positions()
-    }
-
-    #[inline]
-    fn page(&self, index: usize) -> &[u8] {
-        self.1.page(self.0.pages[index])
     }
 }
 
@@ -78,16 +54,18 @@ impl Backend for Cpu {
     }
 
     fn begin(&mut self, spans: &[Span]) -> Result<()> {
-        for (frequencies, turns) in self.layout.ropes.iter().zip(&mut self.turns) {
-            turns.clear();
-            spans.iter().flat_map(Span::positions).for_each(|at| rowwise::push_rotation(frequencies, at as f32, turns));
+        for (frequencies, rotations) in self.layout.ropes.iter().zip(&mut self.rotations) {
+            rotations.clear();
+            for position in spans.iter().flat_map(Span::positions) {
+                rowwise::push_rotation(frequencies, position as f32, rotations);
+            }
         }
         Ok(())
     }
 
     fn embed(&mut self, spans: &[Span], table: MatrixId) -> Result<Rows> {
         let table = self.weights.get(table);
-        let out = self.rows(row_count(spans), table.shape.inputs);
+        let out = self.spare.rows(row_count(spans), table.shape.inputs);
         Ok(out.update(&mut self.pool.lock(), |index, row| {
             let token = spans.iter().flat_map(|span| span.tokens).nth(index).expect("each row has a token");
             table.read_row(*token as usize, row);
@@ -96,29 +74,24 @@ impl Backend for Cpu {
 
     fn project<const N: usize>(&mut self, x: &Rows, matrices: [MatrixId; N]) -> Result<[Rows; N]> {
         let matrices = matrices.map(|id| self.weights.get(id));
-        let mut outs = matrices.map(|matrix| self.rows(x.count, matrix.shape.outputs));
+        let mut outs = matrices.map(|matrix| self.spare.rows(x.count, matrix.shape.outputs));
+        let mut pool = self.pool.lock();
         if matrices.iter().all(|matrix| matrix.shape.format == matrices[0].shape.format) {
-            matmul::multiply(
-                self.set,
-                &mut self.pool.lock(),
-                &mut self.matmul,
-                x.all(),
-                matrices,
-                outs.each_mut().map(Rows::all_mut),
-            );
+            let outs = outs.each_mut().map(Rows::all_mut);
+            matmul::multiply(self.set, &mut pool, &mut self.matmul, x.all(), matrices, outs);
         } else {
             for (matrix, out) in matrices.into_iter().zip(&mut outs) {
-                matmul::multiply(self.set, &mut self.pool.lock(), &mut self.matmul, x.all(), [matrix], [out.all_mut()]);
+                matmul::multiply(self.set, &mut pool, &mut self.matmul, x.all(), [matrix], [out.all_mut()]);
             }
         }
         Ok(outs)
     }
 
     fn norm(&mut self, x: &Rows, weight: VectorId, epsilon: f32) -> Result<Rows> {
-        let (set, weight) = (self.set, &self.layout.vectors[weight.0]);
-        Ok(self
-            .rows(x.count, x.width)
-            .update(&mut self.pool.lock(), |i, out| rowwise::rms_norm(set, x.row(i), weight, epsilon, out)))
+        let set = self.set;
+        let weight = &self.layout.vectors[weight.0];
+        let out = self.spare.rows(x.count, x.width);
+        Ok(out.update(&mut self.pool.lock(), |i, out| rowwise::rms_norm(set, x.row(i), weight, epsilon, out)))
     }
 
     fn add(&mut self, x: Rows, y: &Rows) -> Result<Rows> {
@@ -140,12 +113,13 @@ impl Backend for Cpu {
     }
 
     fn rotate(&mut self, x: Rows, rope: RopeId, head_dim: usize) -> Result<Rows> {
-        let (turns, len) = (&self.turns[rope.0], self.layout.rotated_dim(rope));
-        Ok(x.update(&mut self.pool.lock(), |i, row| rowwise::rotate(row, head_dim, &turns[i * len..][..len])))
+        let rotations = &self.rotations[rope.0];
+        let len = self.layout.rotated_dim(rope);
+        Ok(x.update(&mut self.pool.lock(), |i, row| rowwise::rotate(row, head_dim, &rotations[i * len..][..len])))
     }
 
     fn columns(&mut self, x: &Rows, columns: Range<usize>) -> Result<Rows> {
-        let out = self.rows(x.count, columns.len());
+        let out = self.spare.rows(x.count, columns.len());
         Ok(out.update(&mut self.pool.lock(), |i, row| row.copy_from_slice(&x.row(i)[columns.clone()])))
     }
 
@@ -157,8 +131,8 @@ impl Backend for Cpu {
     }
 
     fn attend(&mut self, spans: &[Span], attention: Attention, queries: &Rows) -> Result<Rows> {
-        let (mut out, memory) = (self.rows(queries.count, queries.width), &self.memory);
-        let runs = |index| spans.get(index).map(|span| PagedRun(span, memory));
+        let mut out = self.spare.rows(queries.count, queries.width);
+        let runs = |index| spans.get(index).map(|span| PagedRun { span, memory: &self.memory });
         attention.apply(self.set, &mut self.pool.lock(), &mut self.attention, runs, queries.all(), out.all_mut());
         Ok(out)
     }
@@ -166,30 +140,26 @@ impl Backend for Cpu {
     fn recur(&mut self, spans: &[Span], layer: &Recurrence, mut qkv: Rows, a: &Rows, b: &Rows) -> Result<Rows> {
         let shape = self.layout.deltas[layer.index];
         let [filter, rate, bias] = [layer.filter, layer.rate, layer.bias].map(|id| &self.layout.vectors[id.0]);
-        let mut out = self.rows(qkv.count, shape.value_width());
+        let mut out = self.spare.rows(qkv.count, shape.value_width());
         for (span, rows) in with_rows(spans) {
-            let slot: Slot = span.state.expect("a recurrent model's spans have states");
+            let slot = span.state.expect("a recurrent model's spans have states");
             let state = &mut self.memory.state_mut(slot)[self.layout.state_range(layer.index)];
             shape.convolve(self.set, filter, state, qkv.rows_mut(rows.clone()));
             let gates = |row: usize, head: usize| {
-                delta::Gates::new(a.row(rows.start + row)[head], b.row(rows.start + row)[head], rate[head], bias[head])
+                let row = rows.start + row;
+                delta::Gates::new(a.row(row)[head], b.row(row)[head], rate[head], bias[head])
             };
-            shape.recur(
-                self.set,
-                &mut self.pool.lock(),
-                state,
-                qkv.rows(rows.clone()),
-                gates,
-                out.rows_mut(rows.clone()),
-            );
+            let convolved = qkv.rows(rows.clone());
+            shape.recur(self.set, &mut self.pool.lock(), state, convolved, gates, out.rows_mut(rows.clone()));
         }
         Ok(out)
     }
 
     fn wanted(&mut self, spans: &[Span], x: &Rows) -> Result<Rows> {
-        let mut out = self.rows(spans.iter().map(|span| span.wanted).sum(), x.width);
-        let wanted = wanted_rows(spans);
-        out.all_mut().chunks_exact_mut(x.width).zip(wanted).for_each(|(out, row)| out.copy_from_slice(x.row(row)));
+        let mut out = self.spare.rows(spans.iter().map(|span| span.wanted).sum(), x.width);
+        for (out, row) in out.all_mut().chunks_exact_mut(x.width).zip(wanted_rows(spans)) {
+            out.copy_from_slice(x.row(row));
+        }
         Ok(out)
     }
 
@@ -200,5 +170,22 @@ impl Backend for Cpu {
         }
         out.extend_from_slice(x.all());
         Ok(())
+    }
+}
+
+/// A span's pages, as attention reads them.
+struct PagedRun<'a> {
+    span: &'a Span<'a>,
+    memory: &'a Memory,
+}
+
+impl attention::Run for PagedRun<'_> {
+    fn positions(&self) -> Range<usize> {
+        self.span.positions()
+    }
+
+    #[inline]
+    fn page(&self, index: usize) -> &[u8] {
+        self.memory.page(self.span.pages[index])
     }
 }

@@ -13,17 +13,26 @@ use crate::platform::{self, LargePages};
 use memmap2::{Mmap, MmapMut};
 use std::fs::File;
 use std::io::{self, Write};
+use std::ops::Range;
 use std::path::PathBuf;
 
-const TRAILER_BYTES: usize = 64;
-/// How much is converted at a time, which bounds the memory that a first start needs.
-const SLAB_BYTES: usize = 8 << 20;
+const ALIGNMENT_BYTES: usize = 64;
+const TRAILER_BYTES: usize = 2 * blake3::OUT_LEN;
+/// How much is converted and written at a time. It bounds the memory that a first start needs, and whole, aligned
+/// writes let the system keep the file in large pages.
+const WRITE_BYTES: usize = 8 << 20;
 
 pub struct PackedWeights {
     bytes: Mmap,
-    places: Vec<(Shape, usize)>,
+    places: Vec<Place>,
 }
 
+struct Place {
+    shape: Shape,
+    start: usize,
+}
+
+/// Where converted weights are kept.
 pub struct PackFile {
     pub path: PathBuf,
     /// Stands for the matrices' content and formats.
@@ -32,32 +41,29 @@ pub struct PackFile {
 }
 
 impl PackedWeights {
+    /// Maps `file`, making it first if need be. Without a usable file, the weights are converted into memory.
     pub fn load(matrices: &[Matrix], file: Option<&PackFile>, pool: &SharedPool, observer: &Observer) -> Result<Self> {
+        let mut places = Vec::new();
         let mut len = 0;
-        let place = |matrix: &Matrix| {
-            let (shape, start) = (shape_of(matrix), len);
-            len += shape.bytes().next_multiple_of(64);
-            (shape, start)
-        };
-        let places = matrices.iter().map(place).collect();
-        let convert = |out: &mut dyn Write| convert(matrices, len, pool, observer, out);
+        for shape in matrices.iter().map(shape_of) {
+            places.push(Place { shape, start: len });
+            len += shape.bytes().next_multiple_of(ALIGNMENT_BYTES);
+        }
+
+        let conversion = Conversion { matrices, len, pool, observer };
         if let Some(file) = file {
-            match file.open(len).or_else(|_| file.create(convert)) {
+            match file.open(len).or_else(|_| file.create(&conversion)) {
                 Ok(bytes) => {
                     bytes.ask_for_large_pages();
                     return Ok(Self { bytes, places });
                 }
                 Err(cause) => {
-                    observer.warn(format!("can't keep converted weights in {}: {cause}", file.path.display()))
+                    observer.warn(format!("can't keep converted weights in {}: {cause}", file.path.display()));
                 }
             }
         }
-        let in_memory = || {
-            let mut bytes = MmapMut::map_anon(len)?;
-            convert(&mut &mut bytes[..])?;
-            bytes.make_read_only()
-        };
-        let bytes = in_memory()
+        let bytes = conversion
+            .to_memory()
             .map_err(|cause| error!(Memory, "no memory for the weights ({cause})").with_hint("try a smaller model"))?;
         Ok(Self { bytes, places })
     }
@@ -67,7 +73,7 @@ impl PackedWeights {
     }
 
     pub fn get(&self, id: MatrixId) -> Packed<'_> {
-        let (shape, start) = self.places[id.0];
+        let Place { shape, start } = self.places[id.0];
         Packed { shape, bytes: &self.bytes[start..start + shape.bytes()] }
     }
 }
@@ -78,18 +84,22 @@ impl PackFile {
     }
 
     fn open(&self, len: usize) -> io::Result<Mmap> {
+        let invalid = || io::Error::from(io::ErrorKind::InvalidData);
         let file = File::open(&self.path)?;
         let bytes = files::map(&file)?;
-        let whole = bytes.len() == len + TRAILER_BYTES
-            && self.key() == bytes[len..len + 32]
-            && self.hashes.of(&self.path, &file, &bytes[..len])? == bytes[len + 32..];
-        if whole { Ok(bytes) } else { Err(io::ErrorKind::InvalidData.into()) }
+        ensure!(bytes.len() == len + TRAILER_BYTES, invalid());
+        let (content, trailer) = bytes.split_at(len);
+        let (key, checksum) = trailer.split_at(blake3::OUT_LEN);
+        ensure!(self.key() == *key, invalid());
+        ensure!(self.hashes.of(&self.path, &file, content)? == *checksum, invalid());
+        Ok(bytes)
     }
 
-    fn create(&self, convert: impl Fn(&mut dyn Write) -> io::Result<blake3::Hash>) -> io::Result<Mmap> {
+    fn create(&self, conversion: &Conversion) -> io::Result<Mmap> {
         let mut unfinished = files::unfinished(&self.path)?;
-        let checksum = convert(&mut unfinished)?;
-        unfinished.write_all(&[*self.key().as_bytes(), *checksum.as_bytes()].concat())?;
+        let checksum = conversion.write_to(&mut unfinished)?;
+        let trailer = [*self.key().as_bytes(), *checksum.as_bytes()].concat();
+        unfinished.write_all(&trailer)?;
         // Later starts trust the remembered checksum, so the content must be on disk before it is.
         platform::sync(unfinished.as_file())?;
         let file = unfinished.persist(&self.path)?;
@@ -98,45 +108,64 @@ impl PackFile {
     }
 }
 
-fn shape_of(matrix: &Matrix) -> Shape {
-    Shape { format: matrix.format, outputs: matrix.outputs, inputs: matrix.inputs }
+/// The work of packing all matrices, which gives `len` bytes.
+struct Conversion<'a> {
+    matrices: &'a [Matrix],
+    len: usize,
+    pool: &'a SharedPool,
+    observer: &'a Observer,
 }
 
-fn convert(
-    matrices: &[Matrix],
-    len: usize,
-    pool: &SharedPool,
-    observer: &Observer,
-    out: &mut dyn Write,
-) -> io::Result<blake3::Hash> {
-    let mut slab = Vec::new();
-    let mut checksum = blake3::Hasher::new();
-    // Whole, aligned slabs let the system keep the file in large pages.
-    let mut flush = |slab: &mut Vec<u8>, count: usize| {
-        observer.progress("converting weights", checksum.update(&slab[..count]).count(), len as u64);
-        out.write_all(&slab[..count]).map(|()| drop(slab.drain(..count)))
-    };
-    for matrix in matrices {
-        let shape = shape_of(matrix);
-        let mut first = 0;
-        while first < shape.panels() {
-            let (start, panels) =
-                (slab.len(), (SLAB_BYTES - slab.len()).div_ceil(shape.panel_bytes()).min(shape.panels() - first));
-            slab.resize(start + panels * shape.panel_bytes(), 0);
-            pool.lock().each(&mut slab[start..], shape.panel_bytes(), 1, |index, panel| {
-                let outputs = ((first + index) * Shape::PANEL_OUTPUTS..shape.outputs).take(Shape::PANEL_OUTPUTS);
-                shape.pack(matrix.stored, outputs.map(|output| matrix.row(output)), panel);
-            });
-            first += panels;
-            if first == shape.panels() {
-                slab.resize(slab.len().next_multiple_of(64), 0);
-            }
-            while slab.len() >= SLAB_BYTES {
-                flush(&mut slab, SLAB_BYTES)?;
+impl Conversion<'_> {
+    fn to_memory(&self) -> io::Result<Mmap> {
+        let mut bytes = MmapMut::map_anon(self.len)?;
+        self.write_to(&mut &mut bytes[..])?;
+        bytes.make_read_only()
+    }
+
+    /// Gives the checksum of what it wrote.
+    fn write_to(&self, out: &mut dyn Write) -> io::Result<blake3::Hash> {
+        let mut checksum = blake3::Hasher::new();
+        let mut write = |bytes: &[u8]| {
+            checksum.update(bytes);
+            self.observer.progress("converting weights", checksum.count(), self.len as u64);
+            out.write_all(bytes)
+        };
+        let mut buffer = Vec::new();
+        for matrix in self.matrices {
+            let shape = shape_of(matrix);
+            let mut first = 0;
+            while first < shape.panels() {
+                let to_fill_buffer = (WRITE_BYTES - buffer.len()).div_ceil(shape.panel_bytes());
+                let end = shape.panels().min(first + to_fill_buffer);
+                self.append_panels(matrix, first..end, &mut buffer);
+                first = end;
+                while buffer.len() >= WRITE_BYTES {
+                    write(&buffer[..WRITE_BYTES])?;
+                    buffer.drain(..WRITE_BYTES);
+                }
             }
         }
+        write(&buffer)?;
+        Ok(checksum.finalize())
     }
-    let rest = slab.len();
-    flush(&mut slab, rest)?;
-    Ok(checksum.finalize())
+
+    /// A matrix's last panel is followed by its padding.
+    fn append_panels(&self, matrix: &Matrix, panels: Range<usize>, buffer: &mut Vec<u8>) {
+        let shape = shape_of(matrix);
+        let start = buffer.len();
+        buffer.resize(start + panels.len() * shape.panel_bytes(), 0);
+        self.pool.lock().each(&mut buffer[start..], shape.panel_bytes(), 1, |index, panel| {
+            let first_output = (panels.start + index) * Shape::PANEL_OUTPUTS;
+            let outputs = (first_output..shape.outputs).take(Shape::PANEL_OUTPUTS);
+            shape.pack(matrix.stored, outputs.map(|output| matrix.row(output)), panel);
+        });
+        if panels.end == shape.panels() {
+            buffer.resize(buffer.len().next_multiple_of(ALIGNMENT_BYTES), 0);
+        }
+    }
+}
+
+fn shape_of(matrix: &Matrix) -> Shape {
+    Shape { format: matrix.format, outputs: matrix.outputs, inputs: matrix.inputs }
 }
