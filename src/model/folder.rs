@@ -1,8 +1,9 @@
 //! Checkpoints in the layout that transformers writes: JSON files and safetensors, whole or in shards.
 
-use super::checkpoint::{Checkpoint, Stored, TextParts, WeightFile};
 use super::config::Config;
+use super::contents::{Contents, Stored, WeightFile};
 use super::families::Family;
+use super::text_parts::TextParts;
 use crate::backend::Format;
 use crate::error::Result;
 use safetensors::{Dtype, SafeTensors};
@@ -16,7 +17,7 @@ pub const INDEX: &str = "model.safetensors.index.json";
 /// Where the text model sits in plain and in multimodal checkpoints.
 const PREFIXES: [&str; 4] = ["model.language_model.", "language_model.model.", "model.", ""];
 
-pub fn open(folder: &Path) -> Result<Checkpoint> {
+pub fn open(folder: &Path) -> Result<Contents> {
     let config = Config::text_part(read_json(&folder.join("config.json"))?);
     Family::of(&config)?;
     let (mut files, mut all) = (Vec::new(), BTreeMap::new());
@@ -44,7 +45,7 @@ pub fn open(folder: &Path) -> Result<Checkpoint> {
         _ => name.strip_prefix(prefix.unwrap_or("model.")).map(Into::into),
     };
     let tensors = all.into_iter().filter_map(|(name, stored)| Some((text_name(&name)?, stored))).collect();
-    Ok(Checkpoint { path: folder.into(), config, tensors, files, gguf: None })
+    Ok(Contents { config, tensors, files })
 }
 
 /// The names of the weight files.

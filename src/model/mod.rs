@@ -4,6 +4,7 @@
 pub mod catalog;
 mod checkpoint;
 mod config;
+mod contents;
 mod decoder;
 mod families;
 mod folder;
@@ -12,8 +13,10 @@ pub mod hub;
 pub mod reference;
 mod rope;
 mod spec;
+mod text_parts;
 mod weights;
 
-pub use checkpoint::{Checkpoint, TextParts};
+pub use checkpoint::Checkpoint;
 pub use decoder::Decoder;
+pub use text_parts::TextParts;
 pub use weights::{Loaded, Weights};

@@ -1,8 +1,8 @@
 //! A GGUF header's settings, restated under the names that transformers uses, so that one parser serves both.
 
 use crate::error::Result;
-use crate::model::checkpoint::Stored;
 use crate::model::config::Config;
+use crate::model::contents::Stored;
 use crate::model::families::{Family, Layers};
 use candle_core::quantized::gguf_file::Value as Gguf;
 use serde_json::{Map, Value, json};

@@ -6,9 +6,9 @@ mod tokenizer;
 pub use metadata::Header;
 pub use tokenizer::text_parts;
 
-use super::checkpoint::{Checkpoint, Stored, WeightFile};
+use super::contents::{Contents, Stored, WeightFile, unsupported_type};
 use crate::backend::Format;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use candle_core::quantized::GgmlDType;
 use candle_core::quantized::gguf_file::{Content, TensorInfo};
 use std::collections::BTreeMap;
@@ -40,7 +40,7 @@ const OTHER_TYPES: [(u32, &str); 18] = [
     (40, "NVFP4"),
 ];
 
-pub fn open(path: &Path) -> Result<Checkpoint> {
+pub fn open(path: &Path) -> Result<(Contents, Header)> {
     let file = WeightFile::open(path)?;
     ensure!(
         file.bytes.starts_with(b"GGUF"),
@@ -83,7 +83,7 @@ pub fn open(path: &Path) -> Result<Checkpoint> {
     }
     let header = Header::new(content.metadata);
     let config = header.config(&mut tensors)?;
-    Ok(Checkpoint { path: path.into(), config, tensors, files: vec![file], gguf: Some(header) })
+    Ok((Contents { config, tensors, files: vec![file] }, header))
 }
 
 /// Where a tensor starts, if it has whole blocks and ends inside the file.
@@ -108,9 +108,4 @@ fn format(dtype: GgmlDType) -> Result<Format, String> {
         GgmlDType::Q6K => Format::Q6_K,
         other => return Err(format!("{other:?}").replace('K', "_K")),
     })
-}
-
-pub fn unsupported_type(tensor: &str, name: &str) -> Error {
-    error!(Model, "{tensor} has the type {name}, which isn't supported")
-        .with_hint("get a file in F32, F16, BF16, Q8_0, Q4_0, Q5_0, Q4_K, Q5_K or Q6_K")
 }

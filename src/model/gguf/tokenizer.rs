@@ -2,8 +2,8 @@
 
 use super::Header;
 use crate::error::Result;
-use crate::model::checkpoint::TextParts;
 use crate::model::config::Config;
+use crate::model::text_parts::TextParts;
 use serde_json::{Value, json};
 use tokenizers::models::bpe::{BPE, Merges, Vocab};
 use tokenizers::{AddedToken, Tokenizer};

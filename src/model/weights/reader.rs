@@ -3,7 +3,8 @@
 use super::Linear;
 use crate::backend::{Format, Layout, Matrix, MatrixId, VectorId};
 use crate::error::{Error, Result};
-use crate::model::checkpoint::{Checkpoint, Stored};
+use crate::model::checkpoint::Checkpoint;
+use crate::model::contents::Stored;
 use crate::model::spec::Spec;
 use std::collections::HashSet;
 
@@ -163,7 +164,7 @@ impl<'a> Reader<'a> {
 }
 
 fn unsupported_type(name: &str, format: &str) -> Error {
-    crate::model::gguf::unsupported_type(&format!("the tensor `{name}`"), format)
+    crate::model::contents::unsupported_type(&format!("the tensor `{name}`"), format)
 }
 
 fn wrong_shape(name: &str, stored: &Stored, expected: &[usize]) -> Error {

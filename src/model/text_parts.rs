@@ -1,0 +1,16 @@
+//! The parts of a checkpoint that aren't the decoder's.
+
+use super::config::Config;
+
+/// What a checkpoint says about text and generation.
+pub struct TextParts {
+    pub tokenizer: tokenizers::Tokenizer,
+    pub template: Option<String>,
+    pub bos_token: String,
+    pub eos_token: String,
+    /// Whether text that is not a chat begins with `bos_token`.
+    pub starts_with_bos: bool,
+    pub end_tokens: Vec<u32>,
+    /// Recommended sampling, under the names of generation_config.json.
+    pub generation: Config,
+}
