@@ -11,7 +11,6 @@ mod folder;
 mod gguf;
 pub mod hub;
 pub mod reference;
-mod rope;
 mod spec;
 mod text_parts;
 mod weights;

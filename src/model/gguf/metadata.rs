@@ -1,12 +1,12 @@
 //! A GGUF header's settings, restated under the names that transformers uses, so that one parser serves both.
 
+use super::Header;
 use crate::error::Result;
 use crate::model::config::Config;
 use crate::model::contents::Stored;
 use crate::model::families::{Family, Layers};
-use candle_core::quantized::gguf_file::Value as Gguf;
 use serde_json::{Map, Value, json};
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 /// Settings that differ only in name. A list gives each layer its own value.
 const RENAMED: [(&str, &str); 18] = [
@@ -30,24 +30,7 @@ const RENAMED: [(&str, &str); 18] = [
     ("ssm.time_step_rank", "linear_num_value_heads"),
 ];
 
-pub struct Header {
-    /// Everything but the tokenizer's long lists.
-    pub settings: Config,
-    pub lists: HashMap<String, Vec<Gguf>>,
-}
-
 impl Header {
-    pub fn new(metadata: HashMap<String, Gguf>) -> Self {
-        let mut header = Self { settings: Config::default(), lists: HashMap::new() };
-        for (key, value) in metadata {
-            match value {
-                Gguf::Array(items) if key.starts_with("tokenizer.") => drop(header.lists.insert(key, items)),
-                other => drop(header.settings.0.insert(key, to_json(&other))),
-            }
-        }
-        header
-    }
-
     /// Also takes from `tensors` those that aren't the decoder's weights.
     pub fn config(&self, tensors: &mut BTreeMap<String, Stored>) -> Result<Config> {
         let architecture: String = self.settings.need("general.architecture")?;
@@ -179,23 +162,4 @@ fn rope_parameters(own: &Config, head_dim: usize, divisors: Option<Value>) -> Re
         },
         "sliding_attention": { "rope_theta": own.optional_positive("rope.freq_base_swa")?.unwrap_or(10_000.0) },
     }))
-}
-
-fn to_json(value: &Gguf) -> Value {
-    match value {
-        Gguf::U8(x) => json!(x),
-        Gguf::I8(x) => json!(x),
-        Gguf::U16(x) => json!(x),
-        Gguf::I16(x) => json!(x),
-        Gguf::U32(x) => json!(x),
-        Gguf::I32(x) => json!(x),
-        Gguf::U64(x) => json!(x),
-        Gguf::I64(x) => json!(x),
-        Gguf::F32(x) => json!(x),
-        Gguf::F64(x) => json!(x),
-        Gguf::Bool(x) => json!(x),
-        Gguf::String(x) => json!(x),
-        // No setting has more entries than there may be layers.
-        Gguf::Array(items) => items.iter().take(4096).map(to_json).collect(),
-    }
 }

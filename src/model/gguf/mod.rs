@@ -1,9 +1,11 @@
 //! GGUF files. Candle reads the header; we check that every tensor lies inside the file, and map it.
 
+mod header;
 mod metadata;
+mod pipeline;
 mod tokenizer;
 
-pub use metadata::Header;
+pub use header::Header;
 pub use tokenizer::text_parts;
 
 use super::contents::{Contents, Stored, WeightFile, unsupported_type};

@@ -1,14 +1,16 @@
-//! A model's structure, worked out from its configuration and its family. Any known setting that would change the
-//! result and isn't implemented is refused.
+//! A model's structure, worked out from its configuration and its family.
+
+mod layers;
+mod refusals;
+mod rope;
 
 use super::config::Config;
-use super::families::{Family, Layers};
-use super::rope;
-use crate::backend::{Activation, Delta, RopeId};
+use super::families::Family;
+use crate::backend::{Delta, RopeId};
 use crate::error::Result;
-use serde_json::{Value, json};
+use layers::{LayerType, is_turned, layer_config, layer_types};
+use refusals::refuse_unimplemented;
 
-const MOST_LAYERS: usize = 1024;
 const LARGEST_HEAD: usize = 4096;
 
 #[derive(Debug)]
@@ -52,16 +54,6 @@ pub struct AttentionSpec {
     /// The earlier layer whose K/V this one reads, having none of its own.
     pub shares: Option<usize>,
     pub values_are_keys: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, serde::Deserialize)]
-enum LayerType {
-    #[serde(rename = "full_attention")]
-    Full,
-    #[serde(rename = "sliding_attention")]
-    Sliding,
-    #[serde(rename = "linear_attention")]
-    Recurrent,
 }
 
 impl Spec {
@@ -138,103 +130,6 @@ impl Spec {
             values_are_keys: !sliding && config.flag("attention_k_eq_v")?,
         })
     }
-}
-
-fn refuse_unimplemented(config: &Config, family: &Family) -> Result<()> {
-    let present = |key: &str| config.0.get(key).filter(|value| ![json!(null), json!(false), json!(0)].contains(value));
-    for key in ["num_local_experts", "num_experts", "enable_moe_block"] {
-        ensure!(
-            present(key).is_none(),
-            error!(Model, "this is a mixture of experts (`{key}`), which isn't supported")
-                .with_hint("choose a dense model")
-        );
-    }
-    let activations = match family.activation {
-        Activation::Gelu => vec![json!("gelu_pytorch_tanh"), json!("gelu_new")],
-        _ => vec![json!("silu"), json!("swish")],
-    };
-    let allowed: [(&str, Vec<Value>); 6] = [
-        ("quantization_config", vec![]),
-        ("attn_logit_softcapping", vec![]),
-        ("rope_interleaved", vec![]),
-        ("use_bidirectional_attention", vec![json!("vision")]),
-        (if family.activation == Activation::Gelu { "hidden_activation" } else { "hidden_act" }, activations),
-        ("attention_chunk_size", vec![]),
-    ];
-    if let Some((key, _)) =
-        allowed.iter().find(|(key, allowed)| present(key).is_some_and(|value| !allowed.contains(value)))
-    {
-        return Err(config.unsupported(key));
-    }
-    if config.get("attn_output_gate")?.is_some_and(|gated: bool| gated != family.gated_attention) {
-        return Err(config.unsupported("attn_output_gate"));
-    }
-    let heads: Vec<String> = config.get("architectures")?.unwrap_or_default();
-    if heads.iter().any(|head| !head.ends_with("ForCausalLM") && !head.ends_with("ForConditionalGeneration")) {
-        return Err(config.unsupported("architectures"));
-    }
-    Ok(())
-}
-
-fn layer_types(config: &Config, family: &Family) -> Result<Vec<LayerType>> {
-    let count = config.size("num_hidden_layers")?;
-    if count > MOST_LAYERS {
-        return Err(config.unsupported("num_hidden_layers"));
-    }
-    let windowed = config.optional_size("sliding_window")?.is_some();
-    let switched_on = windowed && config.flag("use_sliding_window")?;
-    let by_rule = |index: usize| {
-        let slides = match family.layers {
-            Layers::Sliding => windowed,
-            Layers::LaterSlide => switched_on && index >= config.need("max_window_layers")?,
-            Layers::SomeUnturned => switched_on && !is_turned(config, family, index)?,
-            Layers::MostSlide => !(index + 1).is_multiple_of(config.size("sliding_window_pattern")?),
-            Layers::MostRecur if !(index + 1).is_multiple_of(config.size("full_attention_interval")?) => {
-                return Ok(LayerType::Recurrent);
-            }
-            Layers::Full | Layers::MostRecur => false,
-        };
-        Ok(if slides { LayerType::Sliding } else { LayerType::Full })
-    };
-    let mut types: Vec<LayerType> =
-        config.get("layer_types")?.map_or_else(|| (0..count).map(by_rule).collect(), Ok::<_, crate::Error>)?;
-    let recurrent = types.iter().filter(|&&kind| kind == LayerType::Recurrent).count();
-    if types.len() != count || recurrent == count || (recurrent > 0 && family.layers != Layers::MostRecur) {
-        return Err(config.unsupported("layer_types"));
-    }
-    // As in transformers, a model with separate global heads always ends on a global layer.
-    if config.0.contains_key("global_head_dim") {
-        types[count - 1] = LayerType::Full;
-    }
-    Ok(types)
-}
-
-fn is_turned(config: &Config, family: &Family, index: usize) -> Result<bool> {
-    if family.layers != Layers::SomeUnturned {
-        return Ok(true);
-    }
-    match config.get::<Vec<u8>>("no_rope_layers")? {
-        // Despite the name, 1 means that the layer has rotary positions.
-        Some(flags) => flags.get(index).map(|&flag| flag != 0).ok_or_else(|| config.unsupported("no_rope_layers")),
-        None => Ok(!(index + 1).is_multiple_of(config.size("no_rope_layer_interval")?)),
-    }
-}
-
-/// The configuration with one layer's own settings on top.
-fn layer_config(config: &Config, index: usize, kind: LayerType) -> Result<Config> {
-    let mut own = Config::default();
-    if let Some(layers) = config.section("per_layer_config")? {
-        if let Some(key) = layers.0.keys().find(|key| key.parse() == Ok(index)) {
-            own = layers.section(key)?.unwrap_or_default();
-        }
-    } else if kind == LayerType::Full {
-        own.0.extend(config.optional_size("global_head_dim")?.map(|dim| ("head_dim".into(), dim.into())));
-        if config.flag("attention_k_eq_v")? {
-            let heads = config.optional_size("num_global_key_value_heads")?;
-            own.0.extend(heads.map(|heads| ("num_key_value_heads".into(), heads.into())));
-        }
-    }
-    Ok(own.with_defaults(config.0.clone()))
 }
 
 fn delta(config: &Config) -> Result<Delta> {

@@ -1,7 +1,7 @@
 //! The frequencies of a layer's rotary embedding, from any of the ways that configurations spell them.
 
-use super::config::Config;
 use crate::error::Result;
+use crate::model::config::Config;
 use std::f32::consts::TAU;
 
 pub fn frequencies(config: &Config, sliding: bool, head_dim: usize) -> Result<Vec<f32>> {
