@@ -19,7 +19,7 @@ pub struct Delta {
     pub key_heads: usize,
     pub value_heads: usize,
     pub key_dim: usize,
-    /// A multiple of eight.
+    /// A multiple of [`Self::VALUE_DIM_MULTIPLE`].
     pub value_dim: usize,
     pub taps: usize,
     /// Whether value heads cycle through the key heads, as in GGUF, rather than sharing each with their neighbours.
@@ -27,6 +27,8 @@ pub struct Delta {
 }
 
 impl Delta {
+    pub const VALUE_DIM_MULTIPLE: usize = LANES;
+
     /// The width of a row of queries, keys and values.
     pub fn channels(self) -> usize {
         2 * self.key_width() + self.value_width()

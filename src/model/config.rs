@@ -6,6 +6,8 @@ use serde_json::{Map, Value};
 
 /// Far above any real model's sizes, and small enough that their products can't overflow.
 const LARGEST_SIZE: usize = 1 << 24;
+/// How much of a value an error quotes.
+const SHOWN_CHARS: usize = 80;
 
 #[derive(Clone, Debug, Default)]
 pub struct Config(pub Map<String, Value>);
@@ -26,9 +28,16 @@ impl Config {
         self
     }
 
+    /// The same, for defaults that our source holds as JSON.
+    pub fn with_json_defaults(self, defaults: &'static str) -> Self {
+        self.with_defaults(serde_json::from_str(defaults).expect("the defaults are valid"))
+    }
+
     pub fn get<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
-        let value = self.0.get(key).filter(|value| !value.is_null());
-        value.map(|value| T::deserialize(value).map_err(|_| self.unsupported(key))).transpose()
+        match self.0.get(key) {
+            None | Some(Value::Null) => Ok(None),
+            Some(value) => T::deserialize(value).map(Some).map_err(|_| self.unsupported(key)),
+        }
     }
 
     pub fn need<T: DeserializeOwned>(&self, key: &str) -> Result<T> {
@@ -45,27 +54,40 @@ impl Config {
     }
 
     pub fn size(&self, key: &str) -> Result<usize> {
-        Some(self.need(key)?).filter(|size| (1..=LARGEST_SIZE).contains(size)).ok_or_else(|| self.unsupported(key))
+        let size = self.need(key)?;
+        ensure!((1..=LARGEST_SIZE).contains(&size), self.unsupported(key));
+        Ok(size)
     }
 
     /// A size, where 0 counts as absent.
     pub fn optional_size(&self, key: &str) -> Result<Option<usize>> {
-        self.get::<usize>(key)?.filter(|&size| size > 0).map(|_| self.size(key)).transpose()
+        match self.get::<usize>(key)? {
+            None | Some(0) => Ok(None),
+            Some(_) => self.size(key).map(Some),
+        }
     }
 
     pub fn positive(&self, key: &str) -> Result<f32> {
-        Some(self.need::<f32>(key)?)
-            .filter(|value| value.is_normal() && *value > 0.0)
-            .ok_or_else(|| self.unsupported(key))
+        let value: f32 = self.need(key)?;
+        ensure!(value.is_normal() && value > 0.0, self.unsupported(key));
+        Ok(value)
     }
 
     pub fn optional_positive(&self, key: &str) -> Result<Option<f32>> {
-        self.get::<f32>(key)?.map(|_| self.positive(key)).transpose()
+        match self.get::<f32>(key)? {
+            None => Ok(None),
+            Some(_) => self.positive(key).map(Some),
+        }
+    }
+
+    pub fn set(&mut self, key: &str, value: impl Into<Value>) {
+        self.0.insert(key.into(), value.into());
     }
 
     pub fn unsupported(&self, key: &str) -> Error {
-        let value: String = self.0.get(key).unwrap_or(&Value::Null).to_string().chars().take(80).collect();
-        error!(Model, "the model's setting `{key}` = {value} isn't supported")
+        let value = self.0.get(key).unwrap_or(&Value::Null).to_string();
+        let shown: String = value.chars().take(SHOWN_CHARS).collect();
+        error!(Model, "the model's setting `{key}` = {shown} isn't supported")
             .with_hint("choose another model (see docs/models.md)")
     }
 

@@ -38,7 +38,7 @@ pub enum Layers {
     /// With `use_sliding_window`, those from `max_window_layers` on slide.
     LaterSlide,
     /// Every `no_rope_layer_interval`th has no rotary embedding, and slides with `use_sliding_window`.
-    SomeUnturned,
+    SomeUnrotated,
     /// All but every `sliding_window_pattern`th slide.
     MostSlide,
     /// All but every `full_attention_interval`th are recurrent.
@@ -102,7 +102,7 @@ pub const FAMILIES: [Family; 8] = [
         defaults: r#"{
             "max_position_embeddings": 32768, "tie_word_embeddings": true, "no_rope_layer_interval": 4, "rope_theta": 2e6
         }"#,
-        layers: Layers::SomeUnturned,
+        layers: Layers::SomeUnrotated,
         ..LLAMA
     },
     Family {

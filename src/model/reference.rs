@@ -9,6 +9,13 @@ use candle_core::{DType, Device, Tensor};
 use candle_nn::VarBuilder;
 use candle_transformers::models::{llama, qwen2, qwen3};
 use serde::de::DeserializeOwned;
+use std::collections::HashMap;
+
+/// Candle insists on settings that transformers assumes.
+const ASSUMED: &str = r#"{
+    "attention_bias": false, "use_sliding_window": false, "max_window_layers": 0, "hidden_act": "silu",
+    "tie_word_embeddings": false
+}"#;
 
 pub struct Reference {
     model: Stock,
@@ -17,8 +24,7 @@ pub struct Reference {
 }
 
 enum Stock {
-    /// With its cache, and an empty one to start again from.
-    Llama(llama::Llama, [llama::Cache; 2]),
+    Llama { model: llama::Llama, cache: llama::Cache, empty_cache: llama::Cache },
     Qwen2(qwen2::ModelForCausalLM),
     Qwen3(qwen3::ModelForCausalLM),
 }
@@ -34,7 +40,7 @@ impl Reference {
             error!(Model, "the reference reads only safetensors checkpoints of plain Llama, Qwen2 and Qwen3")
                 .with_hint(phrase!["leave out ", Setting::Reference])
         );
-        let mut tensors = std::collections::HashMap::new();
+        let mut tensors = HashMap::new();
         for name in folder::shards(&checkpoint.path)? {
             tensors.extend(candle_core::safetensors::load(checkpoint.path.join(name), &Device::Cpu)?);
         }
@@ -46,7 +52,8 @@ impl Reference {
             _ => {
                 let config = config::<llama::LlamaConfig>(checkpoint)?.into_config(false);
                 let cache = llama::Cache::new(true, dtype, &config, &device)?;
-                Stock::Llama(llama::Llama::load(weights, &config)?, [cache.clone(), cache])
+                let model = llama::Llama::load(weights, &config)?;
+                Stock::Llama { model, empty_cache: cache.clone(), cache }
             }
         };
         Ok(Self { model, device, len: 0 })
@@ -55,7 +62,7 @@ impl Reference {
     pub fn reset(&mut self) {
         self.len = 0;
         match &mut self.model {
-            Stock::Llama(_, [cache, empty]) => cache.clone_from(empty),
+            Stock::Llama { cache, empty_cache, .. } => cache.clone_from(empty_cache),
             Stock::Qwen2(model) => model.clear_kv_cache(),
             Stock::Qwen3(model) => model.clear_kv_cache(),
         }
@@ -65,7 +72,7 @@ impl Reference {
     pub fn feed(&mut self, tokens: &[Token]) -> Result<Vec<f32>> {
         let input = Tensor::new(tokens, &self.device)?.unsqueeze(0)?;
         let logits = match &mut self.model {
-            Stock::Llama(model, [cache, _]) => model.forward(&input, self.len, cache)?,
+            Stock::Llama { model, cache, .. } => model.forward(&input, self.len, cache)?,
             Stock::Qwen2(model) => model.forward(&input, self.len)?,
             Stock::Qwen3(model) => model.forward(&input, self.len)?,
         };
@@ -75,10 +82,7 @@ impl Reference {
 }
 
 fn config<T: DeserializeOwned>(checkpoint: &Checkpoint) -> Result<T> {
-    // Candle insists on settings that transformers assumes.
-    let assumed = r#"{"attention_bias": false, "use_sliding_window": false, "max_window_layers": 0, "hidden_act": "silu", "tie_word_embeddings": false}"#;
-    let config =
-        checkpoint.config.clone().with_defaults(serde_json::from_str(assumed).expect("the defaults are valid"));
+    let config = checkpoint.config.clone().with_json_defaults(ASSUMED);
     serde_json::from_str(&config.to_json()).map_err(|cause| {
         error!(Model, "candle-transformers can't read this configuration ({cause})")
             .with_hint(phrase!["leave out ", Setting::Reference])

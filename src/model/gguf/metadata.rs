@@ -96,7 +96,7 @@ impl Header {
                 set("linear_value_head_dim", (own.size("ssm.inner_size")? / own.size("ssm.time_step_rank")?).into());
                 set("linear_value_heads_cycle", true.into());
             }
-            Layers::SomeUnturned => {
+            Layers::SomeUnrotated => {
                 set(
                     "no_rope_layers",
                     json!(

@@ -8,10 +8,12 @@ use super::config::Config;
 use super::families::Family;
 use crate::backend::{Delta, RopeId};
 use crate::error::Result;
-use layers::{LayerType, is_turned, layer_config, layer_types};
+use layers::{LayerType, is_rotated, kv_owners, layer_config, layer_types, shared_layer};
 use refusals::refuse_unimplemented;
 
 const LARGEST_HEAD: usize = 4096;
+const MOST_TAPS: usize = 64;
+const USUAL_EPSILON: f32 = 1e-6;
 
 #[derive(Debug)]
 pub struct Spec {
@@ -59,15 +61,14 @@ pub struct AttentionSpec {
 impl Spec {
     pub fn parse(config: &Config) -> Result<Self> {
         let family = Family::of(config)?;
-        let config =
-            &config.clone().with_defaults(serde_json::from_str(family.defaults).expect("the defaults are valid"));
+        let config = &config.clone().with_json_defaults(family.defaults);
         refuse_unimplemented(config, family)?;
         let mut spec = Self {
             family,
             vocabulary: config.size("vocab_size")?,
             context: config.size("max_position_embeddings")?,
             hidden: config.size("hidden_size")?,
-            epsilon: config.optional_positive("rms_norm_eps")?.unwrap_or(1e-6),
+            epsilon: config.optional_positive("rms_norm_eps")?.unwrap_or(USUAL_EPSILON),
             tied: config.flag("tie_word_embeddings")?,
             attention_bias: config.flag("attention_bias")?,
             mlp_bias: config.flag("mlp_bias")?,
@@ -77,58 +78,64 @@ impl Spec {
             layers: Vec::new(),
         };
         let types = layer_types(config, family)?;
-        let owners = types.len().saturating_sub(config.optional_size("num_kv_shared_layers")?.unwrap_or(0));
+        let owners = kv_owners(config, &types)?;
         for (index, &kind) in types.iter().enumerate() {
-            let own = layer_config(config, index, kind)?;
-            let owner = || {
-                types[..owners]
-                    .iter()
-                    .rposition(|&other| other == kind)
-                    .ok_or_else(|| config.unsupported("num_kv_shared_layers"))
-            };
-            let shares = (index >= owners).then(owner).transpose()?;
-            let mixer = match kind {
-                LayerType::Recurrent => MixerSpec::Recurrent(delta(&own)?),
-                _ => MixerSpec::Attention(spec.attention(&own, index, kind == LayerType::Sliding, shares)?),
-            };
-            let doubled = shares.is_some() && config.flag("use_double_wide_mlp")?;
-            spec.layers.push(LayerSpec { mixer, mlp_width: own.size("intermediate_size")? << usize::from(doubled) });
+            let layer = spec.layer(config, owners, index, kind)?;
+            spec.layers.push(layer);
         }
         Ok(spec)
+    }
+
+    fn layer(&mut self, config: &Config, owners: &[LayerType], index: usize, kind: LayerType) -> Result<LayerSpec> {
+        let own = layer_config(config, index, kind)?;
+        let shares = shared_layer(config, owners, index, kind)?;
+        let mixer = match kind {
+            LayerType::Recurrent => MixerSpec::Recurrent(delta(&own)?),
+            LayerType::Full | LayerType::Sliding => MixerSpec::Attention(self.attention(&own, index, kind, shares)?),
+        };
+        let widening = if shares.is_some() && config.flag("use_double_wide_mlp")? { 2 } else { 1 };
+        Ok(LayerSpec { mixer, mlp_width: widening * own.size("intermediate_size")? })
     }
 
     fn attention(
         &mut self,
         config: &Config,
         index: usize,
-        sliding: bool,
+        kind: LayerType,
         shares: Option<usize>,
     ) -> Result<AttentionSpec> {
         let heads = config.size("num_attention_heads")?;
         let kv_heads = config.optional_size("num_key_value_heads")?.unwrap_or(heads);
         let head_dim = config.optional_size("head_dim")?.unwrap_or(self.hidden / heads);
-        if heads % kv_heads != 0 || !(2..=LARGEST_HEAD).contains(&head_dim) {
-            return Err(config.unsupported(if heads % kv_heads != 0 { "num_key_value_heads" } else { "head_dim" }));
-        }
-        let mut rope = None;
-        if is_turned(config, self.family, index)? {
-            let frequencies = rope::frequencies(config, sliding, head_dim)?;
-            if !self.ropes.contains(&frequencies) {
-                self.ropes.push(frequencies.clone());
-            }
-            rope = self.ropes.iter().position(|known| *known == frequencies).map(RopeId);
-        }
+        ensure!(heads.is_multiple_of(kv_heads), config.unsupported("num_key_value_heads"));
+        ensure!((2..=LARGEST_HEAD).contains(&head_dim), config.unsupported("head_dim"));
+
+        let rope = if is_rotated(config, self.family, index)? {
+            Some(self.rope_id(rope::frequencies(config, kind, head_dim)?))
+        } else {
+            None
+        };
         let scalar = config.optional_positive("query_pre_attn_scalar")?.unwrap_or(head_dim as f32);
+        let slides = kind == LayerType::Sliding;
         Ok(AttentionSpec {
             heads,
             kv_heads,
             head_dim,
             scale: if self.family.value_norm { 1.0 } else { 1.0 / scalar.sqrt() },
-            window: sliding.then(|| config.size("sliding_window")).transpose()?,
+            window: if slides { Some(config.size("sliding_window")?) } else { None },
             rope,
             shares,
-            values_are_keys: !sliding && config.flag("attention_k_eq_v")?,
+            values_are_keys: !slides && config.flag("attention_k_eq_v")?,
         })
+    }
+
+    /// Layers with the same frequencies share one rotary embedding.
+    fn rope_id(&mut self, frequencies: Vec<f32>) -> RopeId {
+        if let Some(index) = self.ropes.iter().position(|known| *known == frequencies) {
+            return RopeId(index);
+        }
+        self.ropes.push(frequencies);
+        RopeId(self.ropes.len() - 1)
     }
 }
 
@@ -141,11 +148,12 @@ fn delta(config: &Config) -> Result<Delta> {
         taps: config.size("linear_conv_kernel_dim")?,
         cycled: config.flag("linear_value_heads_cycle")?,
     };
-    let checks = [
-        ("linear_num_value_heads", delta.value_heads.is_multiple_of(delta.key_heads)),
-        ("linear_key_head_dim", delta.key_dim <= LARGEST_HEAD),
-        ("linear_value_head_dim", delta.value_dim <= LARGEST_HEAD && delta.value_dim.is_multiple_of(8)),
-        ("linear_conv_kernel_dim", (2..=64).contains(&delta.taps)),
-    ];
-    checks.into_iter().find(|(_, holds)| !holds).map_or(Ok(delta), |(key, _)| Err(config.unsupported(key)))
+    ensure!(delta.value_heads.is_multiple_of(delta.key_heads), config.unsupported("linear_num_value_heads"));
+    ensure!(delta.key_dim <= LARGEST_HEAD, config.unsupported("linear_key_head_dim"));
+    ensure!(
+        delta.value_dim <= LARGEST_HEAD && delta.value_dim.is_multiple_of(Delta::VALUE_DIM_MULTIPLE),
+        config.unsupported("linear_value_head_dim")
+    );
+    ensure!((2..=MOST_TAPS).contains(&delta.taps), config.unsupported("linear_conv_kernel_dim"));
+    Ok(delta)
 }

@@ -7,37 +7,41 @@ use crate::model::families::Family;
 use serde_json::{Value, json};
 
 pub fn refuse_unimplemented(config: &Config, family: &Family) -> Result<()> {
-    let present = |key: &str| config.0.get(key).filter(|value| ![json!(null), json!(false), json!(0)].contains(value));
     for key in ["num_local_experts", "num_experts", "enable_moe_block"] {
         ensure!(
-            present(key).is_none(),
+            switched_on(config, key).is_none(),
             error!(Model, "this is a mixture of experts (`{key}`), which isn't supported")
                 .with_hint("choose a dense model")
         );
     }
-    let activations = match family.activation {
-        Activation::Gelu => vec![json!("gelu_pytorch_tanh"), json!("gelu_new")],
-        _ => vec![json!("silu"), json!("swish")],
-    };
-    let allowed: [(&str, Vec<Value>); 6] = [
-        ("quantization_config", vec![]),
-        ("attn_logit_softcapping", vec![]),
-        ("rope_interleaved", vec![]),
-        ("use_bidirectional_attention", vec![json!("vision")]),
-        (if family.activation == Activation::Gelu { "hidden_activation" } else { "hidden_act" }, activations),
-        ("attention_chunk_size", vec![]),
-    ];
-    if let Some((key, _)) =
-        allowed.iter().find(|(key, allowed)| present(key).is_some_and(|value| !allowed.contains(value)))
-    {
-        return Err(config.unsupported(key));
+    allow_only(config, "quantization_config", &[])?;
+    allow_only(config, "attn_logit_softcapping", &[])?;
+    allow_only(config, "rope_interleaved", &[])?;
+    allow_only(config, "use_bidirectional_attention", &["vision"])?;
+    match family.activation {
+        Activation::Gelu => allow_only(config, "hidden_activation", &["gelu_pytorch_tanh", "gelu_new"])?,
+        _ => allow_only(config, "hidden_act", &["silu", "swish"])?,
     }
-    if config.get("attn_output_gate")?.is_some_and(|gated: bool| gated != family.gated_attention) {
-        return Err(config.unsupported("attn_output_gate"));
-    }
-    let heads: Vec<String> = config.get("architectures")?.unwrap_or_default();
-    if heads.iter().any(|head| !head.ends_with("ForCausalLM") && !head.ends_with("ForConditionalGeneration")) {
-        return Err(config.unsupported("architectures"));
+    allow_only(config, "attention_chunk_size", &[])?;
+
+    let gated: Option<bool> = config.get("attn_output_gate")?;
+    ensure!(gated.is_none_or(|gated| gated == family.gated_attention), config.unsupported("attn_output_gate"));
+
+    let classes: Vec<String> = config.get("architectures")?.unwrap_or_default();
+    let generates = |class: &String| class.ends_with("ForCausalLM") || class.ends_with("ForConditionalGeneration");
+    ensure!(classes.iter().all(generates), config.unsupported("architectures"));
+    Ok(())
+}
+
+/// Refuses a setting that is switched on, unless it has one of these values.
+fn allow_only(config: &Config, key: &str, allowed: &[&str]) -> Result<()> {
+    if let Some(value) = switched_on(config, key) {
+        ensure!(allowed.iter().any(|allowed| value == allowed), config.unsupported(key));
     }
     Ok(())
+}
+
+fn switched_on<'a>(config: &'a Config, key: &str) -> Option<&'a Value> {
+    let off = [json!(null), json!(false), json!(0)];
+    config.0.get(key).filter(|value| !off.contains(value))
 }
