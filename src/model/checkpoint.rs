@@ -4,7 +4,7 @@ use super::config::Config;
 use super::contents::{Contents, Stored, WeightFile};
 use super::text_parts::TextParts;
 use super::{folder, gguf};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::files::Hashes;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -43,8 +43,8 @@ impl Checkpoint {
     pub fn identity(&self, hashes: &Hashes) -> Result<blake3::Hash> {
         let mut hasher = blake3::Hasher::new();
         hasher.update(self.config.to_json().as_bytes());
-        for WeightFile { path, file, bytes } in &self.files {
-            hasher.update(hashes.of(path, file, bytes).map_err(|cause| Error::io("read", path, cause))?.as_bytes());
+        for file in &self.files {
+            hasher.update(file.hash(hashes)?.as_bytes());
         }
         Ok(hasher.finalize())
     }

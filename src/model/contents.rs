@@ -3,10 +3,12 @@
 use super::config::Config;
 use crate::backend::Format;
 use crate::error::{Error, Result};
-use crate::files;
+use crate::files::{self, Hashes};
 use memmap2::Mmap;
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::fs::File;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -19,8 +21,8 @@ pub struct Contents {
 }
 
 pub struct WeightFile {
-    pub path: PathBuf,
-    pub file: File,
+    path: PathBuf,
+    file: File,
     pub bytes: Arc<Mmap>,
 }
 
@@ -35,15 +37,24 @@ pub struct Stored {
 
 impl WeightFile {
     pub fn open(path: &Path) -> Result<Self> {
-        let failed = |cause: std::io::Error| match cause.kind() {
-            std::io::ErrorKind::OutOfMemory => {
+        let failed = |cause: io::Error| match cause.kind() {
+            io::ErrorKind::OutOfMemory => {
                 error!(Memory, "{} doesn't fit in this process's memory limit", path.display())
                     .with_hint("raise it, or choose a smaller model")
             }
-            _ => error!(Model, "can't read {} ({cause})", path.display()).with_hint("check the model's files"),
+            _ => unreadable(path, cause),
         };
         let file = File::open(path).map_err(failed)?;
-        Ok(Self { path: path.into(), bytes: files::map(&file).map_err(failed)?.into(), file })
+        let bytes = files::map(&file).map_err(failed)?;
+        Ok(Self { path: path.into(), file, bytes: bytes.into() })
+    }
+
+    pub fn hash(&self, hashes: &Hashes) -> Result<blake3::Hash> {
+        hashes.of(&self.path, &self.file, &self.bytes).map_err(|cause| Error::io("read", &self.path, cause))
+    }
+
+    pub fn damaged(&self, cause: impl Display) -> Error {
+        error!(Model, "{} is truncated or damaged ({cause})", self.path.display()).with_hint("get it again")
     }
 }
 
@@ -55,6 +66,10 @@ impl Stored {
         format.widen(&self.file[self.offset..], &mut values);
         Some(values)
     }
+}
+
+pub fn unreadable(path: &Path, cause: io::Error) -> Error {
+    error!(Model, "can't read {} ({cause})", path.display()).with_hint("check the model's files")
 }
 
 pub fn unsupported_type(tensor: &str, name: &str) -> Error {

@@ -1,11 +1,13 @@
 //! A GGUF header's settings, restated under the names that transformers uses, so that one parser serves both.
+//!
+//! The result is part of the fingerprint, down to the order of its keys.
 
 use super::Header;
 use crate::error::Result;
 use crate::model::config::Config;
 use crate::model::contents::Stored;
 use crate::model::families::{Family, Layers};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use std::collections::BTreeMap;
 
 /// Settings that differ only in name. A list gives each layer its own value.
@@ -30,123 +32,155 @@ const RENAMED: [(&str, &str); 18] = [
     ("ssm.time_step_rank", "linear_num_value_heads"),
 ];
 
-impl Header {
-    /// Also takes from `tensors` those that aren't the decoder's weights.
-    pub fn config(&self, tensors: &mut BTreeMap<String, Stored>) -> Result<Config> {
-        let architecture: String = self.settings.need("general.architecture")?;
-        let family = Family::of_gguf(&architecture)?;
-        let parts = self.settings.optional_size("split.count")?.unwrap_or(1);
-        ensure!(
-            parts == 1,
-            error!(Model, "this is one of {parts} parts").with_hint("join them with `llama-gguf-split --merge`")
-        );
-        let own_key = |(key, value): (&String, &Value)| {
-            Some((key.strip_prefix(&architecture)?.strip_prefix('.')?.into(), value.clone()))
-        };
-        let own = Config(self.settings.0.iter().filter_map(own_key).collect());
+const USUAL_SLIDING_PERIOD: usize = 6;
+const USUAL_ROPE_BASE: f32 = 10_000.0;
+/// GGUF doesn't store the attention scale. Of Gemma 3's sizes, only this one's differs from what its head size gives.
+const LARGEST_GEMMA3_LAYERS: usize = 62;
 
-        // Layers that predict further tokens come last, and aren't used.
-        let count = own.size("block_count")?.saturating_sub(own.optional_size("nextn_predict_layers")?.unwrap_or(0));
-        ensure!(
-            count <= tensors.len(),
-            error!(Model, "the file names {count} layers but has {} tensors", tensors.len()).with_hint("get it again")
-        );
-        if count < own.size("block_count")? {
-            let layer = |name: &str| name.strip_prefix("blk.")?.split('.').next()?.parse::<usize>().ok();
-            tensors.retain(|name, _| layer(name).is_none_or(|layer| layer < count));
+/// Also takes from `tensors` those that aren't the decoder's weights.
+pub fn config(header: &Header, tensors: &mut BTreeMap<String, Stored>) -> Result<Config> {
+    let architecture: String = header.settings.need("general.architecture")?;
+    let family = Family::of_gguf(&architecture)?;
+    let parts = header.settings.optional_size("split.count")?.unwrap_or(1);
+    ensure!(
+        parts == 1,
+        error!(Model, "this is one of {parts} parts").with_hint("join them with `llama-gguf-split --merge`")
+    );
+    let own = header.settings_under(&format!("{architecture}."));
+    let count = keep_decoder_layers(&own, tensors)?;
+
+    let mut out = Translation { own: &own, model: Config::default(), layers: vec![Config::default(); count] };
+    out.model.set("model_type", family.name);
+    out.model.set("num_hidden_layers", count);
+    out.model.set("vocab_size", tensors.get("token_embd.weight").map(|table| table.shape[0]));
+    out.model.set("tie_word_embeddings", !tensors.contains_key("output.weight"));
+    out.copy_renamed();
+    let head_dim = match own.optional_size("attention.key_length")? {
+        Some(dim) => dim,
+        None => width_per_head(&own)?,
+    };
+    out.model.set("head_dim", head_dim);
+    match family.layers {
+        Layers::MostRecur => out.describe_recurrent_layers()?,
+        Layers::SomeUnrotated => out.describe_rotated_layers(),
+        Layers::MostSlide => {
+            out.describe_sliding_layers(family, tensors)?;
+            let scalar = if count == LARGEST_GEMMA3_LAYERS { width_per_head(&own)? } else { head_dim };
+            out.model.set("query_pre_attn_scalar", scalar);
         }
+        Layers::Full | Layers::Sliding | Layers::LaterSlide => {}
+    }
+    let divisors = tensors.remove("rope_freqs.weight").map(|stored| stored.floats().unwrap_or_default());
+    out.model.set("rope_parameters", rope_parameters(&own, head_dim, divisors)?);
+    Ok(out.into_config())
+}
 
-        let mut config = Config::default();
-        let mut layers = vec![Map::new(); count];
-        let mut set = |key: &str, value: Value| config.0.insert(key.into(), value);
-        set("model_type", family.name.into());
-        set("num_hidden_layers", count.into());
-        set("vocab_size", json!(tensors.get("token_embd.weight").map(|table| table.shape[0])));
-        set("tie_word_embeddings", (!tensors.contains_key("output.weight")).into());
+/// Layers that predict further tokens come last, and aren't used. Drops their tensors, and counts the other layers.
+fn keep_decoder_layers(own: &Config, tensors: &mut BTreeMap<String, Stored>) -> Result<usize> {
+    let all = own.size("block_count")?;
+    let count = all.saturating_sub(own.optional_size("nextn_predict_layers")?.unwrap_or(0));
+    ensure!(
+        count <= tensors.len(),
+        error!(Model, "the file names {count} layers but has {} tensors", tensors.len()).with_hint("get it again")
+    );
+    if count < all {
+        tensors.retain(|name, _| layer_of(name).is_none_or(|layer| layer < count));
+    }
+    Ok(count)
+}
+
+fn layer_of(tensor: &str) -> Option<usize> {
+    tensor.strip_prefix("blk.")?.split('.').next()?.parse().ok()
+}
+
+fn width_per_head(own: &Config) -> Result<usize> {
+    Ok(own.size("embedding_length")? / own.size("attention.head_count")?)
+}
+
+/// A configuration that is being written.
+struct Translation<'a> {
+    /// The file's settings for its architecture.
+    own: &'a Config,
+    model: Config,
+    layers: Vec<Config>,
+}
+
+impl Translation<'_> {
+    fn copy_renamed(&mut self) {
         for (from, to) in RENAMED {
-            match own.0.get(from) {
+            match self.own.0.get(from) {
                 Some(Value::Array(each)) => {
-                    layers.iter_mut().zip(each).for_each(|(layer, value)| drop(layer.insert(to.into(), value.clone())))
+                    for (layer, value) in self.layers.iter_mut().zip(each) {
+                        layer.set(to, value.clone());
+                    }
                 }
-                Some(value) => drop(set(to, value.clone())),
+                Some(value) => self.model.set(to, value.clone()),
                 None => {}
             }
         }
+    }
 
-        let flags = |key: &str| {
-            own.0
-                .get(key)
-                .and_then(Value::as_array)
-                .map(|flags| flags.iter().map(|flag| *flag == true || *flag == 1).collect::<Vec<_>>())
-        };
-        let types = |flags: Vec<bool>, kind: &str| {
-            flags.iter().take(count).map(|&flag| if flag { kind } else { "full_attention" }).collect::<Value>()
-        };
-        let head_dim = match own.optional_size("attention.key_length")? {
-            Some(dim) => dim,
-            None => own.size("embedding_length")? / own.size("attention.head_count")?,
-        };
-        set("head_dim", head_dim.into());
-        match family.layers {
-            Layers::MostRecur => {
-                set(
-                    "layer_types",
-                    json!(flags("attention.recurrent_layers").map(|flags| types(flags, "linear_attention"))),
-                );
-                set("linear_value_head_dim", (own.size("ssm.inner_size")? / own.size("ssm.time_step_rank")?).into());
-                set("linear_value_heads_cycle", true.into());
+    fn describe_recurrent_layers(&mut self) -> Result<()> {
+        let recurrent = self.flags("attention.recurrent_layers");
+        let types = recurrent.map(|flags| self.layer_types(&flags, "linear_attention"));
+        self.model.set("layer_types", types);
+        let value_dim = self.own.size("ssm.inner_size")? / self.own.size("ssm.time_step_rank")?;
+        self.model.set("linear_value_head_dim", value_dim);
+        self.model.set("linear_value_heads_cycle", true);
+        Ok(())
+    }
+
+    fn describe_rotated_layers(&mut self) {
+        let rotated = self.flags("attention.rope_pattern");
+        let numbers: Option<Vec<u8>> = rotated.map(|flags| flags.into_iter().map(u8::from).collect());
+        self.model.set("no_rope_layers", numbers);
+    }
+
+    fn describe_sliding_layers(&mut self, family: &Family, tensors: &BTreeMap<String, Stored>) -> Result<()> {
+        let sliding = self.sliding_flags()?;
+        for (index, (layer, &slides)) in self.layers.iter_mut().zip(&sliding).enumerate() {
+            if slides && let Some(dim) = self.own.0.get("attention.key_length_swa") {
+                layer.set("head_dim", dim.clone());
             }
-            Layers::SomeUnrotated => {
-                set(
-                    "no_rope_layers",
-                    json!(
-                        flags("attention.rope_pattern")
-                            .map(|flags| flags.into_iter().map(u8::from).collect::<Vec<_>>())
-                    ),
-                );
-            }
-            Layers::MostSlide => {
-                let sliding = match flags("attention.sliding_window_pattern") {
-                    Some(flags) => flags,
-                    None if own.optional_size("attention.sliding_window")?.is_none() => vec![false; count],
-                    None => {
-                        let period = own.optional_size("attention.sliding_window_pattern")?.unwrap_or(6);
-                        (1..=count).map(|number| number % period != 0).collect()
-                    }
-                };
-                for (index, (layer, &slides)) in layers.iter_mut().zip(&sliding).enumerate() {
-                    layer.extend(
-                        own.0
-                            .get("attention.key_length_swa")
-                            .filter(|_| slides)
-                            .map(|dim| ("head_dim".into(), dim.clone())),
-                    );
-                    let values_are_keys =
-                        family.value_norm && !tensors.contains_key(&format!("blk.{index}.attn_v.weight"));
-                    layer.insert("attention_k_eq_v".into(), values_are_keys.into());
-                }
-                set("layer_types", types(sliding, "sliding_attention"));
-                // GGUF doesn't store this. Of Gemma 3's sizes, only the one with 62 layers differs from its head size.
-                let scalar = if count == 62 {
-                    own.size("embedding_length")? / own.size("attention.head_count")?
-                } else {
-                    head_dim
-                };
-                set("query_pre_attn_scalar", scalar.into());
-            }
-            _ => {}
+            let has_values = tensors.contains_key(&format!("blk.{index}.attn_v.weight"));
+            layer.set("attention_k_eq_v", family.value_norm && !has_values);
         }
-        let divisors = tensors.remove("rope_freqs.weight").map(|stored| json!(stored.floats().unwrap_or_default()));
-        set("rope_parameters", rope_parameters(&own, head_dim, divisors)?);
-        set(
-            "per_layer_config",
-            layers.into_iter().enumerate().map(|(index, layer)| (index.to_string(), layer)).collect(),
-        );
-        Ok(config)
+        self.model.set("layer_types", self.layer_types(&sliding, "sliding_attention"));
+        Ok(())
+    }
+
+    /// The pattern is a flag for each layer, or the length of a period that ends in a full layer.
+    fn sliding_flags(&self) -> Result<Vec<bool>> {
+        const PATTERN: &str = "attention.sliding_window_pattern";
+        if let Some(flags) = self.flags(PATTERN) {
+            return Ok(flags);
+        }
+        if self.own.optional_size("attention.sliding_window")?.is_none() {
+            return Ok(vec![false; self.layers.len()]);
+        }
+        let period = self.own.optional_size(PATTERN)?.unwrap_or(USUAL_SLIDING_PERIOD);
+        Ok((1..=self.layers.len()).map(|number| !number.is_multiple_of(period)).collect())
+    }
+
+    /// A list with a truth value for each layer.
+    fn flags(&self, key: &str) -> Option<Vec<bool>> {
+        let list = self.own.0.get(key)?.as_array()?;
+        Some(list.iter().map(|flag| *flag == true || *flag == 1).collect())
+    }
+
+    fn layer_types(&self, flags: &[bool], flagged_type: &str) -> Value {
+        let flags = flags.iter().take(self.layers.len());
+        flags.map(|&flag| if flag { flagged_type } else { "full_attention" }).collect()
+    }
+
+    fn into_config(mut self) -> Config {
+        let numbered = self.layers.into_iter().enumerate().map(|(index, layer)| (index.to_string(), layer.0));
+        self.model.set("per_layer_config", numbered.collect::<Value>());
+        self.model
     }
 }
 
-fn rope_parameters(own: &Config, head_dim: usize, divisors: Option<Value>) -> Result<Value> {
+fn rope_parameters(own: &Config, head_dim: usize, divisors: Option<Vec<f32>>) -> Result<Value> {
     let scaling: Option<String> = own.get("rope.scaling.type")?;
     let factor = own.optional_positive("rope.scaling.factor")?;
     let kind = match scaling.as_deref() {
@@ -158,8 +192,8 @@ fn rope_parameters(own: &Config, head_dim: usize, divisors: Option<Value>) -> Re
     Ok(json!({
         "full_attention": {
             "rope_type": kind, "factor": factor, "divisors": divisors, "partial_rotary_factor": share,
-            "rope_theta": own.optional_positive("rope.freq_base")?.unwrap_or(10_000.0),
+            "rope_theta": own.optional_positive("rope.freq_base")?.unwrap_or(USUAL_ROPE_BASE),
         },
-        "sliding_attention": { "rope_theta": own.optional_positive("rope.freq_base_swa")?.unwrap_or(10_000.0) },
+        "sliding_attention": { "rope_theta": own.optional_positive("rope.freq_base_swa")?.unwrap_or(USUAL_ROPE_BASE) },
     }))
 }

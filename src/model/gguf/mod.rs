@@ -48,52 +48,62 @@ pub fn open(path: &Path) -> Result<(Contents, Header)> {
         file.bytes.starts_with(b"GGUF"),
         error!(Model, "{} isn't a GGUF file", path.display()).with_hint("give a .gguf file or a checkpoint's folder")
     );
-    let damaged =
-        |cause: &str| error!(Model, "{} is truncated or damaged ({cause})", path.display()).with_hint("get it again");
-    let head = &file.bytes[..file.bytes.len().min(HEADER_LIMIT_BYTES)];
-    // The reader divides by an alignment that it doesn't check.
-    let zero_alignment = |key: &[u8]| key.starts_with(b"general.alignment") && key[21] == 0 && key[22] == 0;
-    if head[..head.len().min(1 << 16)].windows(23).any(zero_alignment) {
-        return Err(damaged("its alignment is 0"));
-    }
-    let content = Content::read(&mut Cursor::new(head)).map_err(|cause| {
-        let cause = cause.to_string();
-        let cause = cause.lines().next().unwrap_or_default();
-        match cause.strip_prefix("unknown dtype for tensor ").and_then(|number| number.parse::<u32>().ok()) {
-            Some(number) => {
-                let name = OTHER_TYPES.iter().find(|(known, _)| *known == number);
-                unsupported_type(
-                    "a tensor",
-                    &name.map_or_else(|| format!("number {number}"), |(_, name)| (*name).into()),
-                )
-            }
-            None => damaged(cause),
-        }
-    })?;
+    let content = read_header(&file)?;
 
     let mut tensors = BTreeMap::new();
     for (name, info) in &content.tensor_infos {
-        let offset = locate(info, content.tensor_data_offset, file.bytes.len());
-        let offset = offset.ok_or_else(|| damaged(&format!("the tensor `{name}` doesn't fit in it")))?;
-        let stored = Stored {
-            file: file.bytes.clone(),
-            offset,
-            shape: info.shape.dims().into(),
-            format: format(info.ggml_dtype),
+        let Some(offset) = locate(info, content.tensor_data_offset, file.bytes.len()) else {
+            return Err(file.damaged(format!("the tensor `{name}` doesn't fit in it")));
         };
+        let shape = info.shape.dims().into();
+        let stored = Stored { file: file.bytes.clone(), offset, shape, format: format(info.ggml_dtype) };
         tensors.insert(name.clone(), stored);
     }
     let header = Header::new(content.metadata);
-    let config = header.config(&mut tensors)?;
+    let config = metadata::config(&header, &mut tensors)?;
     Ok((Contents { config, tensors, files: vec![file] }, header))
+}
+
+fn read_header(file: &WeightFile) -> Result<Content> {
+    let head = &file.bytes[..file.bytes.len().min(HEADER_LIMIT_BYTES)];
+    ensure!(!has_zero_alignment(head), file.damaged("its alignment is 0"));
+    Content::read(&mut Cursor::new(head)).map_err(|cause| {
+        let text = cause.to_string();
+        let line = text.lines().next().unwrap_or_default();
+        match unknown_type(line) {
+            Some(name) => unsupported_type("a tensor", &name),
+            None => file.damaged(line),
+        }
+    })
+}
+
+/// Candle divides by an alignment that it doesn't check.
+fn has_zero_alignment(head: &[u8]) -> bool {
+    const KEY: &[u8] = b"general.alignment";
+    const SEARCHED_BYTES: usize = 1 << 16;
+    // The key is followed by its value's type, and then by the value, low bytes first.
+    const VALUE_AT: usize = KEY.len() + size_of::<u32>();
+    let searched = &head[..head.len().min(SEARCHED_BYTES)];
+    searched.windows(VALUE_AT + 2).any(|entry| entry.starts_with(KEY) && entry[VALUE_AT..] == [0, 0])
+}
+
+/// The name of the type, if candle's complaint is of one that it doesn't know.
+fn unknown_type(complaint: &str) -> Option<String> {
+    let number: u32 = complaint.strip_prefix("unknown dtype for tensor ")?.parse().ok()?;
+    Some(match OTHER_TYPES.iter().find(|(known, _)| *known == number) {
+        Some((_, name)) => (*name).into(),
+        None => format!("number {number}"),
+    })
 }
 
 /// Where a tensor starts, if it has whole blocks and ends inside the file.
 fn locate(info: &TensorInfo, data_offset: u64, file_bytes: usize) -> Option<usize> {
-    let (dims, block) = (info.shape.dims(), info.ggml_dtype.block_size());
+    let dims = info.shape.dims();
+    let block = info.ggml_dtype.block_size();
     let count = dims.iter().try_fold(1usize, |count, &dim| count.checked_mul(dim))?;
     let start = usize::try_from(data_offset.checked_add(info.offset)?).ok()?;
-    let end = start.checked_add((count / block).checked_mul(info.ggml_dtype.type_size())?)?;
+    let bytes = (count / block).checked_mul(info.ggml_dtype.type_size())?;
+    let end = start.checked_add(bytes)?;
     (dims.last()? % block == 0 && end <= file_bytes).then_some(start)
 }
 

@@ -4,58 +4,103 @@ use crate::error::Result;
 use crate::model::config::Config;
 use serde_json::{Value, json};
 
-/// A tokenizer.json with an empty model.
-fn pipeline(normalizer: Value, pre_tokenizer: Value, decoder: Value) -> Value {
-    json!({
-        "version": "1.0", "added_tokens": [], "normalizer": normalizer, "pre_tokenizer": pre_tokenizer, "decoder": decoder,
-        "model": { "type": "BPE", "vocab": {}, "merges": [] },
-    })
+/// Runs of anything but letters, digits and space.
+const SYMBOLS: &str = r"[^\s\p{L}\p{N}]+[\r\n]*";
+
+pub struct Pipeline {
+    normalizer: Value,
+    pre_tokenizer: Value,
+    decoder: Value,
+    /// Whether a character that the vocabulary lacks becomes tokens for its bytes.
+    pub byte_fallback: bool,
+    /// Whether a word that is in the vocabulary is taken whole, whatever the merges say.
+    pub whole_words: bool,
 }
 
-/// Also says whether a word that is in the vocabulary is taken whole.
-pub fn byte_level(settings: &Config) -> Result<(Value, bool)> {
-    let bytes = |use_regex| json!({ "type": "ByteLevel", "add_prefix_space": false, "trim_offsets": false, "use_regex": use_regex });
-    let split = |words: &str, symbols: &str| {
+impl Pipeline {
+    pub fn byte_level(settings: &Config) -> Result<Self> {
+        let name: Option<String> = settings.get("tokenizer.ggml.pre")?;
+        let composed = json!({ "type": "NFC" });
+        Ok(match name.as_deref().unwrap_or("gpt-2") {
+            "gpt-2" => Self::with_splitters(json!([gpt2_splitter()])),
+            "smollm" => Self::with_splitters(json!([{ "type": "Digits", "individual_digits": true }, gpt2_splitter()])),
+            "llama-bpe" | "llama3" | "llama-v3" | "smaug-bpe" => {
+                Self { whole_words: true, ..Self::with_patterns(&words(r"\p{L}", r"\p{N}{1,3}"), SYMBOLS) }
+            }
+            "qwen2" | "deepseek-r1-qwen" => {
+                Self { normalizer: composed, ..Self::with_patterns(&words(r"\p{L}", r"\p{N}"), SYMBOLS) }
+            }
+            "qwen35" => {
+                let words = words(r"[\p{L}\p{M}]", r"\p{N}");
+                Self { normalizer: composed, ..Self::with_patterns(&words, r"[^\s\p{L}\p{M}\p{N}]+[\r\n]*") }
+            }
+            "tekken" => Self { whole_words: true, ..Self::with_patterns(&cased_words(), r"[^\s\p{L}\p{N}]+[\r\n/]*") },
+            _ => return Err(settings.unsupported("tokenizer.ggml.pre")),
+        })
+    }
+
+    pub fn sentence_piece(settings: &Config) -> Result<Self> {
+        let scheme: String = match settings.get("tokenizer.ggml.add_space_prefix")? {
+            Some(false) => "never".into(),
+            _ => settings.get("tokenizer.ggml.metaspace.prepend_scheme")?.unwrap_or_else(|| "first".into()),
+        };
+        let spaces = json!({ "type": "Metaspace", "replacement": "▁", "prepend_scheme": scheme, "split": false });
+        Ok(Self {
+            normalizer: Value::Null,
+            decoder: json!({ "type": "Sequence", "decoders": [spaces, { "type": "ByteFallback" }] }),
+            pre_tokenizer: spaces,
+            byte_fallback: true,
+            whole_words: false,
+        })
+    }
+
+    /// A tokenizer.json with an empty model.
+    pub fn to_json(&self) -> String {
+        let whole = json!({
+            "version": "1.0",
+            "added_tokens": [],
+            "normalizer": self.normalizer,
+            "pre_tokenizer": self.pre_tokenizer,
+            "decoder": self.decoder,
+            "model": { "type": "BPE", "vocab": {}, "merges": [] },
+        });
+        whole.to_string()
+    }
+
+    /// A byte-level pipeline that splits text into words, symbols and white space.
+    fn with_patterns(words: &str, symbols: &str) -> Self {
         let pattern = format!(r"{words}| ?{symbols}|\s*[\r\n]+|\s+(?!\S)|\s+");
-        json!([{ "type": "Split", "pattern": { "Regex": pattern }, "behavior": "Isolated", "invert": false }, bytes(false)])
-    };
-    let words = |letters: &str, digits: &str| {
-        format!(r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{{L}}\p{{N}}]?{letters}+|{digits}")
-    };
-    let symbols = r"[^\s\p{L}\p{N}]+[\r\n]*";
-    let name: Option<String> = settings.get("tokenizer.ggml.pre")?;
-    let (steps, composed, whole_words) = match name.as_deref().unwrap_or("gpt-2") {
-        "gpt-2" => (json!([bytes(true)]), false, false),
-        "smollm" => (json!([{ "type": "Digits", "individual_digits": true }, bytes(true)]), false, false),
-        "llama-bpe" | "llama3" | "llama-v3" | "smaug-bpe" => {
-            (split(&words(r"\p{L}", r"\p{N}{1,3}"), symbols), false, true)
+        Self::with_splitters(json!([
+            { "type": "Split", "pattern": { "Regex": pattern }, "behavior": "Isolated", "invert": false },
+            { "type": "ByteLevel", "add_prefix_space": false, "trim_offsets": false, "use_regex": false },
+        ]))
+    }
+
+    fn with_splitters(splitters: Value) -> Self {
+        Self {
+            normalizer: Value::Null,
+            pre_tokenizer: json!({ "type": "Sequence", "pretokenizers": splitters }),
+            decoder: gpt2_splitter(),
+            byte_fallback: false,
+            whole_words: false,
         }
-        "qwen2" | "deepseek-r1-qwen" => (split(&words(r"\p{L}", r"\p{N}"), symbols), true, false),
-        "qwen35" => (split(&words(r"[\p{L}\p{M}]", r"\p{N}"), r"[^\s\p{L}\p{M}\p{N}]+[\r\n]*"), true, false),
-        "tekken" => {
-            let (lead, upper, lower) =
-                (r"[^\r\n\p{L}\p{N}]?", r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]");
-            (
-                split(&format!(r"{lead}{upper}*{lower}+|{lead}{upper}+{lower}*|\p{{N}}"), r"[^\s\p{L}\p{N}]+[\r\n/]*"),
-                false,
-                true,
-            )
-        }
-        _ => return Err(settings.unsupported("tokenizer.ggml.pre")),
-    };
-    let normalizer = if composed { json!({ "type": "NFC" }) } else { Value::Null };
-    Ok((pipeline(normalizer, json!({ "type": "Sequence", "pretokenizers": steps }), bytes(true)), whole_words))
+    }
 }
 
-pub fn sentence_piece(settings: &Config) -> Result<Value> {
-    let scheme: String = match settings.get("tokenizer.ggml.add_space_prefix")? {
-        Some(false) => "never".into(),
-        _ => settings.get("tokenizer.ggml.metaspace.prepend_scheme")?.unwrap_or_else(|| "first".into()),
-    };
-    let spaces = json!({ "type": "Metaspace", "replacement": "▁", "prepend_scheme": scheme, "split": false });
-    Ok(pipeline(
-        Value::Null,
-        spaces.clone(),
-        json!({ "type": "Sequence", "decoders": [spaces, { "type": "ByteFallback" }] }),
-    ))
+/// Splits by GPT-2's pattern and spells bytes as characters. As a decoder, it undoes the spelling.
+fn gpt2_splitter() -> Value {
+    json!({ "type": "ByteLevel", "add_prefix_space": false, "trim_offsets": false, "use_regex": true })
+}
+
+/// English contractions, runs of letters, and digits.
+fn words(letters: &str, digits: &str) -> String {
+    format!(r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{{L}}\p{{N}}]?{letters}+|{digits}")
+}
+
+/// Words that end where a capital follows a small letter, and single digits.
+fn cased_words() -> String {
+    let lead = r"[^\r\n\p{L}\p{N}]?";
+    let upper = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]";
+    let lower = r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]";
+    format!(r"{lead}{upper}*{lower}+|{lead}{upper}+{lower}*|\p{{N}}")
 }
