@@ -1,6 +1,6 @@
 //! The short names of models, and what a model's name refers to.
 
-use crate::error::{Result, Setting, suggestion};
+use crate::error::{Error, Result, Setting, suggestion};
 use serde::Deserialize;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -32,27 +32,37 @@ impl Source {
             return Ok(Self::Hub { repository: entry.repository.into(), tag: None });
         }
         if Path::new(name).exists() {
-            return std::path::absolute(name)
-                .map(Self::Local)
-                .map_err(|cause| error!(Model, "can't find {name}: {cause}"));
+            let path = std::path::absolute(name).map_err(|cause| error!(Model, "can't find {name}: {cause}"))?;
+            return Ok(Self::Local(path));
         }
-        let (repository, tag) = name.split_once(':').map_or((name, None), |(repository, tag)| (repository, Some(tag)));
-        let plain = |part: &str| {
-            part.starts_with(|c: char| c.is_ascii_alphanumeric())
-                && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
-        };
-        if repository
-            .split_once('/')
-            .is_some_and(|(owner, model)| plain(owner) && plain(model) && !model.ends_with(".gguf"))
-        {
-            return Ok(Self::Hub { repository: repository.into(), tag: tag.map(Into::into) });
-        }
-        ensure!(
-            !name.contains('/') && !name.ends_with(".gguf"),
-            error!(Model, "there is no file or folder {name}").with_hint("check the path").about(Setting::Model)
-        );
-        let listed = || phrase!["give a name from ", Setting::ListModels, ", a hub id or a path"];
-        let hint = suggestion(name, CATALOG.iter().map(|entry| entry.name)).map_or_else(listed, Into::into);
-        Err(error!(Model, "there is no model `{name}`").with_hint(hint).about(Setting::Model))
+        Self::hub_id(name).ok_or_else(|| not_found(name))
     }
+
+    /// Reads `owner/model` or `owner/model:tag`.
+    fn hub_id(name: &str) -> Option<Self> {
+        let (repository, tag) = match name.split_once(':') {
+            Some((repository, tag)) => (repository, Some(tag.into())),
+            None => (name, None),
+        };
+        let (owner, model) = repository.split_once('/')?;
+        let is_id = is_hub_name(owner) && is_hub_name(model) && !model.ends_with(".gguf");
+        is_id.then(|| Self::Hub { repository: repository.into(), tag })
+    }
+}
+
+fn is_hub_name(name: &str) -> bool {
+    name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+}
+
+fn not_found(name: &str) -> Error {
+    let looks_like_path = name.contains('/') || name.ends_with(".gguf");
+    if looks_like_path {
+        return error!(Model, "there is no file or folder {name}").with_hint("check the path").about(Setting::Model);
+    }
+    let hint = match suggestion(name, CATALOG.iter().map(|entry| entry.name)) {
+        Some(suggestion) => phrase![suggestion],
+        None => phrase!["give a name from ", Setting::ListModels, ", a hub id or a path"],
+    };
+    error!(Model, "there is no model `{name}`").with_hint(hint).about(Setting::Model)
 }

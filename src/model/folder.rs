@@ -1,51 +1,70 @@
 //! Checkpoints in the layout that transformers writes: JSON files and safetensors, whole or in shards.
 
 use super::config::Config;
-use super::contents::{Contents, Stored, WeightFile};
+use super::contents::{Contents, Stored, WeightFile, unreadable};
 use super::families::Family;
 use super::text_parts::TextParts;
 use crate::backend::Format;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use safetensors::{Dtype, SafeTensors};
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
 use std::path::Path;
+use tokenizers::Tokenizer;
 
 pub const WEIGHTS: &str = "model.safetensors";
 pub const INDEX: &str = "model.safetensors.index.json";
 
 /// Where the text model sits in plain and in multimodal checkpoints.
 const PREFIXES: [&str; 4] = ["model.language_model.", "language_model.model.", "model.", ""];
+/// A safetensors file begins with the length of its header.
+const LENGTH_BYTES: usize = size_of::<u64>();
 
 pub fn open(folder: &Path) -> Result<Contents> {
     let config = Config::text_part(read_json(&folder.join("config.json"))?);
     Family::of(&config)?;
-    let (mut files, mut all) = (Vec::new(), BTreeMap::new());
+    let mut files = Vec::new();
+    let mut tensors = BTreeMap::new();
     for name in shards(folder)? {
-        let path = folder.join(name);
-        let file = WeightFile::open(&path)?;
-        let (header_bytes, header) = SafeTensors::read_metadata(&file.bytes).map_err(|cause| {
-            error!(Model, "{} is truncated or damaged ({cause})", path.display()).with_hint("get it again")
-        })?;
-        for (name, info) in header.tensors() {
-            let format = match info.dtype {
-                Dtype::F32 => Ok(Format::F32),
-                Dtype::F16 => Ok(Format::F16),
-                Dtype::BF16 => Ok(Format::BF16),
-                other => Err(format!("{other:?}")),
-            };
-            let offset = 8 + header_bytes + info.data_offsets.0;
-            all.insert(name, Stored { file: file.bytes.clone(), offset, shape: info.shape.clone(), format });
-        }
+        let file = WeightFile::open(&folder.join(name))?;
+        tensors.extend(tensors_in(&file)?);
         files.push(file);
     }
-    let prefix = PREFIXES.into_iter().find(|prefix| all.contains_key(&format!("{prefix}embed_tokens.weight")));
-    let text_name = |name: &str| match name {
-        "lm_head.weight" | "language_model.lm_head.weight" => Some("lm_head.weight".to_owned()),
-        _ => name.strip_prefix(prefix.unwrap_or("model.")).map(Into::into),
-    };
-    let tensors = all.into_iter().filter_map(|(name, stored)| Some((text_name(&name)?, stored))).collect();
-    Ok(Contents { config, tensors, files })
+    Ok(Contents { config, tensors: text_tensors(tensors), files })
+}
+
+fn tensors_in(file: &WeightFile) -> Result<BTreeMap<String, Stored>> {
+    let (header_bytes, header) = SafeTensors::read_metadata(&file.bytes).map_err(|cause| file.damaged(cause))?;
+    let mut tensors = BTreeMap::new();
+    for (name, info) in header.tensors() {
+        let format = match info.dtype {
+            Dtype::F32 => Ok(Format::F32),
+            Dtype::F16 => Ok(Format::F16),
+            Dtype::BF16 => Ok(Format::BF16),
+            other => Err(format!("{other:?}")),
+        };
+        let offset = LENGTH_BYTES + header_bytes + info.data_offsets.0;
+        tensors.insert(name, Stored { file: file.bytes.clone(), offset, shape: info.shape.clone(), format });
+    }
+    Ok(tensors)
+}
+
+/// Keeps the text model's tensors, and takes their prefix off.
+fn text_tensors(all: BTreeMap<String, Stored>) -> BTreeMap<String, Stored> {
+    let has_embeddings = |prefix: &&str| all.contains_key(&format!("{prefix}embed_tokens.weight"));
+    let prefix = PREFIXES.into_iter().find(has_embeddings).unwrap_or("model.");
+    let mut tensors = BTreeMap::new();
+    for (name, stored) in all {
+        let text_name = match name.as_str() {
+            "lm_head.weight" | "language_model.lm_head.weight" => Some("lm_head.weight"),
+            name => name.strip_prefix(prefix),
+        };
+        if let Some(name) = text_name {
+            tensors.insert(name.to_owned(), stored);
+        }
+    }
+    tensors
 }
 
 /// The names of the weight files.
@@ -58,8 +77,8 @@ pub fn shards(folder: &Path) -> Result<BTreeSet<String>> {
         index.exists(),
         error!(Model, "{} has no {WEIGHTS}", folder.display()).with_hint("give a safetensors folder or a .gguf file")
     );
-    let names: BTreeSet<String> =
-        read_json(&index)?.need::<BTreeMap<String, String>>("weight_map")?.into_values().collect();
+    let file_of_tensor: BTreeMap<String, String> = read_json(&index)?.need("weight_map")?;
+    let names: BTreeSet<String> = file_of_tensor.into_values().collect();
     ensure!(
         names.iter().all(|name| !name.contains(['/', '\\'])),
         error!(Model, "{} names files outside its folder", index.display())
@@ -71,53 +90,70 @@ pub fn is_whole(path: &Path) -> bool {
     WeightFile::open(path).is_ok_and(|file| SafeTensors::read_metadata(&file.bytes).is_ok())
 }
 
-fn read_text(path: &Path) -> Result<String> {
-    let text = std::fs::read_to_string(path);
-    let text = text.map_err(|cause| {
-        error!(Model, "can't read {} ({cause})", path.display()).with_hint("check the model's files")
-    })?;
-    Ok(text.strip_prefix('\u{feff}').map_or_else(|| text.clone(), Into::into))
+pub fn text_parts(folder: &Path, config: &Config) -> Result<TextParts> {
+    let path = folder.join("tokenizer.json");
+    let tokenizer = Tokenizer::from_bytes(read_text(&path)?).map_err(|cause| invalid(&path, cause))?;
+    let settings = read_optional_json(&folder.join("tokenizer_config.json"))?;
+    let generation = read_optional_json(&folder.join("generation_config.json"))?;
+    let template = template(folder, &settings)?;
+
+    let bos_token = token_text(&settings, "bos_token");
+    let eos_token = token_text(&settings, "eos_token");
+    let mut end_tokens = Vec::from_iter(tokenizer.token_to_id(&eos_token));
+    end_tokens.extend(end_token_ids(&generation)?);
+    end_tokens.extend(end_token_ids(config)?);
+    let starts_with_bos = tokenizer.encode_fast("", true).is_ok_and(|empty| !empty.is_empty());
+    Ok(TextParts { tokenizer, template, bos_token, eos_token, starts_with_bos, end_tokens, generation })
+}
+
+/// The chat template, from the first of the places where transformers may have put it.
+fn template(folder: &Path, settings: &Config) -> Result<Option<String>> {
+    let own_file = folder.join("chat_template.jinja");
+    if own_file.exists() {
+        return read_text(&own_file).map(Some);
+    }
+    match settings.0.get("chat_template") {
+        Some(Value::String(template)) => Ok(Some(template.clone())),
+        Some(Value::Array(named)) => {
+            let default = named.iter().find(|entry| entry["name"] == "default");
+            Ok(default.and_then(|entry| entry["template"].as_str()).map(Into::into))
+        }
+        _ => read_optional_json(&folder.join("chat_template.json"))?.get("chat_template"),
+    }
+}
+
+/// A token is written as its text, or as an object that holds it.
+fn token_text(settings: &Config, key: &str) -> String {
+    let token = settings.0.get(key).unwrap_or(&Value::Null);
+    token.as_str().or(token["content"].as_str()).unwrap_or_default().into()
+}
+
+/// The setting is one id or a list.
+fn end_token_ids(config: &Config) -> Result<Vec<u32>> {
+    const KEY: &str = "eos_token_id";
+    if let Ok(Some(id)) = config.get(KEY) {
+        return Ok(vec![id]);
+    }
+    Ok(config.get(KEY)?.unwrap_or_default())
 }
 
 pub fn read_json(path: &Path) -> Result<Config> {
-    let parsed = serde_json::from_str(&read_text(path)?);
-    parsed
-        .map(Config)
-        .map_err(|cause| error!(Model, "{} isn't valid ({cause})", path.display()).with_hint("get it again"))
+    serde_json::from_str(&read_text(path)?).map(Config).map_err(|cause| invalid(path, cause))
 }
 
-pub fn text_parts(folder: &Path, config: &Config) -> Result<TextParts> {
-    let optional = |name: &str| Some(folder.join(name)).filter(|path| path.exists());
-    let optional_json = |name: &str| optional(name).map_or(Ok(Config::default()), |path| read_json(&path));
-    let path = folder.join("tokenizer.json");
-    let tokenizer = tokenizers::Tokenizer::from_bytes(read_text(&path)?)
-        .map_err(|cause| error!(Model, "{} isn't valid ({cause})", path.display()).with_hint("get it again"))?;
-    let (settings, generation) = (optional_json("tokenizer_config.json")?, optional_json("generation_config.json")?);
+fn read_optional_json(path: &Path) -> Result<Config> {
+    if path.exists() { read_json(path) } else { Ok(Config::default()) }
+}
 
-    let template = match (optional("chat_template.jinja"), settings.0.get("chat_template")) {
-        (Some(path), _) => Some(read_text(&path)?),
-        (None, Some(Value::String(template))) => Some(template.clone()),
-        (None, Some(Value::Array(named))) => named
-            .iter()
-            .find(|entry| entry["name"] == "default")
-            .and_then(|entry| entry["template"].as_str())
-            .map(Into::into),
-        _ => optional_json("chat_template.json")?.get("chat_template")?,
-    };
-    let token = |key: &str| {
-        let value = settings.0.get(key);
-        value.and_then(|value| value.as_str().or(value["content"].as_str())).unwrap_or_default().to_owned()
-    };
-    let (bos_token, eos_token) = (token("bos_token"), token("eos_token"));
-    let mut end_tokens: Vec<u32> = tokenizer.token_to_id(&eos_token).into_iter().collect();
-    for source in [&generation, config] {
-        end_tokens.extend(
-            source
-                .get::<Vec<u32>>("eos_token_id")
-                .or_else(|_| source.get("eos_token_id").map(|id| id.map(|id| vec![id])))?
-                .unwrap_or_default(),
-        );
+/// Leaves out any byte order mark.
+fn read_text(path: &Path) -> Result<String> {
+    let text = std::fs::read_to_string(path).map_err(|cause| unreadable(path, cause))?;
+    match text.strip_prefix('\u{feff}') {
+        Some(rest) => Ok(rest.into()),
+        None => Ok(text),
     }
-    let starts_with_bos = tokenizer.encode_fast("", true).is_ok_and(|empty| !empty.is_empty());
-    Ok(TextParts { tokenizer, template, bos_token, eos_token, starts_with_bos, end_tokens, generation })
+}
+
+fn invalid(path: &Path, cause: impl Display) -> Error {
+    error!(Model, "{} isn't valid ({cause})", path.display()).with_hint("get it again")
 }

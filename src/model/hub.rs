@@ -13,8 +13,10 @@ use hf_hub::repository::RepoTreeEntry;
 use hf_hub::{HFClient, HFError, HFRepositorySync, RepoTypeModel};
 use std::path::{Path, PathBuf};
 
-const REQUIRED: [&str; 3] = ["config.json", "tokenizer.json", "tokenizer_config.json"];
+const CONFIG: &str = "config.json";
+const TOKENIZER: [&str; 2] = ["tokenizer.json", "tokenizer_config.json"];
 const OPTIONAL: [&str; 3] = ["generation_config.json", "chat_template.jinja", "chat_template.json"];
+const RETRIES: usize = 2;
 
 pub struct Hub {
     pub offline: bool,
@@ -37,11 +39,14 @@ impl Hub {
                 .with_hint(phrase!["unset ", Setting::Offline])
                 .about(Setting::Offline)
         );
-        let client =
-            HFClient::builder().retry_max_attempts(2).build_sync().map_err(|cause| explain(repository, cause))?;
+        let client = HFClient::builder().retry_max_attempts(RETRIES).build_sync();
+        let client = client.map_err(|cause| explain(repository, cause))?;
         let (owner, name) = hf_hub::split_id(repository);
         let download = Download { repository, remote: client.model(owner, name), observer: &self.observer };
-        tag.as_ref().map_or_else(|| download.folder(), |tag| download.gguf(tag))
+        match tag {
+            Some(tag) => download.gguf(tag),
+            None => download.folder(),
+        }
     }
 }
 
@@ -53,13 +58,24 @@ pub fn cache_folder(repository: &str) -> PathBuf {
 /// The model's place in the cache, if it is whole there.
 pub fn downloaded(repository: &str, tag: Option<&str>) -> Option<PathBuf> {
     let root = cache_folder(repository);
-    if let Some(tag) = tag {
-        let files = files::entries(&root.join("snapshots")).flat_map(|snapshot| files::entries(&snapshot.path()));
-        let names: Vec<String> = files.filter_map(|file| file.path().into_os_string().into_string().ok()).collect();
-        return pick_gguf(&names, tag).map(PathBuf::from).filter(|path| path.exists());
+    match tag {
+        Some(tag) => downloaded_gguf(&root, tag),
+        None => downloaded_folder(&root),
     }
-    let snapshot = root.join("snapshots").join(std::fs::read_to_string(root.join("refs/main")).ok()?.trim());
-    let whole = REQUIRED.iter().all(|name| snapshot.join(name).exists())
+}
+
+fn downloaded_gguf(root: &Path, tag: &str) -> Option<PathBuf> {
+    let files = files::entries(&root.join("snapshots")).flat_map(|snapshot| files::entries(&snapshot.path()));
+    let names: Vec<String> = files.filter_map(|file| file.path().into_os_string().into_string().ok()).collect();
+    pick_gguf(&names, tag).map(PathBuf::from).filter(|path| path.exists())
+}
+
+fn downloaded_folder(root: &Path) -> Option<PathBuf> {
+    let commit = std::fs::read_to_string(root.join("refs/main")).ok()?;
+    let snapshot = root.join("snapshots").join(commit.trim());
+    let has = |name: &str| snapshot.join(name).exists();
+    let whole = has(CONFIG)
+        && TOKENIZER.into_iter().all(has)
         && folder::shards(&snapshot).ok()?.iter().all(|name| is_whole(&snapshot.join(name)));
     whole.then_some(snapshot)
 }
@@ -75,10 +91,11 @@ fn is_whole(path: &Path) -> bool {
 /// The file whose name ends in the tag, leaving out vision projectors.
 fn pick_gguf<'a>(names: &'a [String], tag: &str) -> Option<&'a String> {
     let ending = format!("{}.gguf", tag.to_lowercase());
-    let fits = |name: &&String| {
-        let name = name.rsplit('/').next().unwrap_or(name).to_lowercase();
-        !name.contains("mmproj")
-            && name.strip_suffix(&ending).is_some_and(|stem| stem.is_empty() || stem.ends_with(['-', '.', '_']))
+    let fits = |path: &&String| {
+        let name = path.rsplit('/').next().unwrap_or(path).to_lowercase();
+        let Some(stem) = name.strip_suffix(&ending) else { return false };
+        let tag_stands_alone = stem.is_empty() || stem.ends_with(['-', '.', '_']);
+        tag_stands_alone && !name.contains("mmproj")
     };
     names.iter().filter(fits).min_by_key(|name| name.len())
 }
@@ -92,22 +109,34 @@ struct Download<'a> {
 impl Download<'_> {
     /// The weights come last, so that a model which can't run costs little, and whole weights mean a whole model.
     fn folder(&self) -> Result<PathBuf> {
-        let config = self.required(REQUIRED[0])?;
+        let config = self.required(CONFIG)?;
         Spec::parse(&Config::text_part(folder::read_json(&config)?))?;
-        REQUIRED[1..].iter().try_for_each(|name| self.required(name).map(drop))?;
-        OPTIONAL.iter().try_for_each(|name| self.optional(name).map(drop))?;
+        for name in TOKENIZER {
+            self.required(name)?;
+        }
+        for name in OPTIONAL {
+            self.optional(name)?;
+        }
         let snapshot = config.parent().expect("a downloaded file is in a folder");
         if self.optional(WEIGHTS)?.is_none() {
             self.required(INDEX)?;
-            folder::shards(snapshot)?.iter().try_for_each(|name| self.required(name).map(drop))?;
+            for name in folder::shards(snapshot)? {
+                self.required(&name)?;
+            }
         }
         Ok(snapshot.into())
     }
 
     fn gguf(&self, tag: &str) -> Result<PathBuf> {
         let entries = self.remote.list_tree().send().map_err(|cause| explain(self.repository, cause))?;
-        let file = |entry| if let RepoTreeEntry::File { path, .. } = entry { Some(path) } else { None };
-        let names: Vec<String> = entries.into_iter().filter_map(file).filter(|name| name.ends_with(".gguf")).collect();
+        let mut names = Vec::new();
+        for entry in entries {
+            if let RepoTreeEntry::File { path, .. } = entry
+                && path.ends_with(".gguf")
+            {
+                names.push(path);
+            }
+        }
         let Some(name) = pick_gguf(&names, tag) else {
             let others = if names.is_empty() { "none".into() } else { names.join(", ") };
             return Err(error!(Model, "{} has no single {tag} file", self.repository)
@@ -125,18 +154,23 @@ impl Download<'_> {
     }
 
     fn optional(&self, name: &str) -> Result<Option<PathBuf>> {
-        let get = |again| {
-            let progress =
-                Progress::new(Reporter { task: format!("downloading {name}"), observer: self.observer.clone() });
-            self.remote.download_file().filename(name).force_download(again).progress(progress).send()
-        };
-        match get(false).and_then(|path| if is_whole(&path) { Ok(path) } else { get(true) }) {
+        match self.whole_file(name) {
             Ok(path) => Ok(Some(path)),
             Err(HFError::EntryNotFound { .. }) => Ok(None),
             // Some mirrors refuse a file that the repository doesn't have.
             Err(HFError::Forbidden { .. }) if OPTIONAL.contains(&name) => Ok(None),
             Err(cause) => Err(explain(self.repository, cause)),
         }
+    }
+
+    /// A file that the cache holds only part of is downloaded again.
+    fn whole_file(&self, name: &str) -> Result<PathBuf, HFError> {
+        let request = || {
+            let reporter = Reporter { task: format!("downloading {name}"), observer: self.observer.clone() };
+            self.remote.download_file().filename(name).progress(Progress::new(reporter))
+        };
+        let path = request().send()?;
+        if is_whole(&path) { Ok(path) } else { request().force_download(true).send() }
     }
 }
 
@@ -171,9 +205,9 @@ impl ProgressHandler for Reporter {
     fn on_progress(&self, event: &ProgressEvent) {
         match event {
             ProgressEvent::Download(DownloadEvent::Progress { files }) => {
-                files
-                    .iter()
-                    .for_each(|file| self.observer.progress(&self.task, file.bytes_completed, file.total_bytes));
+                for file in files {
+                    self.observer.progress(&self.task, file.bytes_completed, file.total_bytes);
+                }
             }
             ProgressEvent::Download(DownloadEvent::AggregateProgress { bytes_completed, total_bytes, .. }) => {
                 self.observer.progress(&self.task, *bytes_completed, *total_bytes);
