@@ -21,7 +21,7 @@ impl<B: Backend> Runner for Decoder<B> {
     fn step(&mut self, spans: &[Span], abandon: &dyn Fn() -> bool, logits: &mut Vec<f32>) -> Result<()> {
         logits.clear();
         self.backend.begin(spans)?;
-        Pass { b: &mut self.backend, weights: &self.weights, spans }.run(abandon, logits)
+        Pass { backend: &mut self.backend, weights: &self.weights, spans }.run(abandon, logits)
     }
 
     fn shifted_page(&mut self, pages: &[Slot], len: usize, erased: Range<usize>, index: usize) -> Result<Bytes> {
@@ -29,18 +29,20 @@ impl<B: Backend> Runner for Decoder<B> {
     }
 }
 
+/// One step's way through the layers.
 struct Pass<'a, B> {
-    b: &'a mut B,
+    backend: &'a mut B,
     weights: &'a Weights,
     spans: &'a [Span<'a>],
 }
 
 impl<B: Backend> Pass<'_, B> {
     fn run(&mut self, abandon: &dyn Fn() -> bool, logits: &mut Vec<f32>) -> Result<()> {
-        let (weights, spec) = (self.weights, &self.weights.spec);
-        let mut x = self.b.embed(self.spans, weights.embed_tokens)?; // [row][hidden]
+        let weights = self.weights;
+        let spec = &weights.spec;
+        let mut x = self.backend.embed(self.spans, weights.embed_tokens)?; // [row][hidden]
         if spec.family.scaled_embeddings {
-            x = self.b.scale(x, (spec.hidden as f32).sqrt())?;
+            x = self.backend.scale(x, (spec.hidden as f32).sqrt())?;
         }
         let mut per_layer = self.per_layer_inputs(&x)?; // [row][layer][width]
 
@@ -60,99 +62,111 @@ impl<B: Backend> Pass<'_, B> {
                 if self.spans.iter().all(|span| span.wanted == 0) {
                     return Ok(());
                 }
-                x = self.b.wanted(self.spans, &x)?;
-                per_layer = per_layer.map(|all| self.b.wanted(self.spans, &all)).transpose()?;
+                x = self.backend.wanted(self.spans, &x)?;
+                if let Some(all) = &mut per_layer {
+                    *all = self.backend.wanted(self.spans, all)?;
+                }
             }
             x = self.feed_forward(layer, x)?;
-            if let (Some(all), Some(gate), Some(width)) = (&per_layer, &layer.per_layer, spec.per_layer_input) {
-                let own = self.b.columns(all, index * width..(index + 1) * width)?;
-                let [opening] = self.b.project(&x, [gate.input_gate])?;
-                let gated = self.b.gate(spec.family.activation, opening, &own)?;
-                let [out] = self.b.project(&gated, [gate.projection])?;
-                x = self.add_normed(x, out, Some(gate.norm))?;
+            if let Some(all) = &per_layer {
+                x = self.add_per_layer_input(x, all, index)?;
             }
             if let Some(scalar) = layer.scalar {
-                x = self.b.scale(x, scalar)?;
+                x = self.backend.scale(x, scalar)?;
             }
         }
 
         let x = self.norm(&x, weights.norm)?;
-        let [scores] = self.b.project(&x, [weights.lm_head])?; // [wanted row][vocabulary]
-        self.b.read(scores, spec.logit_cap, logits)
+        let [scores] = self.backend.project(&x, [weights.lm_head])?; // [wanted row][vocabulary]
+        self.backend.read(scores, spec.logit_cap, logits)
     }
 
     fn attention(&mut self, w: &AttentionWeights, x: &B::Rows) -> Result<B::Rows> {
         let queries = match &w.own {
             Some(own) => {
-                let [queries, keys, values] =
-                    self.linear(x, [w.q_proj, own.k_proj, own.v_proj.unwrap_or(own.k_proj)])?;
+                let v_proj = own.v_proj.unwrap_or(own.k_proj);
+                let [queries, keys, values] = self.linear(x, [w.q_proj, own.k_proj, v_proj])?;
                 let keys = self.position(w, keys, own.k_norm)?; // [row][K/V head][dimension]
                 let values = self.optional_norm(values, own.v_norm)?;
-                self.b.store(self.spans, w.attention.section, &keys, &values)?;
+                self.backend.store(self.spans, w.attention.section, &keys, &values)?;
                 queries
             }
             None => self.one_linear(x, w.q_proj)?,
         };
         let queries = self.position(w, queries, w.q_norm)?; // [row][query head][dimension]
-        let mut mixed = self.b.attend(self.spans, w.attention, &queries)?;
+        let mut mixed = self.backend.attend(self.spans, w.attention, &queries)?;
         if let Some(gate) = w.output_gate {
             let opening = self.one_linear(x, gate)?;
-            mixed = self.b.gate(Activation::Sigmoid, opening, &mixed)?;
+            mixed = self.backend.gate(Activation::Sigmoid, opening, &mixed)?;
         }
         self.one_linear(&mixed, w.o_proj)
     }
 
     fn recurrent(&mut self, w: &RecurrentWeights, x: &B::Rows) -> Result<B::Rows> {
-        let [qkv, opening, a, b] = self.b.project(x, w.in_proj)?;
-        let read = self.b.recur(self.spans, &w.recurrence, qkv, &a, &b)?; // [row][value head][dimension]
+        let [qkv, opening, a, b] = self.backend.project(x, w.in_proj)?;
+        let read = self.backend.recur(self.spans, &w.recurrence, qkv, &a, &b)?; // [row][value head][dimension]
         let read = self.norm(&read, w.norm)?;
-        let gated = self.b.gate(Activation::Silu, opening, &read)?;
-        self.b.project(&gated, [w.out_proj]).map(|[out]| out)
+        let gated = self.backend.gate(Activation::Silu, opening, &read)?;
+        let [out] = self.backend.project(&gated, [w.out_proj])?;
+        Ok(out)
     }
 
     fn feed_forward(&mut self, layer: &Layer, x: B::Rows) -> Result<B::Rows> {
         let input = self.norm(&x, layer.mlp_input_norm)?;
         let [opening, up] = self.linear(&input, [layer.gate_proj, layer.up_proj])?; // [row][MLP width]
-        let gated = self.b.gate(self.weights.spec.family.activation, opening, &up)?;
+        let gated = self.backend.gate(self.weights.spec.family.activation, opening, &up)?;
         let down = self.one_linear(&gated, layer.down_proj)?;
         self.add_normed(x, down, layer.mlp_output_norm)
     }
 
     fn per_layer_inputs(&mut self, x: &B::Rows) -> Result<Option<B::Rows>> {
         let Some(w) = &self.weights.per_layer else { return Ok(None) };
-        let own = self.b.embed(self.spans, w.embed_tokens)?;
-        let own = self.b.scale(own, (w.width as f32).sqrt())?;
-        let [projected] = self.b.project(x, [w.model_projection])?;
-        let projected = self.b.scale(projected, 1.0 / (self.weights.spec.hidden as f32).sqrt())?;
+        let own = self.backend.embed(self.spans, w.embed_tokens)?;
+        let own = self.backend.scale(own, (w.width as f32).sqrt())?;
+        let [projected] = self.backend.project(x, [w.model_projection])?;
+        let projected = self.backend.scale(projected, 1.0 / (self.weights.spec.hidden as f32).sqrt())?;
         let both = self.add_normed(own, projected, Some(w.projection_norm))?;
-        self.b.scale(both, std::f32::consts::FRAC_1_SQRT_2).map(Some)
+        self.backend.scale(both, std::f32::consts::FRAC_1_SQRT_2).map(Some)
     }
 
-    /// Normalizes each head, if the family does, and turns it to its position.
+    fn add_per_layer_input(&mut self, x: B::Rows, all: &B::Rows, index: usize) -> Result<B::Rows> {
+        let weights = self.weights;
+        let Some(w) = &weights.layers[index].per_layer else { return Ok(x) };
+        let own = self.backend.columns(all, index * w.width..(index + 1) * w.width)?; // [row][width]
+        let [opening] = self.backend.project(&x, [w.input_gate])?;
+        let gated = self.backend.gate(weights.spec.family.activation, opening, &own)?;
+        let [out] = self.backend.project(&gated, [w.projection])?;
+        self.add_normed(x, out, Some(w.norm))
+    }
+
+    /// Normalizes each head, if the family does, and rotates it to its position.
     fn position(&mut self, w: &AttentionWeights, heads: B::Rows, norm: Option<VectorId>) -> Result<B::Rows> {
         let heads = self.optional_norm(heads, norm)?;
         match w.rope {
-            Some(rope) => self.b.rotate(heads, rope, w.attention.section.head_dim),
+            Some(rope) => self.backend.rotate(heads, rope, w.attention.section.head_dim),
             None => Ok(heads),
         }
     }
 
     fn linear<const N: usize>(&mut self, x: &B::Rows, linears: [Linear; N]) -> Result<[B::Rows; N]> {
-        let mut outs = self.b.project(x, linears.map(|linear| linear.weight))?.map(Some);
+        let mut outs = self.backend.project(x, linears.map(|linear| linear.weight))?.map(Some);
         for (out, linear) in outs.iter_mut().zip(linears) {
-            if let Some(bias) = linear.bias {
-                *out = out.take().map(|rows| self.b.add_bias(rows, bias)).transpose()?;
+            if let Some(bias) = linear.bias
+                && let Some(rows) = out.take()
+            {
+                *out = Some(self.backend.add_bias(rows, bias)?);
             }
         }
         Ok(outs.map(|out| out.expect("each output was put back")))
     }
 
     fn one_linear(&mut self, x: &B::Rows, linear: Linear) -> Result<B::Rows> {
-        self.linear(x, [linear]).map(|[out]| out)
+        let [out] = self.linear(x, [linear])?;
+        Ok(out)
     }
 
     fn norm(&mut self, x: &B::Rows, weight: VectorId) -> Result<B::Rows> {
-        self.b.norm(x, weight, self.weights.spec.epsilon)
+        self.backend.norm(x, weight, self.weights.spec.epsilon)
     }
 
     fn optional_norm(&mut self, x: B::Rows, weight: Option<VectorId>) -> Result<B::Rows> {
@@ -164,6 +178,6 @@ impl<B: Backend> Pass<'_, B> {
 
     fn add_normed(&mut self, x: B::Rows, y: B::Rows, weight: Option<VectorId>) -> Result<B::Rows> {
         let y = self.optional_norm(y, weight)?;
-        self.b.add(x, &y)
+        self.backend.add(x, &y)
     }
 }

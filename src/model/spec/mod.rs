@@ -24,8 +24,8 @@ pub struct Spec {
     pub(super) hidden: usize,
     pub(super) epsilon: f32,
     pub(super) tied: bool,
-    pub(super) attention_bias: bool,
-    pub(super) mlp_bias: bool,
+    pub(super) attention_bias: Bias,
+    pub(super) mlp_bias: Bias,
     pub(super) logit_cap: Option<f32>,
     /// The width of the extra embedding that each layer gets.
     pub(super) per_layer_input: Option<usize>,
@@ -58,6 +58,14 @@ pub struct AttentionSpec {
     pub values_are_keys: bool,
 }
 
+/// What the configuration says of some matrices' biases.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Bias {
+    Required,
+    /// There is none, unless a GGUF file stores one: that format has no setting for biases.
+    Unstated,
+}
+
 impl Spec {
     pub fn parse(config: &Config) -> Result<Self> {
         let family = Family::of(config)?;
@@ -70,8 +78,8 @@ impl Spec {
             hidden: config.size("hidden_size")?,
             epsilon: config.optional_positive("rms_norm_eps")?.unwrap_or(USUAL_EPSILON),
             tied: config.flag("tie_word_embeddings")?,
-            attention_bias: config.flag("attention_bias")?,
-            mlp_bias: config.flag("mlp_bias")?,
+            attention_bias: Bias::read(config, "attention_bias")?,
+            mlp_bias: Bias::read(config, "mlp_bias")?,
             logit_cap: config.optional_positive("final_logit_softcapping")?,
             per_layer_input: config.optional_size("hidden_size_per_layer_input")?,
             ropes: Vec::new(),
@@ -136,6 +144,12 @@ impl Spec {
         }
         self.ropes.push(frequencies);
         RopeId(self.ropes.len() - 1)
+    }
+}
+
+impl Bias {
+    fn read(config: &Config, key: &str) -> Result<Self> {
+        Ok(if config.flag(key)? { Self::Required } else { Self::Unstated })
     }
 }
 

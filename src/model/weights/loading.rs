@@ -2,12 +2,21 @@
 //!
 //! Matrices are numbered in the order in which they are taken, and that order is part of the fingerprint.
 
-use super::reader::{Name, Reader};
+use super::reader::{Name, Reader, Rows, name};
 use super::{AttentionWeights, KeysAndValues, Layer, Mixer, PerLayerGate, PerLayerInputs, RecurrentWeights, Weights};
 use crate::backend::{Attention, Delta, Format, Layout, Matrix, PageLayer, Recurrence, Section};
 use crate::error::Result;
 use crate::model::checkpoint::Checkpoint;
-use crate::model::spec::{AttentionSpec, LayerSpec, MixerSpec, Spec};
+use crate::model::spec::{AttentionSpec, Bias, LayerSpec, MixerSpec, Spec};
+
+const QUERIES: Name = name("self_attn.q_proj", "attn_q");
+const QUERY_NORM: Name = name("self_attn.q_norm", "attn_q_norm");
+const KEYS: Name = name("self_attn.k_proj", "attn_k");
+const KEY_NORM: Name = name("self_attn.k_norm", "attn_k_norm");
+const VALUES: Name = name("self_attn.v_proj", "attn_v");
+const ATTENTION_OUTPUT: Name = name("self_attn.o_proj", "attn_output");
+const AFTER_MIXER: Name = name("post_attention_layernorm", "post_attention_norm");
+const AFTER_MLP: Name = name("post_feedforward_layernorm", "post_ffw_norm");
 
 /// A checkpoint, checked against its configuration and ready for any back end.
 pub struct Loaded {
@@ -21,150 +30,174 @@ impl Loaded {
     pub fn read(checkpoint: &Checkpoint, quantize: Option<Format>) -> Result<Self> {
         let spec = Spec::parse(&checkpoint.config)?;
         let mut reader = Reader::new(checkpoint, &spec, quantize);
-        let (vocabulary, hidden) = (spec.vocabulary, spec.hidden);
-        let embed_tokens = reader.matrix(("embed_tokens", "token_embd"), vocabulary, hidden)?;
-        let lm_head =
-            if spec.tied { embed_tokens } else { reader.matrix(("lm_head", "output"), vocabulary, hidden)? };
-        let norm = reader.norm(("norm", "output_norm"), hidden)?;
-        let per_layer = spec.per_layer_input.map(|width| per_layer_inputs(&mut reader, &spec, width)).transpose()?;
+        let table = [spec.vocabulary, spec.hidden];
+        let embed_tokens = reader.matrix(name("embed_tokens", "token_embd"), table)?;
+        let lm_head = if spec.tied { embed_tokens } else { reader.matrix(name("lm_head", "output"), table)? };
+        let norm = reader.norm(name("norm", "output_norm"), spec.hidden)?;
+        let per_layer = per_layer_inputs(&mut reader, &spec)?;
         let mut layers = Vec::new();
         for (index, &own) in spec.layers.iter().enumerate() {
             reader.layer = Some(index);
-            let layer = layer(&mut reader, &spec, own, &layers)?;
-            layers.push(layer);
+            layers.push(layer(&mut reader, &spec, own, &layers)?);
         }
-        let (matrices, layout) = reader.finish()?;
-        Ok(Self { weights: Weights { spec, embed_tokens, per_layer, layers, norm, lm_head }, matrices, layout })
+        let (matrices, layout) = reader.into_parts()?;
+        let weights = Weights { spec, embed_tokens, per_layer, layers, norm, lm_head };
+        Ok(Self { weights, matrices, layout })
     }
 }
 
-fn per_layer_inputs(reader: &mut Reader, spec: &Spec, width: usize) -> Result<PerLayerInputs> {
+fn per_layer_inputs(reader: &mut Reader, spec: &Spec) -> Result<Option<PerLayerInputs>> {
+    let Some(width) = spec.per_layer_input else { return Ok(None) };
     let all = width * spec.layers.len();
-    Ok(PerLayerInputs {
+    Ok(Some(PerLayerInputs {
         width,
-        embed_tokens: reader.matrix(("embed_tokens_per_layer", "per_layer_token_embd"), spec.vocabulary, all)?,
-        model_projection: reader.matrix(("per_layer_model_projection", "per_layer_model_proj"), all, spec.hidden)?,
-        projection_norm: reader.norm(("per_layer_projection_norm", "per_layer_proj_norm"), width)?,
-    })
+        embed_tokens: reader.matrix(name("embed_tokens_per_layer", "per_layer_token_embd"), [spec.vocabulary, all])?,
+        model_projection: reader
+            .matrix(name("per_layer_model_projection", "per_layer_model_proj"), [all, spec.hidden])?,
+        projection_norm: reader.norm(name("per_layer_projection_norm", "per_layer_proj_norm"), width)?,
+    }))
 }
 
 fn layer(reader: &mut Reader, spec: &Spec, own: LayerSpec, earlier: &[Layer]) -> Result<Layer> {
-    let (hidden, output_norms) = (spec.hidden, spec.family.output_norms);
-    const AFTER_MIXER: Name = ("post_attention_layernorm", "post_attention_norm");
-    let before_mlp = match spec.family {
-        family if family.output_norms => ("pre_feedforward_layernorm", "ffn_norm"),
-        family if family.gated_attention => AFTER_MIXER,
-        _ => (AFTER_MIXER.0, "ffn_norm"),
+    let Spec { family, hidden, mlp_bias, .. } = *spec;
+    let before_mlp = if family.output_norms {
+        name("pre_feedforward_layernorm", "ffn_norm")
+    } else if family.gated_attention {
+        AFTER_MIXER
+    } else {
+        Name { gguf: "ffn_norm", ..AFTER_MIXER }
     };
+    let up = [own.mlp_width, hidden];
+    let down = [hidden, own.mlp_width];
     Ok(Layer {
-        input_norm: reader.norm(("input_layernorm", "attn_norm"), hidden)?,
+        input_norm: reader.norm(name("input_layernorm", "attn_norm"), hidden)?,
         mixer: match own.mixer {
             MixerSpec::Attention(own) => Mixer::Attention(attention(reader, spec, own, earlier)?),
             MixerSpec::Recurrent(delta) => Mixer::Recurrent(recurrent(reader, hidden, delta)?),
         },
-        mixer_output_norm: reader.norm_if(output_norms, AFTER_MIXER, hidden)?,
+        mixer_output_norm: reader.optional_norm(family.output_norms.then_some(AFTER_MIXER), hidden)?,
         mlp_input_norm: reader.norm(before_mlp, hidden)?,
-        gate_proj: reader.linear(("mlp.gate_proj", "ffn_gate"), own.mlp_width, hidden, None, spec.mlp_bias)?,
-        up_proj: reader.linear(("mlp.up_proj", "ffn_up"), own.mlp_width, hidden, None, spec.mlp_bias)?,
-        down_proj: reader.linear(("mlp.down_proj", "ffn_down"), hidden, own.mlp_width, None, spec.mlp_bias)?,
-        mlp_output_norm: reader.norm_if(output_norms, ("post_feedforward_layernorm", "post_ffw_norm"), hidden)?,
-        per_layer: match spec.per_layer_input {
-            Some(width) => Some(PerLayerGate {
-                input_gate: reader.matrix(("per_layer_input_gate", "inp_gate"), width, hidden)?,
-                projection: reader.matrix(("per_layer_projection", "proj"), hidden, width)?,
-                norm: reader.norm(("post_per_layer_input_norm", "post_norm"), hidden)?,
-            }),
-            None => None,
-        },
-        scalar: reader.optional_floats(("layer_scalar", "layer_output_scale.weight"), 1)?.map(|values| values[0]),
+        gate_proj: reader.linear(name("mlp.gate_proj", "ffn_gate"), up, Rows::All, mlp_bias)?,
+        up_proj: reader.linear(name("mlp.up_proj", "ffn_up"), up, Rows::All, mlp_bias)?,
+        down_proj: reader.linear(name("mlp.down_proj", "ffn_down"), down, Rows::All, mlp_bias)?,
+        mlp_output_norm: reader.optional_norm(family.output_norms.then_some(AFTER_MLP), hidden)?,
+        per_layer: per_layer_gate(reader, spec)?,
+        scalar: reader.optional_floats(name("layer_scalar", "layer_output_scale.weight"), 1)?.map(|values| values[0]),
     })
 }
 
+fn per_layer_gate(reader: &mut Reader, spec: &Spec) -> Result<Option<PerLayerGate>> {
+    let Some(width) = spec.per_layer_input else { return Ok(None) };
+    Ok(Some(PerLayerGate {
+        width,
+        input_gate: reader.matrix(name("per_layer_input_gate", "inp_gate"), [width, spec.hidden])?,
+        projection: reader.matrix(name("per_layer_projection", "proj"), [spec.hidden, width])?,
+        norm: reader.norm(name("post_per_layer_input_norm", "post_norm"), spec.hidden)?,
+    }))
+}
+
 fn attention(reader: &mut Reader, spec: &Spec, own: AttentionSpec, earlier: &[Layer]) -> Result<AttentionWeights> {
-    let (family, hidden, dim) = (spec.family, spec.hidden, own.head_dim);
-    let bias = spec.attention_bias || family.query_key_value_bias;
+    let Spec { family, hidden, .. } = *spec;
+    let head_dim = own.head_dim;
+    let width = own.heads * head_dim;
+    let bias = if family.query_key_value_bias { Bias::Required } else { spec.attention_bias };
     let interleaved = reader.is_gguf() && family.gguf_interleaves;
-    let paired_halves = move |row: usize| row / dim * dim + row % (dim / 2) * 2 + row % dim / (dim / 2);
-    let order = interleaved.then_some(&paired_halves as &dyn Fn(usize) -> usize);
+    let rotated_rows = if interleaved { Rows::Interleaved { head_dim } } else { Rows::All };
 
-    const QUERIES: Name = ("self_attn.q_proj", "attn_q");
-    let (query_width, key_width) = (own.heads * dim, own.kv_heads * dim);
     let (q_proj, output_gate) = if family.gated_attention {
-        let mut half = |half: usize| {
-            let rows = |row: usize| row / dim * 2 * dim + half * dim + row % dim;
-            reader.rows(QUERIES, [2 * query_width, hidden], query_width, Some(&rows), bias)
-        };
-        (half(0)?, Some(half(1)?))
+        let both = [2 * width, hidden];
+        let queries = reader.linear(QUERIES, both, Rows::AlternateHeads { head_dim, first: 0 }, bias)?;
+        let gates = reader.linear(QUERIES, both, Rows::AlternateHeads { head_dim, first: 1 }, bias)?;
+        (queries, Some(gates))
     } else {
-        (reader.linear(QUERIES, query_width, hidden, order, bias)?, None)
+        (reader.linear(QUERIES, [width, hidden], rotated_rows, bias)?, None)
     };
-
-    const KEYS: Name = ("self_attn.k_proj", "attn_k");
-    const KEY_NORM: Name = ("self_attn.k_norm", "attn_k_norm");
-    const VALUES: Name = ("self_attn.v_proj", "attn_v");
     let (section, keys_and_values) = match own.shares.map(|owner| &earlier[owner].mixer) {
-        Some(Mixer::Attention(owner)) => {
-            let section = owner.attention.section;
-            ensure!(
-                (section.heads, section.head_dim) == (own.kv_heads, dim),
-                error!(Model, "layers that share K/V differ in shape").with_hint("get the model again")
-            );
-            [KEYS, KEY_NORM, VALUES].into_iter().for_each(|name| reader.skip(name));
-            (section, None)
-        }
-        _ => {
-            let section = Section { offset: reader.layout.page_bytes(), heads: own.kv_heads, head_dim: dim };
-            reader.layout.page_layers.push(PageLayer { section, rope: own.rope });
-            let weights = KeysAndValues {
-                k_proj: reader.linear(KEYS, key_width, hidden, order, bias)?,
-                k_norm: reader.norm_if(family.query_key_norms, KEY_NORM, dim)?,
-                v_proj: (!own.values_are_keys)
-                    .then(|| reader.linear(VALUES, key_width, hidden, None, bias))
-                    .transpose()?,
-                v_norm: family.value_norm.then(|| reader.vector(vec![1.0; dim])),
-            };
-            (section, Some(weights))
-        }
+        Some(Mixer::Attention(owner)) => (shared_section(reader, own, owner)?, None),
+        _ => (new_section(reader, own), Some(keys_and_values(reader, spec, own, rotated_rows, bias)?)),
     };
+    let window = own.window.unwrap_or(usize::MAX);
     Ok(AttentionWeights {
-        attention: Attention {
-            section,
-            query_heads: own.heads,
-            scale: own.scale,
-            window: own.window.unwrap_or(usize::MAX),
-        },
+        attention: Attention { section, query_heads: own.heads, scale: own.scale, window },
         rope: own.rope,
         q_proj,
-        q_norm: reader.norm_if(family.query_key_norms, ("self_attn.q_norm", "attn_q_norm"), dim)?,
+        q_norm: reader.optional_norm(family.query_key_norms.then_some(QUERY_NORM), head_dim)?,
         output_gate,
         own: keys_and_values,
-        o_proj: reader.linear(("self_attn.o_proj", "attn_output"), hidden, query_width, None, spec.attention_bias)?,
+        o_proj: reader.linear(ATTENTION_OUTPUT, [hidden, width], Rows::All, spec.attention_bias)?,
+    })
+}
+
+/// Gives the layer the next part of every page.
+fn new_section(reader: &mut Reader, own: AttentionSpec) -> Section {
+    let section = Section { offset: reader.layout.page_bytes(), heads: own.kv_heads, head_dim: own.head_dim };
+    reader.layout.page_layers.push(PageLayer { section, rope: own.rope });
+    section
+}
+
+/// The owner's part of every page. Any K/V weights that the checkpoint has for this layer go unused.
+fn shared_section(reader: &mut Reader, own: AttentionSpec, owner: &AttentionWeights) -> Result<Section> {
+    let section = owner.attention.section;
+    ensure!(
+        section.heads == own.kv_heads && section.head_dim == own.head_dim,
+        error!(Model, "layers that share K/V differ in shape").with_hint("get the model again")
+    );
+    for name in [KEYS, KEY_NORM, VALUES] {
+        reader.skip(name);
+    }
+    Ok(section)
+}
+
+fn keys_and_values(
+    reader: &mut Reader,
+    spec: &Spec,
+    own: AttentionSpec,
+    key_rows: Rows,
+    bias: Bias,
+) -> Result<KeysAndValues> {
+    let shape = [own.kv_heads * own.head_dim, spec.hidden];
+    Ok(KeysAndValues {
+        k_proj: reader.linear(KEYS, shape, key_rows, bias)?,
+        k_norm: reader.optional_norm(spec.family.query_key_norms.then_some(KEY_NORM), own.head_dim)?,
+        v_proj: if own.values_are_keys { None } else { Some(reader.linear(VALUES, shape, Rows::All, bias)?) },
+        v_norm: if spec.family.value_norm { Some(reader.vector(vec![1.0; own.head_dim])) } else { None },
     })
 }
 
 fn recurrent(reader: &mut Reader, hidden: usize, delta: Delta) -> Result<RecurrentWeights> {
-    let (channels, values, heads) = (delta.channels(), delta.value_width(), delta.value_heads);
-    let mixed = [(("linear_attn.in_proj_qkv", "attn_qkv"), channels), (("linear_attn.in_proj_z", "attn_gate"), values)];
-    let [qkv, z] = reader.pair("attn_qkv_gate", mixed, hidden)?;
-    let gates = [(("linear_attn.in_proj_b", "ssm_beta"), heads), (("linear_attn.in_proj_a", "ssm_alpha"), heads)];
-    let [b, a] = reader.pair("ssm_beta_alpha", gates, hidden)?;
+    let qkv = (name("linear_attn.in_proj_qkv", "attn_qkv"), delta.channels());
+    let z = (name("linear_attn.in_proj_z", "attn_gate"), delta.value_width());
+    let [qkv, z] = reader.pair("attn_qkv_gate", [qkv, z], hidden)?;
+    let b = (name("linear_attn.in_proj_b", "ssm_beta"), delta.value_heads);
+    let a = (name("linear_attn.in_proj_a", "ssm_alpha"), delta.value_heads);
+    let [b, a] = reader.pair("ssm_beta_alpha", [b, a], hidden)?;
 
-    let by_channel = reader.floats(("linear_attn.conv1d.weight", "ssm_conv1d.weight"), channels * delta.taps)?;
-    let by_tap = (0..by_channel.len()).map(|i| by_channel[i % channels * delta.taps + i / channels]).collect();
-    let mut rate = reader.floats(("linear_attn.A_log", "ssm_a"), heads)?;
-    if !reader.is_gguf() {
-        rate.iter_mut().for_each(|rate| *rate = -libm::expf(*rate));
-    }
-    let bias = reader.floats(("linear_attn.dt_bias", "ssm_dt.bias"), heads)?;
+    let recurrence = recurrence(reader, delta)?;
     // This norm alone has no offset.
-    let norm = reader.floats(("linear_attn.norm.weight", "ssm_norm.weight"), delta.value_dim)?;
-    let [filter, rate, bias, norm] = [by_tap, rate, bias, norm].map(|values| reader.vector(values));
-
-    reader.layout.deltas.push(delta);
+    let norm = reader.floats(name("linear_attn.norm.weight", "ssm_norm.weight"), delta.value_dim)?;
     Ok(RecurrentWeights {
-        recurrence: Recurrence { index: reader.layout.deltas.len() - 1, filter, rate, bias },
+        recurrence,
         in_proj: [qkv, z, a, b],
-        norm,
-        out_proj: reader.matrix(("linear_attn.out_proj", "ssm_out"), hidden, values)?,
+        norm: reader.vector(norm),
+        out_proj: reader.matrix(name("linear_attn.out_proj", "ssm_out"), [hidden, delta.value_width()])?,
     })
+}
+
+/// Also gives the layer the next part of every state.
+fn recurrence(reader: &mut Reader, delta: Delta) -> Result<Recurrence> {
+    let channels = delta.channels();
+    let by_channel = reader.floats(name("linear_attn.conv1d.weight", "ssm_conv1d.weight"), channels * delta.taps)?;
+    let by_tap = (0..by_channel.len()).map(|i| by_channel[i % channels * delta.taps + i / channels]).collect();
+    let mut rates = reader.floats(name("linear_attn.A_log", "ssm_a"), delta.value_heads)?;
+    // GGUF stores the rates themselves, and safetensors the logarithms of their sizes.
+    if !reader.is_gguf() {
+        for rate in &mut rates {
+            *rate = -libm::expf(*rate);
+        }
+    }
+    let bias = reader.floats(name("linear_attn.dt_bias", "ssm_dt.bias"), delta.value_heads)?;
+
+    let index = reader.layout.deltas.len();
+    reader.layout.deltas.push(delta);
+    Ok(Recurrence { index, filter: reader.vector(by_tap), rate: reader.vector(rates), bias: reader.vector(bias) })
 }

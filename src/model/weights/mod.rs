@@ -17,6 +17,7 @@ pub struct Weights {
     pub(super) lm_head: MatrixId,
 }
 
+/// An extra embedding for each layer, made once for a step.
 pub struct PerLayerInputs {
     pub width: usize,
     pub embed_tokens: MatrixId,
@@ -43,7 +44,9 @@ pub struct Layer {
     pub scalar: Option<f32>,
 }
 
+/// How a layer takes in its part of the [`PerLayerInputs`].
 pub struct PerLayerGate {
+    pub width: usize,
     pub input_gate: MatrixId,
     pub projection: MatrixId,
     pub norm: VectorId,
@@ -84,9 +87,8 @@ pub struct RecurrentWeights {
 impl Weights {
     /// The matrices that a step reads only a row of.
     pub fn lookup_tables(&self) -> impl Iterator<Item = MatrixId> {
-        (!self.spec.tied)
-            .then_some(self.embed_tokens)
-            .into_iter()
-            .chain(self.per_layer.as_ref().map(|inputs| inputs.embed_tokens))
+        let untied = if self.spec.tied { None } else { Some(self.embed_tokens) };
+        let per_layer = self.per_layer.as_ref().map(|inputs| inputs.embed_tokens);
+        untied.into_iter().chain(per_layer)
     }
 }

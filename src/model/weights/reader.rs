@@ -4,15 +4,9 @@ use super::Linear;
 use crate::backend::{Format, Layout, Matrix, MatrixId, VectorId};
 use crate::error::{Error, Result};
 use crate::model::checkpoint::Checkpoint;
-use crate::model::contents::Stored;
-use crate::model::spec::Spec;
+use crate::model::contents::{Stored, unsupported_type};
+use crate::model::spec::{Bias, Spec};
 use std::collections::HashSet;
-
-/// A tensor's name in safetensors and in GGUF.
-pub type Name = (&'static str, &'static str);
-
-/// The stored row behind each output.
-type Order<'a> = Option<&'a dyn Fn(usize) -> usize>;
 
 pub struct Reader<'a> {
     checkpoint: &'a Checkpoint,
@@ -25,6 +19,62 @@ pub struct Reader<'a> {
     taken: HashSet<String>,
 }
 
+/// A tensor's two names, without the layer's prefix.
+#[derive(Clone, Copy)]
+pub struct Name {
+    pub safetensors: &'static str,
+    pub gguf: &'static str,
+}
+
+pub const fn name(safetensors: &'static str, gguf: &'static str) -> Name {
+    Name { safetensors, gguf }
+}
+
+/// Which rows of a stored matrix become outputs, and in what order.
+#[derive(Clone, Copy)]
+pub enum Rows {
+    All,
+    /// All, from a matrix in which the rows of each head's two halves alternate.
+    Interleaved {
+        head_dim: usize,
+    },
+    /// Every second head, from head `first` on.
+    AlternateHeads {
+        head_dim: usize,
+        first: usize,
+    },
+    Range {
+        start: usize,
+        len: usize,
+    },
+}
+
+impl Rows {
+    fn outputs(self, stored_rows: usize) -> usize {
+        match self {
+            Self::All | Self::Interleaved { .. } => stored_rows,
+            Self::AlternateHeads { .. } => stored_rows / 2,
+            Self::Range { len, .. } => len,
+        }
+    }
+
+    fn stored_row(self, output: usize) -> usize {
+        match self {
+            Self::All => output,
+            Self::Interleaved { head_dim } => {
+                let half_dim = head_dim / 2;
+                let half = output % head_dim / half_dim;
+                output / head_dim * head_dim + output % half_dim * 2 + half
+            }
+            Self::AlternateHeads { head_dim, first } => {
+                let head = 2 * (output / head_dim) + first;
+                head * head_dim + output % head_dim
+            }
+            Self::Range { start, .. } => start + output,
+        }
+    }
+}
+
 impl<'a> Reader<'a> {
     pub fn new(checkpoint: &'a Checkpoint, spec: &Spec, quantize: Option<Format>) -> Self {
         let safetensors = checkpoint.gguf.is_none();
@@ -35,6 +85,7 @@ impl<'a> Reader<'a> {
             layer: None,
             layout: Layout { ropes: spec.ropes.clone(), ..Layout::default() },
             matrices: Vec::new(),
+            // Some checkpoints store this even where it is tied to the embeddings.
             taken: ["lm_head.weight".to_owned()].into(),
         }
     }
@@ -43,23 +94,24 @@ impl<'a> Reader<'a> {
         self.checkpoint.gguf.is_some()
     }
 
-    /// A tensor that nothing asked for would have changed the result.
-    pub fn finish(self) -> Result<(Vec<Matrix>, Layout)> {
-        let unused =
-            self.checkpoint.tensors.keys().find(|name| !self.taken.contains(*name) && !name.ends_with("inv_freq"));
-        match unused {
-            Some(name) => Err(error!(Model, "the checkpoint's tensor `{name}` has no place in its configuration")
-                .with_hint("this variant isn't supported")),
-            None => Ok((self.matrices, self.layout)),
+    /// Fails if there is a tensor that nothing asked for, since it would have changed the result.
+    pub fn into_parts(self) -> Result<(Vec<Matrix>, Layout)> {
+        for name in self.checkpoint.tensors.keys() {
+            ensure!(
+                self.taken.contains(name) || name.ends_with("inv_freq"),
+                error!(Model, "the checkpoint's tensor `{name}` has no place in its configuration")
+                    .with_hint("this variant isn't supported")
+            );
         }
+        Ok((self.matrices, self.layout))
     }
 
     fn full_name(&self, name: Name, suffix: &str) -> String {
-        match (self.layer, self.is_gguf()) {
-            (None, false) => format!("{}{suffix}", name.0),
-            (None, true) => format!("{}{suffix}", name.1),
-            (Some(layer), false) => format!("layers.{layer}.{}{suffix}", name.0),
-            (Some(layer), true) => format!("blk.{layer}.{}{suffix}", name.1),
+        let own = if self.is_gguf() { name.gguf } else { name.safetensors };
+        let layers = if self.is_gguf() { "blk" } else { "layers" };
+        match self.layer {
+            Some(layer) => format!("{layers}.{layer}.{own}{suffix}"),
+            None => format!("{own}{suffix}"),
         }
     }
 
@@ -68,12 +120,14 @@ impl<'a> Reader<'a> {
     }
 
     fn take(&mut self, name: &str) -> Result<(&'a Stored, Format)> {
-        let stored = self.checkpoint.tensors.get(name);
-        let stored = stored.ok_or_else(|| {
-            error!(Model, "the checkpoint lacks the tensor `{name}`").with_hint("get the model again")
-        })?;
+        let Some(stored) = self.checkpoint.tensors.get(name) else {
+            return Err(error!(Model, "the checkpoint lacks the tensor `{name}`").with_hint("get the model again"));
+        };
         self.taken.insert(name.into());
-        Ok((stored, *stored.format.as_ref().map_err(|format| unsupported_type(name, format))?))
+        match &stored.format {
+            Ok(format) => Ok((stored, *format)),
+            Err(other) => Err(unsupported_type(&format!("the tensor `{name}`"), other)),
+        }
     }
 
     /// Lets a weight go unused.
@@ -83,9 +137,7 @@ impl<'a> Reader<'a> {
 
     fn floats_named(&mut self, name: &str, len: usize) -> Result<Vec<f32>> {
         let (stored, format) = self.take(name)?;
-        if stored.shape.iter().product::<usize>() != len {
-            return Err(wrong_shape(name, stored, &[len]));
-        }
+        ensure!(stored.shape.iter().product::<usize>() == len, wrong_shape(name, stored, &[len]));
         stored.floats().ok_or_else(|| {
             error!(Model, "the tensor `{name}` is {format:?} but must be a float").with_hint("get another file")
         })
@@ -97,7 +149,7 @@ impl<'a> Reader<'a> {
     }
 
     pub fn optional_floats(&mut self, name: Name, len: usize) -> Result<Option<Vec<f32>>> {
-        self.has(name, "").then(|| self.floats(name, len)).transpose()
+        if self.has(name, "") { self.floats(name, len).map(Some) } else { Ok(None) }
     }
 
     pub fn vector(&mut self, values: Vec<f32>) -> VectorId {
@@ -110,61 +162,75 @@ impl<'a> Reader<'a> {
         Ok(self.vector(values.into_iter().map(|value| value + self.norm_offset).collect()))
     }
 
-    pub fn norm_if(&mut self, wanted: bool, name: Name, len: usize) -> Result<Option<VectorId>> {
-        wanted.then(|| self.norm(name, len)).transpose()
+    pub fn optional_norm(&mut self, name: Option<Name>, len: usize) -> Result<Option<VectorId>> {
+        match name {
+            Some(name) => self.norm(name, len).map(Some),
+            None => Ok(None),
+        }
     }
 
-    pub fn matrix(&mut self, name: Name, outputs: usize, inputs: usize) -> Result<MatrixId> {
-        Ok(self.linear(name, outputs, inputs, None, false)?.weight)
+    /// Here and below, `shape` is the stored one: `[rows, inputs]`.
+    pub fn matrix(&mut self, name: Name, shape: [usize; 2]) -> Result<MatrixId> {
+        Ok(self.linear(name, shape, Rows::All, Bias::Unstated)?.weight)
     }
 
-    pub fn linear(&mut self, name: Name, outputs: usize, inputs: usize, order: Order, bias: bool) -> Result<Linear> {
-        self.rows(name, [outputs, inputs], outputs, order, bias)
-    }
-
-    /// Two matrices, which GGUF may store one after the other under the name `merged`.
+    /// Two matrices, each with its count of outputs. GGUF may store one after the other under the name `merged`.
     pub fn pair(&mut self, merged: &'static str, parts: [(Name, usize); 2], inputs: usize) -> Result<[MatrixId; 2]> {
-        let [(first_name, first), (second_name, second)] = parts;
-        if !self.has(("", merged), ".weight") {
-            return Ok([self.matrix(first_name, first, inputs)?, self.matrix(second_name, second, inputs)?]);
+        let [(first_name, first_len), (second_name, second_len)] = parts;
+        let merged = name("", merged);
+        if !self.has(merged, ".weight") {
+            return Ok([
+                self.matrix(first_name, [first_len, inputs])?,
+                self.matrix(second_name, [second_len, inputs])?,
+            ]);
         }
-        let mut part = |start: usize, outputs| {
-            self.rows(("", merged), [first + second, inputs], outputs, Some(&|row| start + row), false)
-        };
-        Ok([part(0, first)?.weight, part(first, second)?.weight])
+        let shape = [first_len + second_len, inputs];
+        let first = self.linear(merged, shape, Rows::Range { start: 0, len: first_len }, Bias::Unstated)?;
+        let second = self.linear(merged, shape, Rows::Range { start: first_len, len: second_len }, Bias::Unstated)?;
+        Ok([first.weight, second.weight])
     }
 
-    /// `outputs` rows of a matrix of the given shape.
-    pub fn rows(&mut self, name: Name, shape: [usize; 2], outputs: usize, order: Order, bias: bool) -> Result<Linear> {
-        let weight_name = self.full_name(name, ".weight");
-        let (stored, format) = self.take(&weight_name)?;
-        if stored.shape != shape {
-            return Err(wrong_shape(&weight_name, stored, &shape));
+    pub fn linear(&mut self, name: Name, shape: [usize; 2], rows: Rows, bias: Bias) -> Result<Linear> {
+        let weight = self.weight(&self.full_name(name, ".weight"), shape, rows)?;
+        let has_bias = bias == Bias::Required || (self.is_gguf() && self.has(name, ".bias"));
+        if !has_bias {
+            return Ok(Linear { weight, bias: None });
         }
-        // Four bits cost the most accuracy in the embeddings and the output.
-        let quantize = self.quantize.map(|format| if self.layer.is_none() { Format::Q8_0 } else { format });
+        let [stored_rows, _] = shape;
+        let stored = self.floats_named(&self.full_name(name, ".bias"), stored_rows)?;
+        let values = (0..rows.outputs(stored_rows)).map(|output| stored[rows.stored_row(output)]).collect();
+        Ok(Linear { weight, bias: Some(self.vector(values)) })
+    }
+
+    fn weight(&mut self, name: &str, shape: [usize; 2], rows: Rows) -> Result<MatrixId> {
+        let (stored, format) = self.take(name)?;
+        ensure!(stored.shape == shape, wrong_shape(name, stored, &shape));
+        let [stored_rows, inputs] = shape;
+        let outputs = rows.outputs(stored_rows);
+        let order = match rows {
+            Rows::All => None,
+            _ => Some((0..outputs).map(|output| rows.stored_row(output) as u32).collect()),
+        };
         self.matrices.push(Matrix {
             file: stored.file.clone(),
             offset: stored.offset,
             stored: format,
-            format: quantize.unwrap_or(format),
-            inputs: shape[1],
+            format: self.running_format(format),
+            inputs,
             outputs,
-            order: order.map(|order| (0..outputs).map(|row| order(row) as u32).collect()),
+            order,
         });
-        let mut linear = Linear { weight: MatrixId(self.matrices.len() - 1), bias: None };
-        // GGUF has no setting for biases.
-        if bias || (self.is_gguf() && self.has(name, ".bias")) {
-            let values = self.floats_named(&self.full_name(name, ".bias"), shape[0])?;
-            linear.bias =
-                Some(self.vector((0..outputs).map(|row| values[order.map_or(row, |order| order(row))]).collect()));
-        }
-        Ok(linear)
+        Ok(MatrixId(self.matrices.len() - 1))
     }
-}
 
-fn unsupported_type(name: &str, format: &str) -> Error {
-    crate::model::contents::unsupported_type(&format!("the tensor `{name}`"), format)
+    fn running_format(&self, stored: Format) -> Format {
+        match self.quantize {
+            None => stored,
+            // Four bits cost the most accuracy in the embeddings and the output.
+            Some(_) if self.layer.is_none() => Format::Q8_0,
+            Some(format) => format,
+        }
+    }
 }
 
 fn wrong_shape(name: &str, stored: &Stored, expected: &[usize]) -> Error {
