@@ -1,10 +1,11 @@
 //! A model's chat template, rendered as transformers renders it, within limits on work and size.
 
 use crate::error::{Error, Result, Setting};
-use crate::message::Message;
+use crate::message::{Message, Role};
 use minijinja::syntax::SyntaxConfig;
 use minijinja::value::{Kwargs, Serde};
 use minijinja::{Environment, ErrorKind, Value};
+use serde::Serialize;
 use std::io::{self, Write};
 
 const NAME: &str = "chat";
@@ -44,8 +45,9 @@ impl Template {
         environment.add_function("strftime_now", move |format: &str| {
             jiff::fmt::strtime::format(format, rendering.date.at(0, 0, 0, 0)).map_err(|cause| raise(cause.to_string()))
         });
+        let messages: Vec<MessageView> = messages.iter().map(MessageView::of).collect();
         let variables = [
-            ("messages", Value::from(Serde(messages))),
+            ("messages", Value::from(Serde(&messages))),
             ("add_generation_prompt", true.into()),
             ("bos_token", self.bos_token.as_str().into()),
             ("eos_token", self.eos_token.as_str().into()),
@@ -60,6 +62,26 @@ impl Template {
             .and_then(|template| template.render_captured_to(variables, &mut out))
             .map_err(explain)?;
         Ok(String::from_utf8_lossy(&out.0).into_owned())
+    }
+}
+
+/// A message in the shape that transformers gives to templates.
+#[derive(Serialize)]
+struct MessageView<'a> {
+    role: &'static str,
+    content: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reasoning_content: Option<&'a str>,
+}
+
+impl<'a> MessageView<'a> {
+    fn of(message: &'a Message) -> Self {
+        let role = match message.role {
+            Role::System => "system",
+            Role::User => "user",
+            Role::Assistant => "assistant",
+        };
+        Self { role, content: &message.content, reasoning_content: message.reasoning.as_deref() }
     }
 }
 
