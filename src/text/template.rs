@@ -13,6 +13,9 @@ const NAME: &str = "chat";
 const FUEL: u64 = 2_000_000;
 const FUEL_PER_MESSAGE: u64 = 10_000;
 const OUTPUT_LIMIT_BYTES: usize = 64 << 20;
+const WIDEST_INDENT: usize = 16;
+/// The kind that a template's own refusals get, since minijinja has none for them.
+const RAISED: ErrorKind = ErrorKind::CannotUnpack;
 
 pub struct Template {
     /// A model without a usable template can still continue plain text.
@@ -30,11 +33,11 @@ pub struct Rendering {
 
 impl Template {
     pub fn new(source: Option<&str>, bos_token: String, eos_token: String) -> Self {
-        let missing = || {
-            error!(Model, "this model has no chat template")
-                .with_hint(phrase!["choose its instruct version, or use ", Setting::TextPrompt])
+        let environment = match source {
+            Some(source) => compile(source).map_err(explain),
+            None => Err(error!(Model, "this model has no chat template")
+                .with_hint(phrase!["choose its instruct version, or use ", Setting::TextPrompt])),
         };
-        let environment = source.ok_or_else(missing).and_then(|source| compile(source).map_err(explain));
         Self { environment, bos_token, eos_token }
     }
 
@@ -43,10 +46,18 @@ impl Template {
         let mut environment = self.environment.clone()?;
         environment.set_fuel(Some(FUEL + FUEL_PER_MESSAGE * messages.len() as u64));
         environment.add_function("strftime_now", move |format: &str| {
-            jiff::fmt::strtime::format(format, rendering.date.at(0, 0, 0, 0)).map_err(|cause| raise(cause.to_string()))
+            let midnight = rendering.date.at(0, 0, 0, 0);
+            jiff::fmt::strtime::format(format, midnight).map_err(|cause| raise(cause.to_string()))
         });
+        let template = environment.get_template(NAME).map_err(explain)?;
+        let mut out = Limited(Vec::new());
+        template.render_captured_to(self.variables(messages, rendering), &mut out).map_err(explain)?;
+        Ok(String::from_utf8_lossy(&out.0).into_owned())
+    }
+
+    fn variables(&self, messages: &[Message], rendering: Rendering) -> Value {
         let messages: Vec<MessageView> = messages.iter().map(MessageView::of).collect();
-        let variables = [
+        let mut variables = vec![
             ("messages", Value::from(Serde(&messages))),
             ("add_generation_prompt", true.into()),
             ("bos_token", self.bos_token.as_str().into()),
@@ -54,14 +65,10 @@ impl Template {
             ("tools", Value::from(())),
             ("documents", Value::from(())),
         ];
-        let variables =
-            Value::from_pairs(variables.into_iter().chain(rendering.think.map(|on| ("enable_thinking", on.into()))));
-        let mut out = Limited(Vec::new());
-        environment
-            .get_template(NAME)
-            .and_then(|template| template.render_captured_to(variables, &mut out))
-            .map_err(explain)?;
-        Ok(String::from_utf8_lossy(&out.0).into_owned())
+        if let Some(think) = rendering.think {
+            variables.push(("enable_thinking", think.into()));
+        }
+        Value::from_pairs(variables)
     }
 }
 
@@ -91,24 +98,28 @@ fn compile(source: &str) -> Result<Environment<'static>, minijinja::Error> {
     environment.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
     environment.add_function("raise_exception", |message: String| Err::<Value, _>(raise(message)));
     environment.add_filter("tojson", to_json);
-    // These tags only mark text for training.
-    let mut source = source.replace("\r\n", "\n");
+    let source = without_training_tags(source.replace("\r\n", "\n"));
+    environment.add_template_owned(NAME, source)?;
+    Ok(environment)
+}
+
+/// The `generation` tags only mark text for training.
+fn without_training_tags(mut source: String) -> String {
     for opening in ["{% ", "{%- "] {
         for (tag, plain) in [("generation ", "if true "), ("endgeneration ", "endif ")] {
             source = source.replace(&format!("{opening}{tag}"), &format!("{opening}{plain}"));
         }
     }
-    environment.add_template_owned(NAME, source)?;
-    Ok(environment)
+    source
 }
 
 fn raise(message: String) -> minijinja::Error {
-    minijinja::Error::new(ErrorKind::CannotUnpack, message)
+    minijinja::Error::new(RAISED, message)
 }
 
 fn explain(cause: minijinja::Error) -> Error {
     match cause.kind() {
-        ErrorKind::CannotUnpack => {
+        RAISED => {
             error!(Request, "the model's chat template refuses these messages: {}", cause.detail().unwrap_or_default())
         }
         ErrorKind::OutOfFuel | ErrorKind::WriteFailure => {
@@ -122,16 +133,17 @@ fn explain(cause: minijinja::Error) -> Error {
 /// Python's `json.dumps`, which escapes no HTML and puts a space after each comma and colon.
 fn to_json(value: &Value, options: Kwargs) -> Result<String, minijinja::Error> {
     let indent: Option<usize> = options.get("indent")?;
-    let spaces = " ".repeat(indent.unwrap_or(0).min(16));
+    let spaces = " ".repeat(indent.unwrap_or(0).min(WIDEST_INDENT));
     let mut out = Vec::new();
     let formatter = serde_json::ser::PrettyFormatter::with_indent(spaces.as_bytes());
-    serde::Serialize::serialize(value, &mut serde_json::Serializer::with_formatter(&mut out, formatter))
-        .map_err(|cause| raise(cause.to_string()))?;
+    let mut serializer = serde_json::Serializer::with_formatter(&mut out, formatter);
+    value.serialize(&mut serializer).map_err(|cause| raise(cause.to_string()))?;
     let text = String::from_utf8_lossy(&out);
     // Line breaks inside strings are escaped, so these are the formatter's own.
     Ok(if indent.is_some() { text.into() } else { text.replace(",\n", ", ").replace('\n', "") })
 }
 
+/// Output that fails once it would pass the limit.
 struct Limited(Vec<u8>);
 
 impl Write for Limited {

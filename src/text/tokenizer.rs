@@ -3,14 +3,16 @@
 //! Such text is escaped before it goes through the template: an invisible break follows each character that could
 //! begin a marker. The tokenizer finds markers first, and the breaks are then taken out of what lies between them.
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::step::Token;
 use std::collections::HashMap;
-use tokenizers::{Model, NormalizedString, PreTokenizer};
+use tokenizers::{AddedToken, Model, NormalizedString, OffsetReferential, OffsetType, PreTokenizer};
 
 /// Unicode sets these aside for a program's internal use. One in the text itself is written after another.
 const ESCAPE: char = '\u{fdd0}';
 const BREAK: char = '\u{fdd1}';
+/// How SentencePiece writes a space.
+const SPACE_MARK: char = '▁';
 
 pub struct Tokenizer {
     inner: tokenizers::Tokenizer,
@@ -26,27 +28,25 @@ pub struct Tokenizer {
 }
 
 impl Tokenizer {
-    /// A marker is a special token, or a bracketed one that the template mentions.
+    /// Special tokens decode to nothing, unless one of the `visible` markers begins with them.
     pub fn new(inner: tokenizers::Tokenizer, template: &str, visible: &[&str]) -> Self {
-        let (mut openers, mut lookalikes, mut added) = (Vec::new(), Vec::new(), HashMap::new());
+        let mut openers = Vec::new();
+        let mut lookalikes = Vec::new();
+        let mut added = HashMap::new();
         for (id, token) in inner.get_added_tokens_decoder() {
-            let text = token.content;
-            if token.special || (text.starts_with(['<', '[']) && (text.starts_with("<|") || template.contains(&text))) {
-                openers.extend(text.chars().next().filter(|opener| !openers.contains(opener)));
-            } else if text.starts_with(['<', '[']) {
-                lookalikes.push(text.clone());
+            if is_marker(&token, template) {
+                openers.extend(token.content.chars().next());
+            } else if is_bracketed(&token.content) {
+                lookalikes.push(token.content.clone());
             }
-            added.insert(
-                id,
-                if token.special && !visible.iter().any(|marker| marker.starts_with(&text)) {
-                    String::new()
-                } else {
-                    text
-                },
-            );
+            let is_hidden = token.special && !visible.iter().any(|marker| marker.starts_with(&token.content));
+            added.insert(id, if is_hidden { String::new() } else { token.content });
         }
-        let byte_level =
-            serde_json::to_string(&inner.get_decoder()).is_ok_and(|decoder| decoder.contains("\"ByteLevel\""));
+        openers.sort_unstable();
+        openers.dedup();
+
+        let decoder = serde_json::to_string(&inner.get_decoder()).unwrap_or_default();
+        let byte_level = decoder.contains("\"ByteLevel\"");
         let mut tokenizer = Self { inner, openers, lookalikes, added, byte_level, adds_space: false };
         let probe = tokenizer.encode("a").unwrap_or_default();
         tokenizer.adds_space = probe.first().is_some_and(|&token| tokenizer.bytes(token).starts_with(b" "));
@@ -74,35 +74,49 @@ impl Tokenizer {
 
     /// Tokenizes text in which markers count, and any users' text is escaped.
     pub fn encode(&self, text: &str) -> Result<Vec<Token>> {
-        let failed =
-            |cause| -> Error { error!(Model, "the tokenizer failed ({cause})").with_hint("get the model again") };
+        self.try_encode(text)
+            .map_err(|cause| error!(Model, "the tokenizer failed ({cause})").with_hint("get the model again"))
+    }
+
+    fn try_encode(&self, text: &str) -> tokenizers::Result<Vec<Token>> {
         let mut parts = self.inner.get_added_vocabulary().extract_and_normalize(self.inner.get_normalizer(), text);
-        parts
-            .normalize(|part| {
-                unescape(part);
-                Ok(())
-            })
-            .map_err(failed)?;
+        parts.normalize(|part| {
+            unescape(part);
+            Ok(())
+        })?;
         if let Some(splitter) = self.inner.get_pre_tokenizer() {
-            splitter.pre_tokenize(&mut parts).map_err(failed)?;
+            splitter.pre_tokenize(&mut parts)?;
         }
-        parts.tokenize(|word| self.inner.get_model().tokenize(word.get())).map_err(failed)?;
-        let words = parts.get_splits(tokenizers::OffsetReferential::Normalized, tokenizers::OffsetType::None);
+        parts.tokenize(|word| self.inner.get_model().tokenize(word.get()))?;
+        let words = parts.get_splits(OffsetReferential::Normalized, OffsetType::None);
         Ok(words.into_iter().flat_map(|(.., tokens)| tokens.iter().flatten()).map(|token| token.id).collect())
     }
 
     /// A token's bytes, which needn't be whole characters.
     pub fn bytes(&self, token: Token) -> Vec<u8> {
         if let Some(text) = self.added.get(&token) {
-            return (if self.byte_level { text.clone() } else { text.replace('▁', " ") }).into_bytes();
+            let text = if self.byte_level { text.clone() } else { text.replace(SPACE_MARK, " ") };
+            return text.into_bytes();
         }
         let piece = self.inner.id_to_token(token).unwrap_or_default();
         if self.byte_level {
             return piece.chars().filter_map(byte_behind).collect();
         }
-        let fallback = piece.strip_prefix("<0x").and_then(|rest| u8::from_str_radix(rest.strip_suffix('>')?, 16).ok());
-        fallback.map_or_else(|| piece.replace('▁', " ").into_bytes(), |byte| vec![byte])
+        match fallback_byte(&piece) {
+            Some(byte) => vec![byte],
+            None => piece.replace(SPACE_MARK, " ").into_bytes(),
+        }
     }
+}
+
+/// A marker is a special token, one that starts with `<|`, or a bracketed one that the template mentions.
+fn is_marker(token: &AddedToken, template: &str) -> bool {
+    let text = &token.content;
+    token.special || text.starts_with("<|") || (is_bracketed(text) && template.contains(text))
+}
+
+fn is_bracketed(text: &str) -> bool {
+    text.starts_with(['<', '['])
 }
 
 fn unescape(part: &mut NormalizedString) {
@@ -110,21 +124,34 @@ fn unescape(part: &mut NormalizedString) {
         return;
     }
     // Each kept character, with minus the number of those dropped after it.
-    let (mut kept, mut dropped_first, mut literal) = (Vec::<(char, isize)>::new(), 0, false);
+    let mut kept: Vec<(char, isize)> = Vec::new();
+    let mut dropped_first = 0;
+    let mut after_escape = false;
     for c in part.get().chars() {
-        let is_text = literal || (c != ESCAPE && c != BREAK);
-        literal = !literal && c == ESCAPE;
-        match kept.last_mut() {
-            _ if is_text => kept.push((c, 0)),
-            Some((_, dropped)) => *dropped -= 1,
-            None => dropped_first += 1,
+        let is_text = after_escape || (c != ESCAPE && c != BREAK);
+        after_escape = !after_escape && c == ESCAPE;
+        if is_text {
+            kept.push((c, 0));
+        } else if let Some((_, change)) = kept.last_mut() {
+            *change -= 1;
+        } else {
+            dropped_first += 1;
         }
     }
     part.transform(kept, dropped_first);
 }
 
+/// SentencePiece writes a lone byte as, for example, `<0x0A>`.
+fn fallback_byte(piece: &str) -> Option<u8> {
+    let digits = piece.strip_prefix("<0x")?.strip_suffix('>')?;
+    u8::from_str_radix(digits, 16).ok()
+}
+
 /// Byte-level vocabularies write printable bytes as themselves, and number the others from U+0100 in order.
 fn byte_behind(c: char) -> Option<u8> {
+    if let Ok(byte) = u8::try_from(c) {
+        return Some(byte);
+    }
     let is_printable = |byte: &u8| matches!(byte, b'!'..=b'~' | 0xa1..=0xac | 0xae..=0xff);
-    u8::try_from(c).ok().or_else(|| (0..=255).filter(|byte| !is_printable(byte)).nth(c as usize - 0x100))
+    (0..=u8::MAX).filter(|byte| !is_printable(byte)).nth(c as usize - 0x100)
 }
