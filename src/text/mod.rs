@@ -4,8 +4,10 @@ mod stream;
 mod template;
 #[cfg(test)]
 mod tests;
+mod thinking;
 mod tokenizer;
 
-pub use stream::{Piece, Stream, Thinking};
+pub use stream::{Piece, Stream};
 pub use template::{Rendering, Template};
+pub use thinking::Thinking;
 pub use tokenizer::Tokenizer;
