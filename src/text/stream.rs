@@ -3,6 +3,18 @@
 
 use super::thinking::Thinking;
 
+pub struct Stream {
+    utf8: encoding_rs::Decoder,
+    stops: Vec<String>,
+    phase: Phase,
+    /// Whether a space is to be dropped, should the first text begin with one.
+    drop_space: bool,
+    /// Text that can't be given out yet.
+    held: String,
+    /// All that has been given out.
+    pub whole: Piece,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Piece {
     pub reasoning: String,
@@ -20,31 +32,28 @@ enum Phase {
     Stopped,
 }
 
-pub struct Stream {
-    utf8: encoding_rs::Decoder,
-    stops: Vec<String>,
-    phase: Phase,
-    drop_space: bool,
-    /// Text that can't be given out yet.
-    held: String,
-    pub whole: Piece,
+/// Whether the input may go on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum More {
+    MayCome,
+    None,
 }
 
 impl Stream {
     /// `thinking` also says whether the prompt has opened the reasoning already.
     pub fn new(stops: Vec<String>, thinking: Option<(Thinking, bool)>, drop_space: bool) -> Self {
-        let phase =
-            thinking.map_or(
-                Phase::Answer,
-                |(markers, open)| if open { Phase::Reasoning(markers) } else { Phase::Opening(markers) },
-            );
+        let phase = match thinking {
+            Some((markers, true)) => Phase::Reasoning(markers),
+            Some((markers, false)) => Phase::Opening(markers),
+            None => Phase::Answer,
+        };
         let utf8 = encoding_rs::UTF_8.new_decoder_without_bom_handling();
         Self { utf8, stops, phase, drop_space, held: String::new(), whole: Piece::default() }
     }
 
     /// Takes bytes that an earlier stream gave out, in case they ended inside a character.
     pub fn resume_after(&mut self, bytes: &[u8]) {
-        self.decode(bytes, false);
+        self.decode(bytes, More::MayCome);
         self.held.clear();
     }
 
@@ -53,66 +62,100 @@ impl Stream {
     }
 
     pub fn push(&mut self, bytes: &[u8]) -> Piece {
-        self.decode(bytes, false);
-        self.release(false)
+        self.decode(bytes, More::MayCome);
+        self.release(More::MayCome)
     }
 
     /// Gives out what was held. An unfinished character becomes U+FFFD, unless another stream may finish it.
     pub fn finish(&mut self, may_continue: bool) -> Piece {
-        self.decode(&[], !may_continue);
-        self.release(true)
+        self.decode(&[], if may_continue { More::MayCome } else { More::None });
+        self.release(More::None)
     }
 
-    fn decode(&mut self, bytes: &[u8], last: bool) {
-        self.held.reserve(3 * bytes.len() + 16);
-        let _ = self.utf8.decode_to_string(bytes, &mut self.held, last);
-        if !self.held.is_empty() && std::mem::take(&mut self.drop_space) && self.held.starts_with(' ') {
-            self.held.remove(0);
-        }
-    }
+    fn decode(&mut self, bytes: &[u8], more: More) {
+        let room = self.utf8.max_utf8_buffer_length(bytes.len()).expect("a token is short");
+        self.held.reserve(room);
+        let (result, ..) = self.utf8.decode_to_string(bytes, &mut self.held, more == More::None);
+        debug_assert_eq!(result, encoding_rs::CoderResult::InputEmpty);
 
-    fn release(&mut self, ending: bool) -> Piece {
-        let (mut piece, mut rest) = (Piece::default(), self.held.as_str());
-        loop {
-            match self.phase {
-                Phase::Opening(markers) => match rest.trim_start().strip_prefix(markers.open) {
-                    Some(after) => (rest, self.phase) = (after, Phase::Reasoning(markers)),
-                    None if markers.open.starts_with(rest.trim_start()) && !ending => break,
-                    None => self.phase = Phase::Answer,
-                },
-                Phase::Reasoning(markers) => {
-                    rest = if self.whole.reasoning.is_empty() { rest.trim_start() } else { rest };
-                    let (end, found) = safe_end(rest, &[markers.close], ending);
-                    piece.reasoning = rest[..end].trim_end().into();
-                    if !found {
-                        rest = &rest[piece.reasoning.len()..];
-                        break;
-                    }
-                    (rest, self.phase) = (&rest[end + markers.close.len()..], Phase::Between);
-                }
-                Phase::Between if rest.trim_start().is_empty() => break,
-                Phase::Between => (rest, self.phase) = (rest.trim_start(), Phase::Answer),
-                Phase::Answer => {
-                    let (end, found) = safe_end(rest, &self.stops, ending);
-                    (piece.answer, rest) = (rest[..end].into(), &rest[end..]);
-                    self.phase = if found { Phase::Stopped } else { Phase::Answer };
-                    break;
-                }
-                Phase::Stopped => break,
+        if self.drop_space && !self.held.is_empty() {
+            self.drop_space = false;
+            if self.held.starts_with(' ') {
+                self.held.remove(0);
             }
         }
-        self.held = rest.into();
+    }
+
+    /// Takes from the held text all that later text can't change.
+    fn release(&mut self, more: More) -> Piece {
+        let mut piece = Piece::default();
+        // Each phase may end within the held text, and leave the rest to a later one.
+        if let Phase::Opening(markers) = self.phase {
+            self.look_for_opening(markers, more);
+        }
+        if let Phase::Reasoning(markers) = self.phase {
+            piece.reasoning = self.take_reasoning(markers, more);
+        }
+        if let Phase::Between = self.phase {
+            self.look_for_answer();
+        }
+        if let Phase::Answer = self.phase {
+            piece.answer = self.take_answer(more);
+        }
         self.whole.reasoning += &piece.reasoning;
         self.whole.answer += &piece.answer;
         piece
     }
+
+    fn look_for_opening(&mut self, markers: Thinking, more: More) {
+        let text = self.held.trim_start();
+        let may_yet_open = more == More::MayCome && markers.open.starts_with(text);
+        if let Some(after) = text.strip_prefix(markers.open) {
+            self.held = after.into();
+            self.phase = Phase::Reasoning(markers);
+        } else if !may_yet_open {
+            self.phase = Phase::Answer;
+        }
+    }
+
+    /// White space at its end stays held, since the reasoning may end there.
+    fn take_reasoning(&mut self, markers: Thinking, more: More) -> String {
+        let text = if self.whole.reasoning.is_empty() { self.held.trim_start() } else { &self.held };
+        let close = text.find(markers.close);
+        let end = close.unwrap_or_else(|| safe_end(text, &[markers.close], more));
+        let reasoning = text[..end].trim_end().to_owned();
+        if let Some(close) = close {
+            self.held = text[close + markers.close.len()..].into();
+            self.phase = Phase::Between;
+        } else {
+            self.held = text[reasoning.len()..].into();
+        }
+        reasoning
+    }
+
+    fn look_for_answer(&mut self) {
+        let text = self.held.trim_start();
+        if !text.is_empty() {
+            self.held = text.into();
+            self.phase = Phase::Answer;
+        }
+    }
+
+    fn take_answer(&mut self, more: More) -> String {
+        let first_stop = self.stops.iter().filter_map(|stop| self.held.find(stop)).min();
+        if first_stop.is_some() {
+            self.phase = Phase::Stopped;
+        }
+        let end = first_stop.unwrap_or_else(|| safe_end(&self.held, &self.stops, more));
+        self.held.drain(..end).collect()
+    }
 }
 
-/// Where the first needle starts, or else where one might yet start, and which of the two it is.
-fn safe_end(text: &str, needles: &[impl AsRef<str>], ending: bool) -> (usize, bool) {
-    if let Some(start) = needles.iter().filter_map(|needle| text.find(needle.as_ref())).min() {
-        return (start, true);
+/// How much of `text` is sure to come before any needle, when it holds no whole one.
+fn safe_end(text: &str, needles: &[impl AsRef<str>], more: More) -> usize {
+    if more == More::None {
+        return text.len();
     }
-    let may_start = |&at: &usize| !ending && needles.iter().any(|needle| needle.as_ref().starts_with(&text[at..]));
-    (text.char_indices().map(|(at, _)| at).find(may_start).unwrap_or(text.len()), false)
+    let may_start = |&at: &usize| needles.iter().any(|needle| needle.as_ref().starts_with(&text[at..]));
+    text.char_indices().map(|(at, _)| at).find(may_start).unwrap_or(text.len())
 }
