@@ -112,7 +112,8 @@ impl Sink for Assembly {
             Ok(outcome) => outcome,
             Err(cause) => return outlet.0.close(Err(cause)),
         };
-        outlet.0.post(updates_of(stream.finish(may_continue)));
+        let rest = if may_continue { stream.suspend() } else { stream.finish() };
+        outlet.0.post(updates_of(rest));
         reply.text = stream.whole.answer;
         reply.reasoning = Some(stream.whole.reasoning).filter(|text| !text.is_empty());
         reply.finish_reason = outcome.reason;

@@ -66,9 +66,14 @@ impl Stream {
         self.release(More::MayCome)
     }
 
-    /// Gives out what was held. An unfinished character becomes U+FFFD, unless another stream may finish it.
-    pub fn finish(&mut self, may_continue: bool) -> Piece {
-        self.decode(&[], if may_continue { More::MayCome } else { More::None });
+    /// Gives out what was held. Part of a character becomes U+FFFD.
+    pub fn finish(&mut self) -> Piece {
+        self.decode(&[], More::None);
+        self.release(More::None)
+    }
+
+    /// Gives out what was held, but leaves part of a character to a stream that resumes after this one.
+    pub fn suspend(&mut self) -> Piece {
         self.release(More::None)
     }
 

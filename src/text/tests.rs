@@ -5,7 +5,7 @@ use std::path::Path;
 fn stream(stops: &[&str], thinking: Option<(Thinking, bool)>, pieces: &[&[u8]]) -> Piece {
     let mut stream = Stream::new(stops.iter().map(|&stop| stop.into()).collect(), thinking, false);
     let mut given: Vec<Piece> = pieces.iter().map(|bytes| stream.push(bytes)).collect();
-    given.push(stream.finish(false));
+    given.push(stream.finish());
     assert_eq!(given.iter().map(|piece| piece.answer.as_str()).collect::<String>(), stream.whole.answer);
     assert_eq!(given.iter().map(|piece| piece.reasoning.as_str()).collect::<String>(), stream.whole.reasoning);
     stream.whole
