@@ -2,7 +2,7 @@
 
 use super::loading::Model;
 use super::mailbox::{Finished, Mailbox};
-use super::prompt::{Encoded, Opening};
+use super::prompt::Encoded;
 use super::reply::{Reply, Update};
 use super::request::Inner;
 use super::settings::Settings;
@@ -46,12 +46,10 @@ impl Assembly {
         inner: &Inner,
     ) -> Self {
         let tokenizer = &model.language.tokenizer;
-        let (thinking, drops_space) = match prompt.opening {
-            Opening::Text => (None, false),
-            Opening::Message(markers) => (markers.map(|markers| (markers, false)), tokenizer.adds_space),
-            Opening::Reasoning(markers) => (Some((markers, true)), tokenizer.adds_space),
-        };
-        let mut stream = Stream::new(settings.stop.clone(), thinking, drops_space);
+        let mut stream = Stream::new(settings.stop.clone(), prompt.start);
+        if prompt.opens_message && tokenizer.adds_space {
+            stream.drop_leading_space();
+        }
         for &token in &prompt.tokens.ids[prompt.len() - inner.continued.unwrap_or(0)..] {
             stream.resume_after(&tokenizer.bytes(token));
         }

@@ -1,7 +1,7 @@
 //! Between a runtime's callers and its tokens: the template, the tokenizer, and the check that a prompt fits.
 
 use super::instance::Runtime;
-use super::prompt::{Encoded, Form, Opening, Prompt};
+use super::prompt::{Encoded, Form, Prompt};
 use super::settings::Settings;
 use crate::cache::common_len;
 use crate::engine::Tokens;
@@ -70,11 +70,8 @@ impl Runtime {
         let language = self.language();
         let escaped: Vec<Message> = messages.iter().map(|message| self.escape(message)).collect();
         let text = language.template.render(&escaped, settings.rendering()?)?;
-        let opening = match language.thinking {
-            Some(markers) if text.trim_end().ends_with(markers.open) => Opening::Reasoning(markers),
-            markers => Opening::Message(markers),
-        };
-        Ok(Encoded { tokens: Tokens::new(language.tokenizer.encode(&text)?), opening })
+        let start = language.thinking.map(|markers| markers.start_after(&text)).unwrap_or_default();
+        Ok(Encoded { tokens: Tokens::new(language.tokenizer.encode(&text)?), opens_message: true, start })
     }
 
     /// A message that is safe to put into the template, with any reasoning that a reply has inline set apart.

@@ -2,7 +2,7 @@
 
 use crate::engine::Tokens;
 use crate::message::Message;
-use crate::text::Thinking;
+use crate::text::Start;
 
 /// What the model is given to read.
 #[derive(Clone, Debug)]
@@ -19,18 +19,10 @@ pub(super) enum Form {
 #[derive(Clone, Debug)]
 pub(super) struct Encoded {
     pub tokens: Tokens,
-    pub opening: Opening,
-}
-
-/// Where a prompt leaves the reply.
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Opening {
-    /// In the middle of plain text.
-    Text,
-    /// At the start of a message, which may begin with reasoning if the model has markers for it.
-    Message(Option<Thinking>),
-    /// Inside a message's reasoning, which the template has opened.
-    Reasoning(Thinking),
+    /// Whether the reply begins a message, rather than going on with the text.
+    pub opens_message: bool,
+    /// Whether the reply begins with reasoning, or may.
+    pub start: Start,
 }
 
 impl Prompt {
@@ -65,7 +57,7 @@ impl Prompt {
 
 impl Encoded {
     pub fn plain(tokens: Tokens) -> Self {
-        Self { tokens, opening: Opening::Text }
+        Self { tokens, opens_message: false, start: Start::Answer }
     }
 
     pub fn len(&self) -> usize {

@@ -4,7 +4,7 @@ use super::assembly::Assembly;
 use super::handle::Handle;
 use super::instance::Runtime;
 use super::mailbox::Mailbox;
-use super::prompt::{Encoded, Opening, Prompt};
+use super::prompt::{Encoded, Prompt};
 use super::reply::{Event, Reply};
 use super::request::{Goal, Inner, Request};
 use super::settings::{Settings, fresh_seed};
@@ -40,7 +40,7 @@ impl Runtime {
         self.check_fit(&prompt, &goal)?;
         if matches!(goal, Goal::Score(_)) {
             // The given tokens are the reply's text, whatever they hold.
-            prompt.opening = Opening::Text;
+            prompt = Encoded::plain(prompt.tokens);
             settings.stop.clear();
             settings.logprobs.get_or_insert(0);
         }

@@ -9,5 +9,5 @@ mod tokenizer;
 
 pub use stream::{Piece, Stream};
 pub use template::{Rendering, Template};
-pub use thinking::Thinking;
+pub use thinking::{Start, Thinking};
 pub use tokenizer::Tokenizer;

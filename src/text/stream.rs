@@ -1,7 +1,7 @@
 //! A reply's text as it arrives. No piece splits a character or holds the beginning of a stop string, and the pieces
 //! join to the whole reply. Reasoning is set apart from the answer.
 
-use super::thinking::Thinking;
+use super::thinking::{Start, Thinking};
 
 pub struct Stream {
     utf8: encoding_rs::Decoder,
@@ -40,15 +40,19 @@ enum More {
 }
 
 impl Stream {
-    /// `thinking` also says whether the prompt has opened the reasoning already.
-    pub fn new(stops: Vec<String>, thinking: Option<(Thinking, bool)>, drop_space: bool) -> Self {
-        let phase = match thinking {
-            Some((markers, true)) => Phase::Reasoning(markers),
-            Some((markers, false)) => Phase::Opening(markers),
-            None => Phase::Answer,
+    pub fn new(stops: Vec<String>, start: Start) -> Self {
+        let phase = match start {
+            Start::Answer => Phase::Answer,
+            Start::MayReason(markers) => Phase::Opening(markers),
+            Start::Reasoning(markers) => Phase::Reasoning(markers),
         };
         let utf8 = encoding_rs::UTF_8.new_decoder_without_bom_handling();
-        Self { utf8, stops, phase, drop_space, held: String::new(), whole: Piece::default() }
+        Self { utf8, stops, phase, drop_space: false, held: String::new(), whole: Piece::default() }
+    }
+
+    /// For a tokenizer that puts a space before a message's text. Call it before giving any bytes.
+    pub fn drop_leading_space(&mut self) {
+        self.drop_space = true;
     }
 
     /// Takes bytes that an earlier stream gave out, in case they ended inside a character.

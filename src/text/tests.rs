@@ -2,8 +2,8 @@ use super::*;
 use crate::message::Message;
 use std::path::Path;
 
-fn stream(stops: &[&str], thinking: Option<(Thinking, bool)>, pieces: &[&[u8]]) -> Piece {
-    let mut stream = Stream::new(stops.iter().map(|&stop| stop.into()).collect(), thinking, false);
+fn stream(stops: &[&str], start: Start, pieces: &[&[u8]]) -> Piece {
+    let mut stream = Stream::new(stops.iter().map(|&stop| stop.into()).collect(), start);
     let mut given: Vec<Piece> = pieces.iter().map(|bytes| stream.push(bytes)).collect();
     given.push(stream.finish());
     assert_eq!(given.iter().map(|piece| piece.answer.as_str()).collect::<String>(), stream.whole.answer);
@@ -15,30 +15,31 @@ fn stream(stops: &[&str], thinking: Option<(Thinking, bool)>, pieces: &[&[u8]]) 
 fn a_character_split_across_tokens_comes_out_whole() {
     let emoji = "🙂".as_bytes();
     for split in 1..4 {
-        assert_eq!(Stream::new(Vec::new(), None, false).push(&emoji[..split]).answer, "");
-        assert_eq!(stream(&[], None, &[b"a", &emoji[..split], &emoji[split..]]).answer, "a🙂");
-        assert_eq!(stream(&[], None, &[b"a", &emoji[..split]]).answer, "a\u{fffd}");
+        assert_eq!(Stream::new(Vec::new(), Start::Answer).push(&emoji[..split]).answer, "");
+        assert_eq!(stream(&[], Start::Answer, &[b"a", &emoji[..split], &emoji[split..]]).answer, "a🙂");
+        assert_eq!(stream(&[], Start::Answer, &[b"a", &emoji[..split]]).answer, "a\u{fffd}");
     }
 }
 
 #[test]
 fn a_stop_string_is_found_across_tokens_and_its_mere_beginning_is_given_back() {
-    assert_eq!(stream(&["en bl"], None, &[b"red", b" green", b" blue"]).answer, "red gre");
-    assert_eq!(stream(&["c d"], None, &[b"a", b" b", b" c"]).answer, "a b c");
+    assert_eq!(stream(&["en bl"], Start::Answer, &[b"red", b" green", b" blue"]).answer, "red gre");
+    assert_eq!(stream(&["c d"], Start::Answer, &[b"a", b" b", b" c"]).answer, "a b c");
 }
 
 #[test]
 fn reasoning_is_set_apart_however_the_text_is_split() {
     let markers = Thinking::of_template("</think>").unwrap();
-    for (text, open) in
-        [("<think>\nwhy stop\n</think>\n\nso stop here", false), ("why stop\n</think>\n\nso stop here", true)]
-    {
+    for (text, start) in [
+        ("<think>\nwhy stop\n</think>\n\nso stop here", Start::MayReason(markers)),
+        ("why stop\n</think>\n\nso stop here", Start::Reasoning(markers)),
+    ] {
         for size in 1..text.len() {
-            let whole = stream(&["stop"], Some((markers, open)), &text.as_bytes().chunks(size).collect::<Vec<_>>());
+            let whole = stream(&["stop"], start, &text.as_bytes().chunks(size).collect::<Vec<_>>());
             assert_eq!(whole, Piece { reasoning: "why stop".into(), answer: "so ".into() });
         }
     }
-    assert_eq!(stream(&[], Some((markers, false)), &[b"<th", b"at> <think>"]).answer, "<that> <think>");
+    assert_eq!(stream(&[], Start::MayReason(markers), &[b"<th", b"at> <think>"]).answer, "<that> <think>");
 }
 
 #[test]
