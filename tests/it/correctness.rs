@@ -1,5 +1,6 @@
 //! Agreement with code that we didn't write: transformers, llama.cpp and stock candle-transformers.
 
+use crate::gguf::Gguf;
 use crate::support::*;
 use retake::{Device, Message, Quant, Reply, Runtime, Sequence, Settings};
 use serde_json::{Value, from_value};
@@ -24,22 +25,24 @@ fn continue_prompt(runtime: &Runtime, expected: &Value) -> Reply {
     sequence.generate(sequence.settings.max_tokens.unwrap()).unwrap()
 }
 
-fn assert_agrees(name: &str, expected: &Value, tolerance: f64) {
+/// Checks the greedy reply, and every token's log-probability at each of its steps.
+fn assert_agrees_on(device: Device, path: &str, expected: &Value, tolerance: f32) {
+    let runtime = open(path, |options| {
+        options.quant = Quant::None;
+        options.device = device;
+    });
+    let reply = continue_prompt(&runtime, expected);
+    assert_eq!(Value::from(reply.token_ids), expected["token_ids"], "{path} on {device:?}");
+    let ours: Vec<f32> = reply.top_logprobs.unwrap().iter().flat_map(|step| by_token(step)).collect();
+    let theirs = from_value::<Vec<Vec<f32>>>(expected["logprobs"].clone()).unwrap().concat();
+    let difference = largest_difference(&ours, &theirs);
+    assert!(difference < tolerance, "{path} on {device:?} is off by {difference}");
+}
+
+/// For float weights, where only the rounding of K/V to F16 sets us apart.
+fn assert_agrees(path: &str, expected: &Value) {
     for device in [Device::Cpu, Device::CandleCpu] {
-        let reply = continue_prompt(
-            &open(&model(name), |options| (options.quant, options.device) = (Quant::None, device)),
-            expected,
-        );
-        assert_eq!(Value::from(reply.token_ids), expected["token_ids"], "{name}");
-        for (step, ours) in reply.top_logprobs.unwrap().into_iter().enumerate() {
-            for (token, logprob) in ours {
-                let theirs = expected["logprobs"][step][token as usize].as_f64().unwrap();
-                assert!(
-                    (f64::from(logprob) - theirs).abs() < tolerance,
-                    "{name} on {device:?}: {logprob} for {theirs}"
-                );
-            }
-        }
+        assert_agrees_on(device, path, expected, 0.02);
     }
 }
 
@@ -48,23 +51,27 @@ fn every_family_agrees_with_transformers() {
     for family in FAMILIES {
         let expected = read_json(&format!("{}/expected.json", model(family)));
         assert_eq!(prompt_ids(&open(&model(family), |_| {}), &expected), expected["prompt_token_ids"], "{family}");
-        assert_agrees(family, &expected, 0.02);
+        assert_agrees(&model(family), &expected);
     }
 }
 
 #[test]
 fn gguf_files_agree_with_llama_cpp_and_tokenize_as_their_checkpoints_do() {
     for family in FAMILIES.into_iter().filter(|family| !["llama_f32", "gemma3_text"].contains(family)) {
-        let (name, checkpoint) = (format!("{family}.gguf"), read_json(&format!("{}/expected.json", model(family))));
-        assert_agrees(&name, &read_json(&fixture(&format!("gguf/{family}.json"))), 0.02);
-        assert_eq!(prompt_ids(&open(&model(&name), |_| {}), &checkpoint), checkpoint["prompt_token_ids"], "{name}");
+        let path = model(&format!("{family}.gguf"));
+        assert_agrees(&path, &read_json(&fixture(&format!("gguf/{family}.json"))));
+        let checkpoint = read_json(&format!("{}/expected.json", model(family)));
+        assert_eq!(prompt_ids(&open(&path, |_| {}), &checkpoint), checkpoint["prompt_token_ids"], "{path}");
     }
 }
 
-/// The expected values come from the weights widened to F32. llama.cpp's own 8-bit activations move them by 0.18.
+/// The expected values come from the weights widened to F32. `formats.rs` holds each format to those weights.
 #[test]
 fn every_quantized_format_agrees_with_llama_cpp() {
-    assert_agrees("llama_k.gguf", &read_json(&fixture("gguf/llama_k.json")), 0.2);
+    let expected = read_json(&fixture("gguf/llama_k.json"));
+    assert_agrees(Gguf::read("llama_k.gguf").widened().save().path(), &expected);
+    // Our kernels round activations alike on every processor. llama.cpp's own rounding moves these values by 0.18.
+    assert_agrees_on(Device::Cpu, &model("llama_k.gguf"), &expected, 0.2);
 }
 
 #[test]

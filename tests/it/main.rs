@@ -8,6 +8,8 @@ mod chat;
 mod correctness;
 mod disk;
 mod exactness;
+mod formats;
+mod gguf;
 mod history;
 mod hub;
 mod serve;

@@ -1,6 +1,6 @@
 //! Fixtures, and ways to run the library and the command.
 
-use retake::{Event, Message, Options, Reply, Role, Runtime, Settings};
+use retake::{Event, Message, Options, Reply, Role, Runtime, Sequence, Settings};
 use serde_json::Value;
 use std::io::{BufRead, BufReader, Write};
 use std::ops::ControlFlow;
@@ -71,6 +71,28 @@ pub fn user(text: &str) -> Message {
 pub fn bits(reply: &Reply) -> (Vec<u32>, String) {
     assert!(!reply.token_ids.is_empty());
     (reply.token_ids.clone(), reply.logits_hash.clone())
+}
+
+/// The log-probability of every token that could come next, in the order of their ids.
+pub fn next_logprobs(sequence: &Sequence) -> Vec<f32> {
+    let mut fork = sequence.fork();
+    fork.settings.logprobs = Some(1 << 20);
+    by_token(&fork.generate(1).unwrap().top_logprobs.unwrap()[0])
+}
+
+/// Puts the log-probabilities of a whole vocabulary in the order of their tokens.
+pub fn by_token(logprobs: &[(u32, f32)]) -> Vec<f32> {
+    let mut ordered = vec![f32::NAN; logprobs.len()];
+    for &(token, logprob) in logprobs {
+        ordered[token as usize] = logprob;
+    }
+    ordered
+}
+
+/// A NaN on either side gives NaN, which is within no tolerance.
+pub fn largest_difference(left: &[f32], right: &[f32]) -> f32 {
+    assert_eq!(left.len(), right.len());
+    left.iter().zip(right).map(|(left, right)| (left - right).abs()).max_by(f32::total_cmp).unwrap()
 }
 
 pub fn read_json(path: &str) -> Value {

@@ -1,0 +1,62 @@
+//! GGUF files that are made from a fixture while a test runs.
+
+use crate::support::*;
+use candle_core::quantized::{GgmlDType, QTensor, gguf_file};
+use candle_core::{Device, Tensor};
+use std::collections::{BTreeMap, HashMap};
+use std::fs::File;
+use tempfile::NamedTempFile;
+
+pub struct Gguf {
+    metadata: HashMap<String, gguf_file::Value>,
+    pub tensors: BTreeMap<String, QTensor>,
+}
+
+impl Gguf {
+    pub fn read(name: &str) -> Self {
+        let mut file = File::open(model(name)).unwrap();
+        let content = gguf_file::Content::read(&mut file).unwrap();
+        let read = |name: &String| (name.clone(), content.tensor(&mut file, name, &Device::Cpu).unwrap());
+        let tensors = content.tensor_infos.keys().map(read).collect();
+        Self { metadata: content.metadata, tensors }
+    }
+
+    /// The same weights, all in F32. No back end rounds the activations of such a model.
+    pub fn widened(mut self) -> Self {
+        for tensor in self.tensors.values_mut() {
+            *tensor = widen(tensor);
+        }
+        self
+    }
+
+    pub fn with(mut self, name: &str, tensor: QTensor) -> Self {
+        self.tensors.insert(name.into(), tensor);
+        self
+    }
+
+    pub fn save(&self) -> SavedGguf {
+        let mut file = NamedTempFile::with_suffix(".gguf").unwrap();
+        let metadata: Vec<_> = self.metadata.iter().map(|(key, value)| (key.as_str(), value)).collect();
+        let tensors: Vec<_> = self.tensors.iter().map(|(name, tensor)| (name.as_str(), tensor)).collect();
+        gguf_file::write(&mut file, &metadata, &tensors).unwrap();
+        SavedGguf(file)
+    }
+}
+
+/// Dropping this removes the file.
+pub struct SavedGguf(NamedTempFile);
+
+impl SavedGguf {
+    pub fn path(&self) -> &str {
+        self.0.path().to_str().unwrap()
+    }
+}
+
+/// Candle does the reading, so that no expected value passes through our own unpacking.
+pub fn widen(tensor: &QTensor) -> QTensor {
+    QTensor::quantize(&tensor.dequantize(&Device::Cpu).unwrap(), GgmlDType::F32).unwrap()
+}
+
+pub fn floats(values: Vec<f32>, shape: &[usize]) -> QTensor {
+    QTensor::quantize(&Tensor::from_vec(values, shape, &Device::Cpu).unwrap(), GgmlDType::F32).unwrap()
+}
