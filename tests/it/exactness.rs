@@ -1,5 +1,6 @@
 //! Any route to the same tokens gives the same logits, bit for bit.
 
+use crate::gguf::Gguf;
 use crate::support::*;
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -164,18 +165,19 @@ fn a_bad_erase_changes_nothing_and_a_shifted_one_is_never_shared() {
     assert_eq!((shifted.is_approximate(), bits(&shifted.generate(5).unwrap())), (false, bits(&cold)));
 }
 
-/// With one layer, K/V depends on nothing but its own token and position, so a right shift is all but exact.
+/// With one layer, K/V depends on nothing but its own token and position, so a right shift only rounds each key to
+/// F16 once more. The weights are floats, since eight-bit activations would magnify that by the processor's own amount.
 #[test]
 fn a_shift_turns_keys_to_their_new_positions() {
+    let one_layer = Gguf::read("llama_k.gguf").widened().save();
     for device in [Device::Cpu, Device::CandleCpu] {
-        let runtime = open(&model("llama_k.gguf"), |options| options.device = device);
-        let [shifted, exact] = [Sequence::erase_shifted, Sequence::erase].map(|erase| {
-            let mut sequence = sequence(&runtime, &tokens(100));
-            erase(&mut sequence, 10..51).unwrap();
-            sequence.settings.logprobs = Some(1);
-            sequence.generate(1).unwrap().top_logprobs.unwrap()[0][0]
-        });
-        assert!(shifted.0 == exact.0 && (shifted.1 - exact.1).abs() < 0.05, "{shifted:?} for {exact:?}");
+        let runtime = open(one_layer.path(), |options| options.device = device);
+        let mut shifted = sequence(&runtime, &tokens(100));
+        shifted.erase_shifted(10..51).unwrap();
+        let exact = sequence(&runtime, shifted.tokens());
+        let difference = largest_difference(&next_logprobs(&shifted), &next_logprobs(&exact));
+        assert_ne!(difference, 0.0, "the keys were computed again on {device:?}");
+        assert!(difference < 0.02, "{device:?} is off by {difference}");
     }
 }
 
