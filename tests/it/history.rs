@@ -2,23 +2,301 @@
 
 use crate::support::*;
 use proptest::prelude::*;
-use retake::{Chat, Home, Message, Reply, Role, Runtime};
+use retake::{Chat, ErrorKind, Home, Message, Reply, Role, Runtime};
+use std::cell::Cell;
 use std::collections::BTreeMap;
+use tempfile::TempDir;
 
-#[derive(Clone, Debug, PartialEq)]
-struct Turn {
-    identity: usize,
-    question: Message,
-    reply: Message,
+#[test]
+fn any_walk_keeps_the_history_right_and_every_reply_exact() {
+    let tally = Tally::default();
+    for (family, cases) in [("llama", 16), ("qwen3", 5), ("gemma4", 4), ("qwen3_5", 8)] {
+        let checked = properties(cases).run(&prop::collection::vec(any_operation(), 30..60), |operations| {
+            let mut walk = Walk::new(family, &tally);
+            for (step, &operation) in operations.iter().enumerate() {
+                walk.apply(step, operation);
+                walk.check(step);
+            }
+            Ok(())
+        });
+        checked.unwrap();
+    }
+    assert_ne!(tally.approximate_replies.get(), 0);
+    assert_ne!(tally.refused_undos.get(), 0);
+    assert_ne!(tally.refused_redos.get(), 0);
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
-struct Branch {
-    system: Option<String>,
-    turns: Vec<Turn>,
+/// How often the walks reached their rarer cases.
+#[derive(Default)]
+struct Tally {
+    approximate_replies: Cell<usize>,
+    refused_undos: Cell<usize>,
+    refused_redos: Cell<usize>,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
+struct Operation {
+    kind: Kind,
+    /// Chooses a turn or a name.
+    place: usize,
+    /// Chooses how many turns or words.
+    size: usize,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Kind {
+    Send,
+    Retry,
+    Replay,
+    Erase,
+    EraseShifted,
+    Edit,
+    EditReply,
+    Rewind,
+    Forget,
+    Mistakes,
+    Mark,
+    Fork,
+    Switch,
+    RewindToMark,
+    SetSystem,
+    SetSettings,
+    Undo,
+    Redo,
+    Prepare,
+    Restart,
+}
+
+fn any_operation() -> impl Strategy<Value = Operation> {
+    use Kind::*;
+    let kinds = [
+        &[Send; 6][..],
+        &[Retry, Replay, Erase, EraseShifted, EraseShifted, Edit, EditReply, Rewind, Forget, Mistakes],
+        &[Mark, Fork, Switch, RewindToMark, SetSystem, SetSettings],
+        &[Undo, Undo, Undo, Redo, Redo, Prepare, Restart],
+    ];
+    (prop::sample::select(kinds.concat()), 0..100_usize, 0..100_usize).prop_map(|(kind, place, size)| Operation {
+        kind,
+        place,
+        size,
+    })
+}
+
+impl Kind {
+    fn needs_a_turn(self) -> bool {
+        use Kind::*;
+        matches!(self, Retry | Replay | Erase | EraseShifted | Edit | EditReply | Rewind | Forget)
+    }
+}
+
+/// A saved chat and the plain model, which are given the same operations.
+struct Walk<'a> {
+    family: &'a str,
+    chat: Chat,
+    plain: Plain,
+    cold: Runtime,
+    home: TempDir,
+    tally: &'a Tally,
+}
+
+impl<'a> Walk<'a> {
+    fn new(family: &'a str, tally: &'a Tally) -> Self {
+        let home = tempfile::tempdir().unwrap();
+        let plain = Plain::new();
+        let mut chat = open_chat(family, &home);
+        chat.set_settings(seeded(1, plain.state.max_tokens)).unwrap();
+        Self { family, chat, plain, cold: open(&model(family), make_cold), home, tally }
+    }
+
+    fn apply(&mut self, step: usize, Operation { kind, place, size }: Operation) {
+        let Self { chat, plain, .. } = self;
+        let text = format!("text {step} {}", "word ".repeat(size % 9));
+        let name = format!("name{step}");
+        let count = plain.branch().turns.len();
+        // A shift needs a later turn to move.
+        let choices = if matches!(kind, Kind::EraseShifted) { count.saturating_sub(1) } else { count };
+        // These are indices, and the chat counts turns from 1.
+        let first = place % choices.max(1);
+        let last = first + size % (choices - first).max(1);
+        let identity = plain.branch().turns.get(first).map(|turn| turn.identity);
+        let pick = |names: &BTreeMap<String, Branch>| names.keys().nth(place % names.len().max(1)).cloned();
+
+        match if count == 0 && kind.needs_a_turn() { Kind::Send } else { kind } {
+            Kind::Send => self.send(step, &text),
+            Kind::Retry => {
+                let reply = chat.retry(first + 1, go_on).unwrap();
+                plain.change(None).keep_as_take();
+                plain.branch().turns.truncate(first + 1);
+                self.take_reply(first, &reply);
+            }
+            Kind::Replay => {
+                let replies = chat.replay(first + 1, go_on).unwrap();
+                assert_eq!(replies.len(), count - first);
+                plain.change(identity.filter(|_| replies.len() == 1));
+                for (index, reply) in (first..).zip(&replies) {
+                    self.take_reply(index, reply);
+                }
+            }
+            Kind::Erase => {
+                chat.erase(first + 1..=last + 1).unwrap();
+                plain.rewrite(None).branch().turns.drain(first..=last);
+            }
+            Kind::EraseShifted if self.family == "qwen3_5" => {
+                assert_eq!(refusal(chat.erase_shifted(first + 1..=last + 1)), ErrorKind::Request);
+            }
+            Kind::EraseShifted => {
+                chat.erase_shifted(first + 1..=last + 1).unwrap();
+                plain.rewrite(None).branch().turns.drain(first..=last);
+                plain.may_be_shifted = true;
+                // Most operations end a shift, so few replies would stand on one by chance.
+                if size % 2 == 0 {
+                    self.send(step, &text);
+                }
+            }
+            Kind::Edit => {
+                chat.edit(first + 1, &text).unwrap();
+                plain.rewrite(identity).branch().turns[first].question = user(&text);
+            }
+            Kind::EditReply => {
+                chat.edit_reply(first + 1, &text).unwrap();
+                plain.rewrite(identity).branch().turns[first].reply = Message::new(Role::Assistant, &text);
+            }
+            Kind::Rewind => {
+                chat.rewind(first).unwrap();
+                plain.rewrite(None).branch().turns.truncate(first);
+            }
+            Kind::Forget => {
+                chat.forget(first + 1..=first + 1).unwrap();
+                plain.forget(identity.unwrap());
+            }
+            Kind::Mistakes => {
+                assert_eq!(refusal(chat.erase(count + 1..=count + 1)), ErrorKind::Request);
+                assert_eq!(refusal(chat.edit(0, "x")), ErrorKind::Request);
+                assert_eq!(refusal(chat.fork("main")), ErrorKind::Request);
+            }
+            Kind::Mark => {
+                chat.mark(&name).unwrap();
+                let copy = plain.branch().clone();
+                plain.change(None).state.marks.insert(name, copy);
+            }
+            Kind::Fork => {
+                chat.fork(&name).unwrap();
+                let copy = plain.branch().clone();
+                plain.change(None).state.branches.insert(name.clone(), copy);
+                plain.state.current = name;
+            }
+            Kind::Switch => {
+                let branch = pick(&plain.state.branches).unwrap();
+                chat.switch(&branch).unwrap();
+                if branch != plain.state.current {
+                    plain.rewrite(None).state.current = branch;
+                }
+            }
+            Kind::RewindToMark => {
+                if let Some(mark) = pick(&plain.state.marks) {
+                    chat.rewind_to(&mark).unwrap();
+                    *plain.rewrite(None).branch() = plain.state.marks[&mark].clone();
+                }
+            }
+            Kind::SetSystem => {
+                chat.set_system(Some(&text)).unwrap();
+                plain.rewrite(None).branch().system = Some(text);
+            }
+            Kind::SetSettings => {
+                plain.change(None).state.max_tokens = plain.state.max_tokens % 6 + 1;
+                chat.set_settings(seeded(1, plain.state.max_tokens)).unwrap();
+            }
+            Kind::Undo => self.undo(),
+            Kind::Redo => self.redo(),
+            Kind::Prepare => chat.prepare(),
+            Kind::Restart => {
+                // The old runtime must have finished its writes before the new one starts.
+                self.chat = Chat::new(&self.cold).unwrap();
+                self.chat = open_chat(self.family, &self.home);
+                self.plain.may_be_shifted = false;
+            }
+        }
+    }
+
+    fn send(&mut self, identity: usize, question: &str) {
+        let reply = self.chat.send(question, go_on).unwrap();
+        let turns = &mut self.plain.change(Some(identity)).branch().turns;
+        let index = turns.len();
+        turns.push(Turn { identity, question: user(question), reply: reply.message() });
+        self.take_reply(index, &reply);
+    }
+
+    fn undo(&mut self) {
+        if self.plain.undo() {
+            return self.chat.undo().unwrap();
+        }
+        // The chat has one change more than the model: the settings that the walk began with.
+        self.chat.undo().unwrap();
+        assert_eq!(self.chat.settings().max_tokens, None);
+        assert_eq!(refusal(self.chat.undo()), ErrorKind::Request);
+        self.chat.redo().unwrap();
+        self.tally.refused_undos.update(|count| count + 1);
+    }
+
+    fn redo(&mut self) {
+        if self.plain.redo() {
+            return self.chat.redo().unwrap();
+        }
+        assert_eq!(refusal(self.chat.redo()), ErrorKind::Request);
+        self.tally.refused_redos.update(|count| count + 1);
+    }
+
+    /// Checks a reply to the turn at `index` against a cold run, and gives it to the model.
+    fn take_reply(&mut self, index: usize, reply: &Reply) {
+        let prompt = self.plain.branch().prompt(index);
+        let expected = self.cold.reply(&prompt, &seeded(reply.seed, self.plain.state.max_tokens), go_on).unwrap();
+        if reply.approximate {
+            assert!(self.plain.may_be_shifted, "approximate with no shift: {prompt:?}");
+            assert_eq!(reply.prompt_tokens, expected.prompt_tokens, "{prompt:?}");
+            assert_ne!(reply.logits_hash, expected.logits_hash, "exact, but called approximate: {prompt:?}");
+            self.tally.approximate_replies.update(|count| count + 1);
+        } else {
+            assert_eq!(bits(reply), bits(&expected), "{prompt:?}");
+        }
+        self.plain.branch().turns[index].reply = reply.message();
+    }
+
+    fn check(&mut self, step: usize) {
+        let Self { chat, plain, .. } = self;
+        assert_eq!(chat.messages(), plain.branch().messages(), "after step {step}");
+        assert_eq!(chat.settings().max_tokens, Some(plain.state.max_tokens), "after step {step}");
+        assert_eq!(chat.branch(), plain.state.current, "after step {step}");
+        if !plain.may_be_shifted {
+            assert!(!chat.is_approximate(), "after step {step}");
+        }
+    }
+}
+
+fn open_chat(family: &str, home: &TempDir) -> Chat {
+    let runtime = open(&model(family), |options| {
+        options.home = Some(Home::at(home.path()));
+        options.cache_bytes = Some(100_000);
+    });
+    Chat::open(&runtime, "walk").unwrap()
+}
+
+/// The plain model of a history. Undo and redo keep whole copies.
+struct Plain {
+    state: State,
+    undo: Vec<Snapshot>,
+    redo: Vec<Snapshot>,
+    forgotten: Vec<usize>,
+    /// Whether the last thing to rewrite the history was a shifted erase, which alone excuses an inexact reply.
+    may_be_shifted: bool,
+}
+
+struct Snapshot {
+    state: State,
+    /// The one turn that the change made, if that is all that it did.
+    only_turn: Option<usize>,
+}
+
+#[derive(Clone)]
 struct State {
     current: String,
     branches: BTreeMap<String, Branch>,
@@ -26,12 +304,86 @@ struct State {
     max_tokens: usize,
 }
 
-/// Undo and redo keep whole copies, each with the one turn that its change made, if that is all that it did.
-#[derive(Default)]
-struct Model {
-    state: State,
-    stacks: [Vec<(State, Option<usize>)>; 2],
-    forgotten: Vec<usize>,
+#[derive(Clone, Default)]
+struct Branch {
+    system: Option<String>,
+    turns: Vec<Turn>,
+}
+
+#[derive(Clone)]
+struct Turn {
+    identity: usize,
+    question: Message,
+    reply: Message,
+}
+
+impl Plain {
+    fn new() -> Self {
+        let branches = [("main".into(), Branch::default())].into();
+        let state = State { current: "main".into(), branches, marks: BTreeMap::new(), max_tokens: 4 };
+        Self { state, undo: Vec::new(), redo: Vec::new(), forgotten: Vec::new(), may_be_shifted: false }
+    }
+
+    fn branch(&mut self) -> &mut Branch {
+        self.state.branches.get_mut(&self.state.current).unwrap()
+    }
+
+    /// Begins a change that can be undone.
+    fn change(&mut self, only_turn: Option<usize>) -> &mut Self {
+        self.undo.push(Snapshot { state: self.state.clone(), only_turn });
+        self.redo.clear();
+        self
+    }
+
+    /// Begins a change that also ends any shift.
+    fn rewrite(&mut self, only_turn: Option<usize>) -> &mut Self {
+        self.may_be_shifted = false;
+        self.change(only_turn)
+    }
+
+    fn keep_as_take(&mut self) {
+        let mut names = (1..).map(|number| format!("take-{number}"));
+        let name = names.find(|name| !self.state.branches.contains_key(name)).unwrap();
+        let copy = self.branch().clone();
+        self.state.branches.insert(name, copy);
+    }
+
+    /// Says whether there was anything to undo.
+    fn undo(&mut self) -> bool {
+        let moved = self.state.restore(&mut self.undo, &mut self.redo, &self.forgotten);
+        self.may_be_shifted &= !moved;
+        moved
+    }
+
+    /// Says whether there was anything to redo.
+    fn redo(&mut self) -> bool {
+        let moved = self.state.restore(&mut self.redo, &mut self.undo, &self.forgotten);
+        self.may_be_shifted &= !moved;
+        moved
+    }
+
+    fn forget(&mut self, identity: usize) {
+        self.forgotten.push(identity);
+        self.may_be_shifted = false;
+        let kept = self.undo.iter_mut().chain(&mut self.redo).map(|snapshot| &mut snapshot.state);
+        for state in kept.chain([&mut self.state]) {
+            for branch in state.branches.values_mut().chain(state.marks.values_mut()) {
+                branch.turns.retain(|turn| turn.identity != identity);
+            }
+        }
+    }
+}
+
+impl State {
+    /// Goes back to the top of `from`, passing over changes to forgotten turns alone. Says whether it could.
+    fn restore(&mut self, from: &mut Vec<Snapshot>, to: &mut Vec<Snapshot>, forgotten: &[usize]) -> bool {
+        let counts = |snapshot: &Snapshot| snapshot.only_turn.is_none_or(|turn| !forgotten.contains(&turn));
+        let Some(index) = from.iter().rposition(counts) else { return false };
+        for Snapshot { state, only_turn } in from.drain(index..).rev() {
+            to.push(Snapshot { state: std::mem::replace(self, state), only_turn });
+        }
+        true
+    }
 }
 
 impl Branch {
@@ -39,191 +391,11 @@ impl Branch {
         let turns = self.turns.iter().flat_map(|turn| [turn.question.clone(), turn.reply.clone()]);
         self.system.iter().map(|text| Message::new(Role::System, text)).chain(turns).collect()
     }
-}
 
-impl Model {
-    fn branch(&mut self) -> &mut Branch {
-        self.state.branches.get_mut(&self.state.current).unwrap()
-    }
-
-    /// Begins a change that can be undone.
-    fn change(&mut self, only: Option<usize>) -> &mut Self {
-        self.stacks[0].push((self.state.clone(), only));
-        self.stacks[1].clear();
-        self
-    }
-
-    /// Changes to forgotten turns alone are passed over.
-    fn step(&mut self, from: usize) -> bool {
-        let Some(index) =
-            self.stacks[from].iter().rposition(|(_, only)| !only.is_some_and(|turn| self.forgotten.contains(&turn)))
-        else {
-            return false;
-        };
-        for (state, only) in self.stacks[from].split_off(index).into_iter().rev() {
-            self.stacks[1 - from].push((std::mem::replace(&mut self.state, state), only));
-        }
-        true
-    }
-
-    fn forget(&mut self, identity: usize) {
-        self.forgotten.push(identity);
-        for state in self.stacks.iter_mut().flatten().map(|(state, _)| state).chain([&mut self.state]) {
-            state
-                .branches
-                .values_mut()
-                .chain(state.marks.values_mut())
-                .for_each(|branch| branch.turns.retain(|turn| turn.identity != identity));
-        }
-    }
-
-    /// Checks a reply to the turn at `index` against a cold run, and takes it.
-    fn answered(&mut self, cold: &Runtime, index: usize, reply: &Reply) {
-        let messages = Branch { turns: self.branch().turns[..=index].into(), ..self.branch().clone() }.messages();
-        let expected =
-            cold.reply(&messages[..messages.len() - 1], &seeded(reply.seed, self.state.max_tokens), go_on).unwrap();
-        assert!(reply.approximate || bits(reply) == bits(&expected), "turn {index} of {messages:?}");
-        self.branch().turns[index].reply = reply.message();
-    }
-}
-
-fn walk(family: &str, operations: &[(u8, usize, usize)]) {
-    let (home, cold) = (tempfile::tempdir().unwrap(), open(&model(family), make_cold));
-    let start = || {
-        Chat::open(
-            &open(&model(family), |options| {
-                (options.home, options.cache_bytes) = (Some(Home::at(home.path())), Some(100_000))
-            }),
-            "walk",
-        )
-        .unwrap()
-    };
-    let (mut chat, mut plain) = (start(), Model::default());
-    plain.state = State {
-        current: "main".into(),
-        branches: [("main".into(), Branch::default())].into(),
-        max_tokens: 4,
-        ..State::default()
-    };
-    chat.set_settings(seeded(1, 4)).unwrap();
-
-    for (step, &(kind, a, b)) in operations.iter().enumerate() {
-        let (count, text) = (plain.branch().turns.len(), format!("text {step} {}", "word ".repeat(b % 9)));
-        let (first, name) = (a % count.max(1), format!("name{step}"));
-        let (last, identity) =
-            (first + b % (count - first).max(1), plain.branch().turns.get(first).map(|turn| turn.identity));
-        let pick = |names: &BTreeMap<String, Branch>| names.keys().nth(a % names.len().max(1)).cloned();
-        match if count == 0 && (4..=12).contains(&kind) { 0 } else { kind } {
-            0..=3 => {
-                let reply = chat.send(&text, go_on).unwrap();
-                plain.change(Some(step)).branch().turns.push(Turn {
-                    identity: step,
-                    question: user(&text),
-                    reply: user(""),
-                });
-                plain.answered(&cold, count, &reply);
-            }
-            4 => {
-                let (reply, old) = (chat.retry(first + 1, go_on).unwrap(), plain.branch().clone());
-                let take = (1..)
-                    .map(|number| format!("take-{number}"))
-                    .find(|name| !plain.state.branches.contains_key(name))
-                    .unwrap();
-                plain.change(None).state.branches.insert(take, old);
-                plain.branch().turns.truncate(first + 1);
-                plain.answered(&cold, first, &reply);
-            }
-            5 => {
-                plain.change(identity.filter(|_| first + 1 == count));
-                chat.replay(first + 1, go_on)
-                    .unwrap()
-                    .iter()
-                    .zip(first..)
-                    .for_each(|(reply, index)| plain.answered(&cold, index, reply));
-            }
-            6 | 7 => {
-                if kind == 7 && family != "qwen3_5" {
-                    chat.erase_shifted(first + 1..=last + 1)
-                } else {
-                    chat.erase(first + 1..=last + 1)
-                }
-                .unwrap();
-                plain.change(None).branch().turns.drain(first..=last);
-            }
-            8 => {
-                chat.edit(first + 1, &text).unwrap();
-                plain.change(identity).branch().turns[first].question = user(&text);
-            }
-            9 => {
-                chat.edit_reply(first + 1, &text).unwrap();
-                plain.change(identity).branch().turns[first].reply = Message::new(Role::Assistant, &text);
-            }
-            10 => {
-                chat.rewind(first).unwrap();
-                plain.change(None).branch().turns.truncate(first);
-            }
-            11 => {
-                chat.forget(first + 1..=first + 1).unwrap();
-                plain.forget(identity.unwrap());
-            }
-            12 => assert!(
-                chat.erase(count + 1..=count + 1).is_err() && chat.edit(0, "x").is_err() && chat.fork("main").is_err()
-            ),
-            13 | 14 => {
-                let copy = plain.change(None).branch().clone();
-                if kind == 13 {
-                    chat.mark(&name)
-                } else {
-                    chat.fork(&name).map(|()| plain.state.current.clone_from(&name))
-                }
-                .unwrap();
-                if kind == 13 { &mut plain.state.marks } else { &mut plain.state.branches }.insert(name, copy);
-            }
-            15 => {
-                let branch = pick(&plain.state.branches).unwrap();
-                chat.switch(&branch).unwrap();
-                if branch != plain.state.current {
-                    plain.change(None).state.current = branch;
-                }
-            }
-            16 => pick(&plain.state.marks).into_iter().for_each(|mark| {
-                chat.rewind_to(&mark).unwrap();
-                *plain.change(None).branch() = plain.state.marks[&mark].clone();
-            }),
-            17 => {
-                chat.set_system(Some(&text)).unwrap();
-                plain.change(None).branch().system = Some(text);
-            }
-            18 => {
-                plain.change(None).state.max_tokens = plain.state.max_tokens % 6 + 1;
-                chat.set_settings(seeded(1, plain.state.max_tokens)).unwrap();
-            }
-            19..=21 => assert!(!plain.step(0) || chat.undo().is_ok()),
-            22 | 23 => assert_eq!(chat.redo().is_ok(), plain.step(1)),
-            24 => chat.prepare(),
-            _ => {
-                drop(chat);
-                chat = start();
-            }
-        }
-        assert_eq!(
-            (chat.messages(), chat.settings().max_tokens),
-            (plain.branch().messages(), Some(plain.state.max_tokens)),
-            "after step {step}"
-        );
-        assert_eq!(chat.branch(), plain.state.current);
-    }
-}
-
-#[test]
-fn any_walk_keeps_the_history_right_and_every_reply_exact() {
-    for (family, cases) in [("llama", 16), ("qwen3", 5), ("gemma4", 4), ("qwen3_5", 8)] {
-        let walks = prop::collection::vec((0..26_u8, 0..100_usize, 0..100_usize), 30..60);
-        properties(cases)
-            .run(&walks, |operations| {
-                walk(family, &operations);
-                Ok(())
-            })
-            .unwrap();
+    /// The messages up to the question of the turn at `index`.
+    fn prompt(&self, index: usize) -> Vec<Message> {
+        let mut messages = self.messages();
+        messages.truncate(usize::from(self.system.is_some()) + 2 * index + 1);
+        messages
     }
 }

@@ -1,6 +1,6 @@
 //! Fixtures, and ways to run the library and the command.
 
-use retake::{Event, Message, Options, Reply, Role, Runtime, Sequence, Settings};
+use retake::{ErrorKind, Event, Message, Options, Reply, Role, Runtime, Sequence, Settings};
 use serde_json::Value;
 use std::io::{BufRead, BufReader, Write};
 use std::ops::ControlFlow;
@@ -71,6 +71,12 @@ pub fn user(text: &str) -> Message {
 pub fn bits(reply: &Reply) -> (Vec<u32>, String) {
     assert!(!reply.token_ids.is_empty());
     (reply.token_ids.clone(), reply.logits_hash.clone())
+}
+
+/// Why a call that must fail did so.
+#[track_caller]
+pub fn refusal<T>(result: retake::Result<T>) -> ErrorKind {
+    result.err().expect("the call should have been refused").kind()
 }
 
 /// The log-probability of every token that could come next, in the order of their ids.
