@@ -146,14 +146,16 @@ fn a_priority_ends_with_its_duration_and_a_new_one_replaces_it() {
 
 #[test]
 fn generated_tokens_have_their_own_priority_and_bad_ranges_are_refused() {
-    let (low, high) = (Retention::new(5, None).unwrap(), Retention::new(70, None).unwrap());
+    let low = Retention::new(5, None).unwrap();
+    let high = Retention::new(70, None).unwrap();
     let priorities = Priorities::default().range(0..40, high).unwrap().generated(low);
     let of = |page: usize| priorities.hint(32 * page..32 * page + 32, 100, 0).map(|hint| hint.priority);
     assert_eq!([0, 1, 2, 3].map(of), [Some(70), Some(70), None, Some(5)]);
     for (start, end) in [(39, 50), (60, 50), (50, 50)] {
-        assert!(priorities.clone().range(start..end, low).is_err());
+        assert_eq!(priorities.clone().range(start..end, low).unwrap_err().kind(), ErrorKind::Setting);
     }
-    assert!(priorities.range(40..50, low).is_ok() && Retention::new(101, None).is_err());
+    priorities.range(40..50, low).unwrap();
+    assert_eq!(Retention::new(101, None).unwrap_err().kind(), ErrorKind::Setting);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use crate::gguf::Gguf;
 use crate::support::*;
 use proptest::collection::vec;
 use proptest::prelude::*;
-use retake::{Device, Dtype, Options, Quant, Reply, Runtime, Sequence};
+use retake::{Device, Dtype, ErrorKind, Options, Quant, Reply, Runtime, Sequence};
 
 fn sequence(runtime: &Runtime, tokens: &[u32]) -> Sequence {
     let mut sequence = Sequence::new(runtime);
@@ -148,21 +148,33 @@ fn a_reply_in_parts_is_the_reply_at_once() {
 }
 
 #[test]
-fn a_bad_erase_changes_nothing_and_a_shifted_one_is_never_shared() {
-    let (runtime, prompt) = (open(&model("llama"), |_| {}), tokens(150));
-    let mut shifted = sequence(&runtime, &prompt);
+fn a_bad_change_to_a_sequence_is_refused_and_changes_nothing() {
+    let mut sequence = sequence(&open(&model("llama"), |_| {}), &tokens(150));
     for (start, end) in [(9, 5), (140, 151)] {
-        assert!(shifted.erase(start..end).is_err() && shifted.erase_shifted(start..end).is_err());
+        assert_eq!(refusal(sequence.erase(start..end)), ErrorKind::Request);
+        assert_eq!(refusal(sequence.erase_shifted(start..end)), ErrorKind::Request);
     }
-    assert!(shifted.truncate(151).is_err() && shifted.append(&[u32::MAX]).is_err() && shifted.tokens() == prompt);
+    assert_eq!(refusal(sequence.truncate(151)), ErrorKind::Request);
+    assert_eq!(refusal(sequence.append(&[u32::MAX])), ErrorKind::Request);
+    assert_eq!(sequence.tokens(), tokens(150));
+}
+
+#[test]
+fn shifted_kv_is_never_shared_and_can_be_made_exact() {
+    let runtime = open(&model("llama"), |_| {});
+    let mut shifted = sequence(&runtime, &tokens(150));
     shifted.erase_shifted(70..90).unwrap();
     shifted.erase_shifted(40..45).unwrap();
-    let (approximate, cold) =
-        (shifted.fork().generate(5).unwrap(), answer(&open(&model("llama"), make_cold), shifted.tokens()));
-    assert!(approximate.approximate && approximate.cached_tokens == 124 && approximate.logits_hash != cold.logits_hash);
+    let approximate = shifted.fork().generate(5).unwrap();
+    let cold = answer(&open(&model("llama"), make_cold), shifted.tokens());
+    assert!(approximate.approximate);
+    assert_eq!(approximate.cached_tokens, 124);
+    assert_ne!(approximate.logits_hash, cold.logits_hash);
     assert_eq!(bits(&answer(&runtime, shifted.tokens())), bits(&cold));
+
     shifted.recompute().unwrap();
-    assert_eq!((shifted.is_approximate(), bits(&shifted.generate(5).unwrap())), (false, bits(&cold)));
+    assert!(!shifted.is_approximate());
+    assert_eq!(bits(&shifted.generate(5).unwrap()), bits(&cold));
 }
 
 /// With one layer, K/V depends on nothing but its own token and position, so a right shift only rounds each key to
