@@ -121,9 +121,15 @@ fn rolling_back_past_a_window_of_eight() {
     for family in ["mistral", "gemma3", "gemma4"] {
         let mut warm = sequence(&open(&model(family), |_| {}), &tokens(20));
         warm.truncate(8).unwrap();
+        let cold = open(&model(family), make_cold);
+        let cut = warm.fork().generate(5).unwrap();
+        assert_eq!(cut.cached_tokens, 7, "{family}");
+        assert_eq!(bits(&cut), bits(&answer(&cold, warm.tokens())), "{family}");
+
         warm.append(&[99; 6]).unwrap();
-        let cold = answer(&open(&model(family), make_cold), warm.tokens());
-        assert_eq!(bits(&warm.generate(5).unwrap()), bits(&cold));
+        let extended = warm.fork().generate(5).unwrap();
+        assert_eq!(extended.cached_tokens, 13, "{family}");
+        assert_eq!(bits(&extended), bits(&answer(&cold, warm.tokens())), "{family}");
     }
 }
 
