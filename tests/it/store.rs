@@ -8,17 +8,22 @@ use std::time::Duration;
 const STORE: &str = "home/chats.sqlite";
 
 #[test]
-fn a_chat_reopens_with_its_model_and_settings_in_private_files() {
+fn a_chat_reopens_with_its_model_settings_and_kv_in_private_files() {
     let cli = Cli::new("llama");
     let first =
         cli.json(&["chat", "-m", &model("qwen2"), "--system", "Be brief.", "--quant", "none"], "hello\nagain\n/undo\n");
-    let second = cli.ok(&["--continue", "--json"], "again\n/undo\n/undo\n/redo\n/history\n").records();
-    assert_eq!(second[0]["logits_hash"], first[1]["logits_hash"]);
-    assert!(number(&second[0], "disk_tokens") > 0 || number(&second[0], "cached_tokens") > 0);
+    // Work in the background would be the one to read the disk, and the reply would then find its tokens in memory.
+    let second =
+        cli.ok(&["--continue", "--json", "--no-background"], "again\n/undo\n/undo\n/redo\n/history\n").records();
+    assert_eq!(logits_hash(&second[0]), logits_hash(&first[1]));
+    assert_eq!(number(&second[0], "disk_tokens"), number(&second[0], "prompt_tokens") - 1);
     assert_eq!(second[4]["messages"].as_array().unwrap().len(), 3);
-    assert!(
-        files_under(&cli.path("home")).iter().all(|file| file.metadata().unwrap().permissions().mode() & 0o077 == 0)
-    );
+
+    let files = files_under(&cli.path("home"));
+    assert!(files.contains(&cli.path(STORE)));
+    for file in files {
+        assert_eq!(file.metadata().unwrap().permissions().mode() & 0o077, 0, "{}", file.display());
+    }
 }
 
 #[test]

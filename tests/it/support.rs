@@ -109,6 +109,11 @@ pub fn number(record: &Value, field: &str) -> u64 {
     record[field].as_u64().unwrap_or_else(|| panic!("no {field} in {record}"))
 }
 
+/// Indexing gives null for a missing field, and two of those would be equal.
+pub fn logits_hash(record: &Value) -> String {
+    record["logits_hash"].as_str().unwrap_or_else(|| panic!("no logits_hash in {record}")).into()
+}
+
 pub fn files_under(folder: &Path) -> Vec<PathBuf> {
     let entries = std::fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path());
     entries.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
