@@ -7,6 +7,8 @@ use super::page::{PAGE_TOKENS, Section};
 use super::pool::Pool;
 use super::rowwise::{self, Activation};
 use super::{InstructionSet, matmul};
+use candle_core::Device;
+use candle_core::quantized::{GgmlDType, ggml_file};
 use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
@@ -41,6 +43,43 @@ fn stored_rows(shape: Shape) -> Vec<u8> {
     bytes
 }
 
+/// The weights in `rows` as candle reads them, so that no expected value passes through our own unpacking.
+fn weights_by_candle(shape: Shape, rows: &[u8]) -> Vec<f32> {
+    let dtype = match shape.format {
+        F32 => GgmlDType::F32,
+        F16 => GgmlDType::F16,
+        BF16 => GgmlDType::BF16,
+        Q8_0 => GgmlDType::Q8_0,
+        Q4_0 => GgmlDType::Q4_0,
+        Q5_0 => GgmlDType::Q5_0,
+        Q4_K => GgmlDType::Q4K,
+        Q5_K => GgmlDType::Q5K,
+        Q6_K => GgmlDType::Q6K,
+    };
+    let tensor = ggml_file::qtensor_from_ggml(dtype, rows, vec![shape.outputs * shape.inputs], &Device::Cpu).unwrap();
+    tensor.dequantize(&Device::Cpu).unwrap().to_vec1().unwrap()
+}
+
+/// Activations that eight bits hold exactly: whole steps, with 127 of them in one pair of each block.
+fn whole_steps(seed: u64, count: usize) -> Vec<f32> {
+    let mut random = fastrand::Rng::with_seed(seed);
+    let mut values = Vec::new();
+    while values.len() < count {
+        let mut codes: [i8; 32] = std::array::from_fn(|_| random.i8(-63..=63));
+        let pair = 2 * random.usize(..16);
+        codes[pair] = if random.bool() { 127 } else { -127 };
+        codes[pair + 1] = 0;
+        let step = 1.0 / f32::from(128_u16 << random.u8(..3));
+        values.extend(codes.map(|code| f32::from(code) * step));
+    }
+    values.truncate(count);
+    values
+}
+
+fn dot(left: &[f32], right: &[f32]) -> f64 {
+    left.iter().zip(right).map(|(&left, &right)| f64::from(left) * f64::from(right)).sum()
+}
+
 fn pack(shape: Shape, stored: Format, rows: &[u8]) -> Vec<u8> {
     let (mut packed, row_bytes) = (vec![0; shape.bytes()], stored.row_bytes(shape.inputs));
     for (panel, rows) in packed.chunks_mut(shape.panel_bytes()).zip(rows.chunks(8 * row_bytes)) {
@@ -55,24 +94,63 @@ fn product(set: InstructionSet, threads: usize, matrix: Packed, rows: &[f32]) ->
     out
 }
 
+const FORMATS: [Format; 9] = [F32, F16, BF16, Q8_0, Q4_0, Q5_0, Q4_K, Q5_K, Q6_K];
+
+/// The last panel is partial, and for floats so is the last block.
+fn ragged_shape(format: Format) -> Shape {
+    Shape { format, outputs: 43, inputs: if format.is_float() { 75 } else { 512 } }
+}
+
 #[test]
-fn every_format_multiplies_correctly_and_to_the_same_bits_on_any_route() {
-    for format in [F32, F16, BF16, Q8_0, Q4_0, Q5_0, Q4_K, Q5_K, Q6_K] {
-        let shape = Shape { format, outputs: 43, inputs: if format.is_float() { 75 } else { 512 } };
+fn every_format_reads_back_as_candle_reads_it() {
+    for shape in FORMATS.map(ragged_shape) {
+        let stored = stored_rows(shape);
+        let bytes = pack(shape, shape.format, &stored);
+        let mut weights = vec![f32::NAN; shape.inputs];
+        for (output, expected) in weights_by_candle(shape, &stored).chunks(shape.inputs).enumerate() {
+            Packed { shape, bytes: &bytes }.read_row(output, &mut weights);
+            assert_eq!(weights, expected, "{:?} output {output}", shape.format);
+        }
+    }
+}
+
+/// Checks a product with the weights that candle reads. `allowed` gives the error for a weight row of some length.
+fn assert_multiplies(shape: Shape, rows: &[f32], allowed: impl Fn(f64) -> f64) {
+    let stored = stored_rows(shape);
+    let bytes = pack(shape, shape.format, &stored);
+    let all_weights = weights_by_candle(shape, &stored);
+    let out = product(InstructionSet::available()[0], 1, Packed { shape, bytes: &bytes }, rows);
+    for (row, out) in rows.chunks(shape.inputs).zip(out.chunks(shape.outputs)) {
+        for (weights, &got) in all_weights.chunks(shape.inputs).zip(out) {
+            let expected = dot(weights, row);
+            let error = (f64::from(got) - expected).abs();
+            assert!(error < allowed(dot(weights, weights).sqrt()), "{:?}: {got} for {expected}", shape.format);
+        }
+    }
+}
+
+#[test]
+fn every_format_multiplies_correctly() {
+    for shape in FORMATS.map(ragged_shape) {
+        let rows = noise(3, 37 * shape.inputs);
+        if shape.format.is_float() {
+            assert_multiplies(shape, &rows, |_| 1e-5);
+        } else {
+            assert_multiplies(shape, &rows, |length| 0.03 * length);
+            assert_multiplies(shape, &whole_steps(3, rows.len()), |length| 1e-5 * length);
+        }
+    }
+}
+
+#[test]
+fn every_format_multiplies_to_the_same_bits_on_any_route() {
+    for shape in FORMATS.map(ragged_shape) {
+        let format = shape.format;
         let bytes = pack(shape, format, &stored_rows(shape));
         let matrix = Packed { shape, bytes: &bytes };
         let rows = noise(3, 37 * shape.inputs);
         let sets = InstructionSet::available();
         let together = product(sets[0], 1, matrix, &rows);
-        let mut weights = vec![0.0; shape.inputs];
-        for (index, &got) in together.iter().enumerate() {
-            matrix.read_row(index % shape.outputs, &mut weights);
-            let row = &rows[index / shape.outputs * shape.inputs..];
-            let expected: f64 = weights.iter().zip(row).map(|(&w, &x)| f64::from(w) * f64::from(x)).sum();
-            let size = weights.iter().map(|w| w * w).sum::<f32>().sqrt();
-            let allowed = if format.is_float() { 1e-5 } else { 0.03 * f64::from(size) };
-            assert!((f64::from(got) - expected).abs() < allowed, "{format:?} output {index}: {got} for {expected}");
-        }
         for set in sets {
             assert_eq!(bits(&product(set, 3, matrix, &rows)), bits(&together), "{format:?} on {set:?}");
             let alone: Vec<f32> = rows.chunks(shape.inputs).flat_map(|row| product(set, 1, matrix, row)).collect();
@@ -85,13 +163,17 @@ fn every_format_multiplies_correctly_and_to_the_same_bits_on_any_route() {
 fn the_largest_codes_do_not_overflow_a_dot() {
     for (format, byte) in [(Q8_0, 0x7f), (Q4_0, 0xff), (Q5_0, 0xff), (Q4_K, 0xff), (Q5_K, 0xff), (Q6_K, 0xff)] {
         let shape = Shape { format, outputs: 1, inputs: 256 };
-        let mut stored = stored_rows(shape);
-        stored.iter_mut().filter(|value| **value != 0x20).for_each(|value| *value = byte);
+        let stored: Vec<u8> = stored_rows(shape).iter().map(|&old| if old == 0x20 { old } else { byte }).collect();
         let bytes = pack(shape, format, &stored);
-        for value in [1.0, -1.0] {
-            let run = |set| product(set, 1, Packed { shape, bytes: &bytes }, &[value; 256])[0].to_bits();
-            let results: Vec<u32> = InstructionSet::available().into_iter().map(run).collect();
-            assert!(results.iter().all(|&result| result == results[0]), "{format:?}");
+        for row in [[1.0; 256], [-1.0; 256]] {
+            let run = |set| product(set, 1, Packed { shape, bytes: &bytes }, &row)[0];
+            let first = run(InstructionSet::available()[0]);
+            // A pair shares 127 steps, so each value rounds from 63.5 of them to 64.
+            let expected = dot(&weights_by_candle(shape, &stored), &row) * 64.0 / 63.5;
+            assert!((f64::from(first) / expected - 1.0).abs() < 1e-5, "{format:?}: {first} for {expected}");
+            for set in InstructionSet::available() {
+                assert_eq!(run(set).to_bits(), first.to_bits(), "{format:?} on {set:?}");
+            }
         }
     }
 }
