@@ -189,55 +189,119 @@ fn quantizing_keeps_each_weight_within_a_step() {
     }
 }
 
-struct Pages<'a>(&'a [Vec<u8>], Range<usize>);
+struct Pages<'a> {
+    pages: &'a [Vec<u8>],
+    positions: Range<usize>,
+}
 
 impl Run for Pages<'_> {
     fn positions(&self) -> Range<usize> {
-        self.1.clone()
+        self.positions.clone()
     }
     fn page(&self, index: usize) -> &[u8] {
-        &self.0[index]
+        &self.pages[index]
+    }
+}
+
+const TOKENS: usize = 530;
+const KV_HEADS: usize = 2;
+
+/// Random inputs to attention, each `[token][head][head_dim]`, and the pages that hold their K/V.
+struct AttentionCase {
+    attention: Attention,
+    queries: Vec<f32>,
+    keys: Vec<f32>,
+    values: Vec<f32>,
+    pages: Vec<Vec<u8>>,
+}
+
+impl AttentionCase {
+    fn all() -> [Self; 4] {
+        [Self::new(64, 2, usize::MAX), Self::new(20, 6, usize::MAX), Self::new(40, 4, 8), Self::new(8, 2, 300)]
+    }
+
+    fn new(head_dim: usize, query_heads: usize, window: usize) -> Self {
+        let section = Section { offset: 0, heads: KV_HEADS, head_dim };
+        let width = KV_HEADS * head_dim;
+        let keys = noise(5, TOKENS * width);
+        let values = noise(6, TOKENS * width);
+        // All ones is a NaN, which must not leak from the last page's tail.
+        let mut pages = vec![vec![0xff; section.bytes()]; TOKENS.div_ceil(PAGE_TOKENS)];
+        for (position, (key, value)) in keys.chunks(width).zip(values.chunks(width)).enumerate() {
+            let page = &mut pages[position / PAGE_TOKENS];
+            section.write(InstructionSet::available()[0], page, position % PAGE_TOKENS, key, value);
+        }
+        let as_stored = |all: Vec<f32>| all.into_iter().map(|value| half::f16::from_f32(value).to_f32()).collect();
+        Self {
+            attention: Attention { section, query_heads, scale: 2.0, window },
+            queries: noise(7, TOKENS * query_heads * head_dim),
+            keys: as_stored(keys),
+            values: as_stored(values),
+            pages,
+        }
+    }
+
+    /// Runs the kernel on `rows` tokens at a time.
+    fn attend(&self, set: InstructionSet, threads: usize, rows: usize) -> Vec<f32> {
+        let mut pool = Pool::new(threads);
+        let mut scratch = attention::Scratch::default();
+        let mut out = vec![f32::NAN; self.queries.len()];
+        let chunk = rows * self.queries.len() / TOKENS;
+        for (index, (queries, out)) in self.queries.chunks(chunk).zip(out.chunks_mut(chunk)).enumerate() {
+            let positions = index * rows..TOKENS.min((index + 1) * rows);
+            let runs = |run| (run == 0).then(|| Pages { pages: &self.pages, positions: positions.clone() });
+            self.attention.apply(set, &mut pool, &mut scratch, runs, queries, out);
+        }
+        out
+    }
+
+    /// What the definition gives for one head of one token, counted over all tokens.
+    fn expected(&self, query_index: usize) -> Vec<f64> {
+        let Attention { section: Section { head_dim, .. }, query_heads, scale, window } = self.attention;
+        let query = &self.queries[query_index * head_dim..][..head_dim];
+        let position = query_index / query_heads;
+        let kv_head = query_index % query_heads / (query_heads / KV_HEADS);
+        let mut sums = vec![0.0; head_dim];
+        let mut total_weight = 0.0;
+        for seen in (position + 1).saturating_sub(window)..=position {
+            let start = (seen * KV_HEADS + kv_head) * head_dim;
+            let weight = (f64::from(scale) * dot(query, &self.keys[start..])).exp();
+            total_weight += weight;
+            for (sum, &value) in sums.iter_mut().zip(&self.values[start..]) {
+                *sum += weight * f64::from(value);
+            }
+        }
+        sums.iter().map(|sum| sum / total_weight).collect()
+    }
+}
+
+#[test]
+fn a_page_gives_back_its_keys_and_values_in_f16() {
+    for AttentionCase { attention: Attention { section, .. }, keys, values, pages, .. } in AttentionCase::all() {
+        let width = KV_HEADS * section.head_dim;
+        let mut key = vec![f32::NAN; width];
+        let mut value = vec![f32::NAN; width];
+        for position in 0..TOKENS {
+            let page = &pages[position / PAGE_TOKENS];
+            section.read(InstructionSet::available()[0], page, position % PAGE_TOKENS, &mut key, &mut value);
+            assert_eq!(key, keys[position * width..][..width]);
+            assert_eq!(value, values[position * width..][..width]);
+        }
     }
 }
 
 #[test]
 fn attention_is_correct_and_the_same_for_any_split() {
-    const TOKENS: usize = 530;
-    for (head_dim, query_heads, window) in [(64, 2, usize::MAX), (20, 6, usize::MAX), (40, 4, 8), (8, 2, 300)] {
-        let section = Section { offset: 0, heads: 2, head_dim };
-        let attention = Attention { section, query_heads, scale: 2.0, window };
-        let (sets, width, query_width) = (InstructionSet::available(), 2 * head_dim, query_heads * head_dim);
-        let (mut keys, mut values) = (noise(5, TOKENS * width), noise(6, TOKENS * width));
-        // All ones is a NaN, which must not leak from the last page's tail.
-        let mut pages = vec![vec![0xff; section.bytes()]; TOKENS.div_ceil(PAGE_TOKENS)];
-        for (position, (key, value)) in keys.chunks_mut(width).zip(values.chunks_mut(width)).enumerate() {
-            section.write(sets[0], &mut pages[position / PAGE_TOKENS], position % PAGE_TOKENS, key, value);
-            section.read(sets[0], &pages[position / PAGE_TOKENS], position % PAGE_TOKENS, key, value);
-        }
-        let queries = noise(7, TOKENS * query_width);
-        let attend = |set, threads, rows: usize| {
-            let (mut pool, mut scratch) = (Pool::new(threads), attention::Scratch::default());
-            let mut out = vec![f32::NAN; queries.len()];
-            for (i, (queries, out)) in
-                queries.chunks(rows * query_width).zip(out.chunks_mut(rows * query_width)).enumerate()
-            {
-                let runs = |run| (run == 0).then(|| Pages(&pages, i * rows..TOKENS.min((i + 1) * rows)));
-                attention.apply(set, &mut pool, &mut scratch, runs, queries, out);
+    let sets = InstructionSet::available();
+    for case in AttentionCase::all() {
+        let whole = case.attend(sets[0], 1, TOKENS);
+        for (index, out) in whole.chunks(case.attention.section.head_dim).enumerate().step_by(7) {
+            for (&got, expected) in out.iter().zip(case.expected(index)) {
+                assert!((f64::from(got) - expected).abs() < 1e-4, "query {index}: {got} for {expected}");
             }
-            out
-        };
-        let whole = attend(sets[0], 1, TOKENS);
-        for (index, (query, out)) in queries.chunks(head_dim).zip(whole.chunks(head_dim)).enumerate().step_by(7) {
-            let (position, head) = (index / query_heads, index % query_heads / (query_heads / 2));
-            let seen = ((position + 1).saturating_sub(window)..=position).map(|at| at * width + head * head_dim);
-            let weight =
-                |at: usize| (2.0 * query.iter().zip(&keys[at..]).map(|(q, k)| f64::from(q * k)).sum::<f64>()).exp();
-            let expected = seen.clone().map(|at| weight(at) * f64::from(values[at + 3])).sum::<f64>()
-                / seen.map(weight).sum::<f64>();
-            assert!((f64::from(out[3]) - expected).abs() < 1e-4, "query {index}: {} for {expected}", out[3]);
         }
         for (set, threads, rows) in [(sets[0], 2, 1), (sets[0], 3, 5), (sets[sets.len() - 1], 2, 101)] {
-            assert!(bits(&attend(set, threads, rows)) == bits(&whole), "{set:?}, {threads} threads, {rows} rows");
+            assert!(bits(&case.attend(set, threads, rows)) == bits(&whole), "{set:?}, {threads} threads, {rows} rows");
         }
     }
 }
