@@ -178,35 +178,100 @@ fn a_full_disk_tier_keeps_the_beginning_of_a_chain() {
     assert!(open().ask(&[1; 40 * 32]) >= 8 * 32);
 }
 
-#[test]
-fn random_operations_keep_the_cache_sound_and_its_pages_right() {
-    for seed in 0..24 {
-        let (mut random, folder) = (fastrand::Rng::with_seed(seed), tempfile::tempdir().unwrap());
-        let disk = (seed % 3 == 0).then_some((folder.path(), 20_000));
-        let (mut bench, mut keys, mut reused) =
-            (Bench::new(random.u64(0..12), seed % 2 == 1, (seed % 4 > 1).then_some(5), disk), Vec::new(), 0);
-        for _ in 0..200 {
-            keys.truncate(if random.bool() && keys.len() < 150 { keys.len() } else { random.usize(..=keys.len()) });
-            keys.extend((0..random.usize(1..50)).map(|_| random.u32(..2)));
-            let priorities = if random.u8(..4) == 0 {
-                kept(random.u8(..=100), random.bool().then_some(1))
-            } else {
-                Priorities::default()
-            };
-            let storing = [Storing::Never, Storing::Reused, Storing::Evicted, Storing::Always][random.usize(..4)];
-            reused += bench
-                .hold(&keys, Terms { priorities, owner: random.u64(..3), ..fake::terms(storing, keys.len()) })
-                .unwrap()
-                .len;
-            bench.now_ms.fetch_add(300, Relaxed);
-            if random.u8(..40) == 0 {
-                bench.cache.remove(&mut bench.model, &|label| label.owner == 1).unwrap();
-            }
-            while bench.holds.len() > random.usize(..4) {
-                bench.release_at(random.usize(..bench.holds.len()));
-            }
+/// Random requests, with a plain record of them that says how much of the next one must and may be reused.
+struct Walk {
+    bench: Bench,
+    random: fastrand::Rng,
+    keys: Vec<Key>,
+    asked: Vec<Vec<Key>>,
+    /// The keys of each of the bench's holds. A removal may reach those, so it empties them.
+    held: Vec<Vec<Key>>,
+}
+
+impl Walk {
+    fn new(bench: Bench, random: fastrand::Rng) -> Self {
+        Self { bench, random, keys: Vec::new(), asked: Vec::new(), held: Vec::new() }
+    }
+
+    /// Extends or cuts back the last request's keys. With two keys to choose from, paths often meet again.
+    fn choose_keys(&mut self) {
+        let Self { random, keys, .. } = self;
+        if !random.bool() || keys.len() >= 150 {
+            keys.truncate(random.usize(..=keys.len()));
         }
-        assert!(reused > 0);
+        keys.extend((0..random.usize(1..50)).map(|_| random.u32(..2)));
+    }
+
+    /// The most of the keys that one of `earlier` can give. A state serves only those who have all of its keys.
+    fn reusable_from(&self, earlier: &[Vec<Key>]) -> usize {
+        let serves = |other: &&Vec<Key>| !self.bench.cache.is_recurrent() || self.keys.starts_with(other);
+        earlier.iter().filter(serves).map(|other| common_len(other, &self.keys)).max().unwrap_or(0)
+    }
+
+    fn ask(&mut self) -> Match {
+        let random = &mut self.random;
+        let priorities = match random.u8(..4) {
+            0 => kept(random.u8(..=100), random.bool().then_some(1)),
+            _ => Priorities::default(),
+        };
+        let storing = [Storing::Never, Storing::Reused, Storing::Evicted, Storing::Always][random.usize(..4)];
+        let terms = Terms { priorities, owner: random.u64(..3), ..fake::terms(storing, self.keys.len()) };
+        let found = self.bench.hold(&self.keys, terms).unwrap();
+        self.asked.push(self.keys.clone());
+        self.held.push(self.keys.clone());
+        self.bench.now_ms.fetch_add(300, Relaxed);
+        found
+    }
+
+    fn sometimes_remove_an_owner(&mut self) {
+        if self.random.u8(..40) == 0 {
+            self.bench.cache.remove(&mut self.bench.model, &|label| label.owner == 1).unwrap();
+            self.held.fill(Vec::new());
+        }
+    }
+
+    fn release_some(&mut self) {
+        while self.held.len() > self.random.usize(..4) {
+            let index = self.random.usize(..self.held.len());
+            self.held.remove(index);
+            self.bench.release_at(index);
+        }
+    }
+}
+
+#[test]
+fn random_operations_keep_the_cache_sound_and_reuse_all_that_is_held() {
+    for seed in 0..24 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let folder = tempfile::tempdir().unwrap();
+        let disk = (seed % 3 == 0).then_some((folder.path(), 20_000));
+        let bench = Bench::new(random.u64(0..12), seed % 2 == 1, (seed % 4 > 1).then_some(5), disk);
+        let mut walk = Walk::new(bench, random);
+        let mut owed = 0;
+        for step in 0..200 {
+            walk.choose_keys();
+            let bounds = walk.reusable_from(&walk.held)..=walk.reusable_from(&walk.asked);
+            let found = walk.ask();
+            assert!(bounds.contains(&found.len), "seed {seed}, step {step}: {found:?} is outside {bounds:?}");
+            owed += bounds.start();
+            walk.sometimes_remove_an_owner();
+            walk.release_some();
+        }
+        assert_ne!(owed, 0, "seed {seed} never asked for what it held");
+    }
+}
+
+#[test]
+fn with_room_for_everything_random_requests_reuse_all_that_was_ever_computed() {
+    for seed in 0..8 {
+        // The top tier alone is too small, so matches also come back from the one below it.
+        let bench = Bench::new(8, seed % 2 == 1, Some(10_000), None);
+        let mut walk = Walk::new(bench, fastrand::Rng::with_seed(seed));
+        for step in 0..200 {
+            walk.choose_keys();
+            assert_eq!(walk.bench.ask(&walk.keys), walk.reusable_from(&walk.asked), "seed {seed}, step {step}");
+            walk.asked.push(walk.keys.clone());
+        }
     }
 }
 
