@@ -6,6 +6,9 @@ use std::io::{Read, Write};
 use std::sync::mpsc::{Receiver, channel};
 use std::time::Duration;
 
+/// The editor turns bracketed paste on when it is ready for a line.
+const READY: &str = "\x1b[?2004h";
+
 struct Terminal {
     child: Box<dyn Child + Send + Sync>,
     keys: Box<dyn Write + Send>,
@@ -36,22 +39,29 @@ impl Terminal {
         terminal
     }
 
-    /// Waits for text, and passes over it.
-    fn expect(&mut self, text: &str) -> &mut Self {
+    /// Waits for text, and returns all that came before it.
+    fn read_until(&mut self, text: &str) -> String {
         loop {
             if let Some(at) = self.unread.windows(text.len()).position(|window| window == text.as_bytes()) {
+                let before = String::from_utf8_lossy(&self.unread[..at]).into_owned();
                 self.unread.drain(..at + text.len());
-                return self;
+                return before;
             }
-            let more = self.output.recv_timeout(Duration::from_secs(120));
-            self.unread
-                .extend(more.unwrap_or_else(|_| panic!("no {text:?} in {:?}", String::from_utf8_lossy(&self.unread))));
+            match self.output.recv_timeout(Duration::from_secs(120)) {
+                Ok(more) => self.unread.extend(more),
+                Err(_) => panic!("no {text:?} in {:?}", String::from_utf8_lossy(&self.unread)),
+            }
         }
     }
 
-    /// The editor turns bracketed paste on when it is ready for a line.
+    /// Waits for text, and passes over it.
+    fn expect(&mut self, text: &str) -> &mut Self {
+        self.read_until(text);
+        self
+    }
+
     fn prompt(&mut self) -> &mut Self {
-        self.expect("\x1b[?2004h")
+        self.expect(READY)
     }
 
     fn press(&mut self, keys: &str) -> &mut Self {
@@ -145,11 +155,47 @@ fn ctrl_c_keeps_a_partial_reply_takes_back_a_long_prompt_and_never_quits() {
     assert!(messages.len() == 2 && messages[1]["content"].as_str().unwrap().contains(" the"));
 }
 
+/// The escape code that clears the screen, and how it is shown instead.
+const CLEAR: &str = "\x1b[2J";
+const CLEAR_SHOWN: &str = "␛[2J";
+const ONE_GREEDY_TOKEN: [&str; 6] = ["-m", "m", "--temperature", "0", "--max-tokens", "1"];
+
+/// Has a model `m` whose answer to `hello` starts with [`CLEAR`], since that is how its first token is spelled.
+fn cli_with_a_model_that_clears_the_screen() -> Cli {
+    let cli = Cli::new("llama");
+    cli.copy_model("llama", "m");
+    let reply = cli.ok(&[&["run", "hello", "--json"][..], &ONE_GREEDY_TOKEN].concat(), "").records().remove(0);
+    let mut tokenizer = read_json(&format!("{}/tokenizer.json", model("llama")));
+    let vocabulary = tokenizer["model"]["vocab"].as_object_mut().unwrap();
+    vocabulary.retain(|_, id| *id != reply["token_ids"][0]);
+    // A byte-level vocabulary writes the byte 0x1b as this letter.
+    vocabulary.insert(CLEAR.replace('\x1b', "ě"), reply["token_ids"][0].clone());
+    cli.write("m/tokenizer.json", tokenizer.to_string());
+    cli
+}
+
 #[test]
-fn redirected_output_has_no_escape_codes() {
-    let ran = Cli::new("llama").ok(
-        &["chat", "--max-tokens", "1", "--stop", "\x1b"],
-        "hello \x1b[2J\n/fork b\n/history\n/tree\n/context\n/nope\n",
-    );
-    assert!(ran.out.contains("1> hello") && !ran.out.contains('\x1b') && !ran.err.contains('\x1b'));
+fn an_escape_code_in_a_reply_is_shown_on_a_terminal_and_not_obeyed() {
+    let cli = cli_with_a_model_that_clears_the_screen();
+    let mut terminal = Terminal::open(&cli, &ONE_GREEDY_TOKEN);
+    let live = terminal.press("hello\r").read_until("computed");
+    let history = terminal.prompt().press("/history\r").read_until(READY);
+    terminal.leave();
+    assert_eq!(cli.exported("a")[1]["content"], CLEAR);
+    for screen in [live, history] {
+        assert!(screen.contains(CLEAR_SHOWN), "{screen:?}");
+        assert!(!screen.contains(CLEAR), "{screen:?}");
+    }
+}
+
+#[test]
+fn redirected_output_has_the_exact_reply_and_no_other_escape_codes() {
+    let cli = cli_with_a_model_that_clears_the_screen();
+    let script = format!("hello\n/edit 1 hello {CLEAR}\n/fork b\n/history\n/tree\n/context\n/nope\n");
+    let ran = cli.ok(&[&["chat"][..], &ONE_GREEDY_TOKEN].concat(), &script);
+    let (reply, views) = ran.out.split_once('\n').unwrap();
+    assert_eq!(reply, CLEAR);
+    assert!(views.contains(&format!("1> hello {CLEAR_SHOWN}\n{CLEAR_SHOWN}")), "{views:?}");
+    assert!(!views.contains('\x1b'), "{views:?}");
+    assert!(!ran.err.contains('\x1b'), "{:?}", ran.err);
 }
