@@ -8,18 +8,18 @@ fn wrong_names_settings_and_prompts() {
     let mut cli = Cli::new("llama");
     cli.fails(&["run", "hi", "-m", "smolm2-135m"], "", 1, &["did you mean `smollm2-135m`"]);
     cli.fails(&["run", "hi", "-m", "./nowhere"], "", 1, &["check the path"]);
-    for flag in [
-        ["--temperature", "-1"],
-        ["--temperature", "nan"],
-        ["--top-p", "1.5"],
-        ["--min-p", "2"],
-        ["--max-tokens", "0"],
-        ["--threads", "0"],
-        ["--ctx", "99999"],
-        ["--stop", ""],
-        ["--date", "soon"],
+    for (flag, value, words) in [
+        ("--temperature", "-1", "temperature -1"),
+        ("--temperature", "nan", "temperature NaN"),
+        ("--top-p", "1.5", "top-p 1.5"),
+        ("--min-p", "2", "min-p 2"),
+        ("--max-tokens", "0", "0 is out of range"),
+        ("--threads", "0", "--threads 0"),
+        ("--ctx", "99999", "--ctx 99999"),
+        ("--stop", "", "stop strings"),
+        ("--date", "soon", "isn't a date"),
     ] {
-        cli.fails(&["run", "hi", flag[0], flag[1]], "", 2, &[]);
+        cli.fails(&["run", "hi", flag, value], "", 2, &[words]);
     }
     cli.fails(&["run"], " \n", 2, &["empty"]);
     cli.fails(&["run"], &"x".repeat(9 << 20), 1, &["8 MiB"]);

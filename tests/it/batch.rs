@@ -68,7 +68,8 @@ fn an_ambiguous_or_oversized_file_names_its_cause() {
         ("id,sentence,kind\n1,Why?,math\n2,How?,text\n3,When?,art\n".into(), "--column"),
         ("instruction,input\nTranslate,Good morning\n".into(), "--template"),
         ("id,prompt\n1,\"first\n2,\"second\"\n".into(), "line 2: a quote opens"),
-        ("prompt,prompt\na,b\n".into(), "prompt"),
+        ("prompt,prompt\na,b\n".into(), "`prompt`"),
+        ("prompt,note,note\na,b,c\n".into(), "two columns named `note`"),
         (format!("prompt\n\"{}", "long\n".repeat(2 << 20)), "8 MiB"),
         ("prompt\n".into(), "no prompts"),
     ];
