@@ -6,12 +6,12 @@ use serde_json::{Value, json};
 const PROMPTS: [&str; 3] = ["Why, \"really\"?", "café; naïve", "# not a comment"];
 const CSV: &str = "topic,prompt\na,\"Why, \"\"really\"\"?\"\nb,café; naïve\nc,# not a comment\n";
 
-fn hashes(records: &[Value]) -> Vec<Value> {
-    records.iter().map(|record| record["logits_hash"].clone()).collect()
+fn hashes(records: &[Value]) -> Vec<String> {
+    records.iter().map(logits_hash).collect()
 }
 
-fn solo(cli: &Cli, prompt: &str) -> Value {
-    cli.json(&["run", "--no-cache", prompt], "")[0]["logits_hash"].clone()
+fn solo(cli: &Cli, prompt: &str) -> String {
+    logits_hash(&cli.json(&["run", "--no-cache", prompt], "")[0])
 }
 
 #[test]
@@ -109,19 +109,26 @@ fn a_bad_row_names_its_line_and_the_others_still_run() {
 }
 
 #[test]
-fn conversations_equal_a_chat_and_a_shared_prefix_is_read_once() {
-    let (cli, system) = (Cli::new("llama"), "A shared system prompt. ".repeat(20));
+fn a_shared_prefix_is_read_once_and_it_alone_is_stored() {
+    let cli = Cli::new("llama");
     let rows: String = (0..12).map(|row| format!("{row} question\n")).collect();
-    let records = cli.json(&["batch", "-", "--system", &system], &rows);
-    assert!(
-        records
-            .iter()
-            .zip(1..)
-            .all(|(record, id)| record["id"] == id && (number(record, "cached_tokens") > 250) == (id > 1))
-    );
-    let written = cli.kv_files().len() as u64;
-    assert!(written > 0 && written <= number(&records[1], "cached_tokens") / 32 + 1);
+    let records = cli.json(&["batch", "-", "--system", &"A shared system prompt. ".repeat(20)], &rows);
+    let ids: Vec<u64> = records.iter().map(|record| number(record, "id")).collect();
+    assert_eq!(ids, Vec::from_iter(1..=12));
+    assert_eq!(number(&records[0], "cached_tokens"), 0);
+    for record in &records[1..] {
+        assert!(number(record, "cached_tokens") > 250, "{record}");
+    }
+    let shared_pages = number(&records[1], "cached_tokens") as usize / 32;
+    let files = cli.kv_files().len();
+    assert!((shared_pages..=shared_pages + 1).contains(&files), "{files} files for {shared_pages} pages");
+}
+
+#[test]
+fn conversations_equal_a_chat() {
+    let cli = Cli::new("llama");
     let chat = hashes(&cli.json(&["chat", "--ephemeral", "--no-cache"], "one\ntwo\n"));
+    assert_eq!(chat.len(), 2);
     assert_eq!(hashes(&cli.json(&["batch", "-"], r#"{"turns": ["one", "two"]}"#)), chat);
     assert_eq!(hashes(&cli.json(&["batch", "-", "--conversation"], "one\ntwo")), chat);
 }

@@ -2,7 +2,7 @@
 
 use crate::support::*;
 use retake::{Chat, ErrorKind, Event, FinishReason, Overflow, Runtime, Settings};
-use serde_json::json;
+use serde_json::{Value, json};
 use std::ops::ControlFlow;
 
 fn chat(runtime: &Runtime, settings: &Settings) -> Chat {
@@ -80,33 +80,43 @@ fn a_reply_that_tokenizes_differently_is_recomputed_from_that_point_only() {
 
 #[test]
 fn a_template_that_strips_reasoning_costs_only_the_last_reply_and_the_new_turn() {
+    /// At most this many of a prompt's last tokens open the reply, and so aren't in the next prompt.
+    const OPENING_TOKENS: u64 = 16;
+    let assert_reuses = |later: &Value, earlier: &Value| {
+        let reused = number(later, "cached_tokens");
+        assert!(reused + OPENING_TOKENS >= number(earlier, "prompt_tokens"), "{later} after {earlier}");
+    };
     for family in ["qwen3", "qwen3_5"] {
         let cli = Cli::new(family);
-        let mut replies = cli
-            .json(&["chat", "-s", "a", "--no-background"], &format!("{}\ntwo\nthree\n", "a long opening ".repeat(20)));
-        // Each of these is a new process.
-        replies.extend(cli.json(&["chat", "-s", "a", "--no-background"], "four\n"));
+        // Each call is a new process.
+        let say = |script: &str| cli.json(&["chat", "-s", "a", "--no-background"], script);
+        let mut replies = say(&format!("{}\ntwo\nthree\n", "a long opening ".repeat(20)));
+        replies.extend(say("four\n"));
+        assert_eq!(replies.len(), 4);
         for pair in replies.windows(2) {
-            assert!(number(&pair[1], "cached_tokens") + 16 >= number(&pair[0], "prompt_tokens"), "{family}: {pair:?}");
+            assert_reuses(&pair[1], &pair[0]);
         }
-        let after_undo =
-            cli.json(&["chat", "-s", "a", "--no-background"], "/undo\nfive\n/verify\n/set think off\nsix\n");
-        assert!(number(&after_undo[1], "cached_tokens") + 16 >= number(&replies[2], "prompt_tokens"));
+        let after_undo = say("/undo\nfive\n/verify\n");
+        assert_reuses(&after_undo[1], &replies[2]);
         assert_eq!(after_undo[2]["stage"]["result"], "PASS");
-        if family == "qwen3_5" {
-            assert!(
-                replies[0]["reasoning"].is_string()
-                    && cli.exported("a")[1]["reasoning_content"] == replies[0]["reasoning"]
-            );
-            assert!(after_undo[4]["reasoning"].is_null());
-            assert!(
-                cli.json(&["chat", "-s", "a"], "/erase 1 --shift\n")[0]["message"]
-                    .as_str()
-                    .unwrap()
-                    .contains("recurrent")
-            );
-        }
     }
+}
+
+#[test]
+fn reasoning_is_saved_with_its_reply_and_can_be_turned_off() {
+    let cli = Cli::new("qwen3_5");
+    let records = cli.json(&["chat", "-s", "a"], "one\n/set think off\ntwo\n");
+    assert!(records[0]["reasoning"].is_string());
+    assert_eq!(cli.exported("a")[1]["reasoning_content"], records[0]["reasoning"]);
+    assert_eq!(records[2]["type"], "reply");
+    assert!(records[2]["reasoning"].is_null());
+}
+
+#[test]
+fn a_recurrent_model_refuses_a_shift() {
+    let records = Cli::new("qwen3_5").json(&["chat", "-s", "a"], "one\ntwo\n/erase 1 --shift\n");
+    assert_eq!(records[2]["type"], "error");
+    assert_contains(string(&records[2], "message"), "recurrent");
 }
 
 #[test]
@@ -168,20 +178,22 @@ fn old_turns_leave_in_large_steps_that_depend_only_on_the_messages() {
 #[test]
 fn a_shifted_chat_says_so_and_writes_nothing_until_it_is_exact_again() {
     let cli = Cli::new("llama");
-    cli.json(
-        &["chat", "-s", "a"],
-        "one\ntwo\n/edit-reply 2 plain words\nthree\n/edit-reply 3 more words\n/recompute\n",
-    );
+    let say = |script: &str| cli.json(&["chat", "-s", "a"], script);
+    let difference = |verified: &Value| verified["stage"]["largest_difference"].as_f64().unwrap();
+    say("one\ntwo\n/edit-reply 2 plain words\nthree\n/edit-reply 3 more words\n/recompute\n");
     let files = cli.kv_files().len();
-    let shifted = cli.json(&["chat", "-s", "a"], "/erase 2 --shift\nfour\n/verify\n");
-    assert!(
-        shifted[0]["approximate"] == true
-            && shifted[1]["approximate"] == true
-            && shifted[2]["stage"]["largest_difference"] != 0.0
-    );
+
+    let shifted = say("/erase 2 --shift\nfour\n/verify\n");
+    assert_eq!(shifted[0]["approximate"], true);
+    assert_eq!(shifted[1]["approximate"], true);
+    assert!(difference(&shifted[2]) > 0.0);
     assert_eq!(cli.kv_files().len(), files);
-    let exact = cli.json(&["chat", "-s", "a"], "/erase 1 --shift\n/recompute\n/verify\nfive\n");
-    assert!(exact[2]["stage"]["largest_difference"] == 0.0 && exact[3]["approximate"] == false);
+
+    let exact = say("/erase 1 --shift\n/recompute\n/verify\nfive\n");
+    assert_eq!(exact[0]["approximate"], true);
+    assert_eq!(difference(&exact[2]), 0.0);
+    assert_eq!(exact[3]["approximate"], false);
+    assert!(cli.kv_files().len() > files);
 }
 
 #[test]

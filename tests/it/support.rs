@@ -109,9 +109,19 @@ pub fn number(record: &Value, field: &str) -> u64 {
     record[field].as_u64().unwrap_or_else(|| panic!("no {field} in {record}"))
 }
 
+#[track_caller]
+pub fn string<'a>(record: &'a Value, field: &str) -> &'a str {
+    record[field].as_str().unwrap_or_else(|| panic!("no {field} in {record}"))
+}
+
 /// Indexing gives null for a missing field, and two of those would be equal.
 pub fn logits_hash(record: &Value) -> String {
-    record["logits_hash"].as_str().unwrap_or_else(|| panic!("no logits_hash in {record}")).into()
+    string(record, "logits_hash").into()
+}
+
+#[track_caller]
+pub fn assert_contains(text: &str, words: &str) {
+    assert!(text.contains(words), "no {words:?} in {text:?}");
 }
 
 pub fn files_under(folder: &Path) -> Vec<PathBuf> {
