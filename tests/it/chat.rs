@@ -228,18 +228,19 @@ fn forget_leaves_no_trace_in_any_file_branch_or_undo() {
 #[test]
 fn forget_reaches_undone_turns_and_spares_a_like_question_in_another_conversation() {
     let cli = Cli::new("llama");
-    cli.json(
-        &["chat", "-s", "a"],
-        "poem\nxylophone\n/undo\ngo on\n/fork b\n/clear\ntaxes\ngo on\n/forget 2\n/switch main\n",
-    );
+    let store = cli.path("home/chats.sqlite");
+    cli.json(&["chat", "-s", "a"], "poem\nxylophone\n/undo\ngo on\n/fork b\n/clear\ntaxes\ngo on\n");
+    assert!(file_holds(&store, b"xylophone"));
+    cli.json(&["chat", "-s", "a"], "/forget 2\n/switch main\n");
     assert_eq!(cli.exported("a")[2]["content"], "go on");
-    assert!(!std::fs::read(cli.path("home/chats.sqlite")).unwrap().windows(9).any(|window| window == b"xylophone"));
+    assert!(!file_holds(&store, b"xylophone"));
 }
 
 #[test]
 fn neither_flags_nor_idle_commands_end_what_can_be_redone() {
     let cli = Cli::new("llama");
     cli.json(&["chat", "-s", "a"], "one\ntwo\n/undo\n");
+    assert_eq!(cli.exported("a").len(), 2);
     cli.json(&["chat", "-s", "a", "--temperature", "0.2"], "/switch main\n/rewind 1\n/redo\n");
     assert_eq!(cli.exported("a").len(), 4);
 }

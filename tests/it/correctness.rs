@@ -90,7 +90,9 @@ fn eight_bits_cost_under_a_percent_of_perplexity() {
     let [full, quantized] = ["none", "q8_0"].map(|quant| {
         cli.json(&["score", "-", "-m", smollm2(), "--quant", quant], text)[0]["perplexity"].as_f64().unwrap()
     });
-    assert!(full < 60.0 && (quantized / full - 1.0).abs() < 0.01, "{quantized} for {full}");
+    assert!(full < 60.0, "{full}");
+    assert_ne!(quantized, full);
+    assert!((quantized / full - 1.0).abs() < 0.01, "{quantized} for {full}");
 }
 
 #[test]

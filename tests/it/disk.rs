@@ -66,18 +66,23 @@ fn a_devices_victims_come_back_from_ram() {
 fn other_weights_at_the_same_path_and_size_miss_and_so_do_other_formats_and_salts() {
     let cli = Cli::new("llama");
     cli.copy_model("llama", "copy");
-    let (weights, old) = (cli.path("copy/model.safetensors"), std::time::UNIX_EPOCH + Duration::from_secs(1_000_000));
-    let backdate = || std::fs::File::open(&weights).unwrap().set_modified(old).unwrap();
+    let weights = cli.path("copy/model.safetensors");
+    let long_ago = std::time::UNIX_EPOCH + Duration::from_secs(1_000_000);
+    let backdate = || std::fs::File::open(&weights).unwrap().set_modified(long_ago).unwrap();
     backdate();
     let before = run(&cli, &["-m", "copy"], &long()).0;
+
     let mut bytes = std::fs::read(&weights).unwrap();
     let middle = bytes.len() / 2;
     bytes[middle..middle + 600].fill(0);
     std::fs::write(&weights, bytes).unwrap();
     backdate();
-    for flags in [&[][..], &["--quant", "q4_0"], &["--cache-salt", "mine"]] {
-        let after = run(&cli, &[&["-m", "copy"], flags].concat(), &long()).0;
-        assert!(after["cached_tokens"] == 0 && after["logits_hash"] != before["logits_hash"]);
+    for flags in [&["-m", "copy"][..], &["-m", "copy", "--quant", "q4_0"], &["-m", "copy", "--cache-salt", "mine"]] {
+        let miss = run(&cli, flags, &long()).0;
+        assert_eq!(number(&miss, "cached_tokens"), 0, "{flags:?}");
+        assert_ne!(logits_hash(&miss), logits_hash(&before), "{flags:?}");
+        let hit = run(&cli, flags, &long()).0;
+        assert_eq!(number(&hit, "disk_tokens"), number(&hit, "prompt_tokens") - 1, "{flags:?}");
     }
 }
 

@@ -44,8 +44,11 @@ fn export_and_import_round_trip_and_replace_nothing_unasked() {
     assert_eq!(cli.json(&["chat", "-s", "old"], "go on\n")[0]["type"], "reply");
     assert_eq!(cli.json(&["verify", "-s", "old"], "")[3]["passed"], true);
     cli.fails(&["sessions", "rm", "olf"], "", 1, &["did you mean `old`"]);
+    assert_eq!(cli.json(&["sessions", "list"], "").len(), 1);
+    assert!(!cli.kv_files().is_empty());
     cli.ok(&["sessions", "rm", "old"], "");
-    assert!(cli.json(&["sessions", "list"], "").is_empty() && cli.kv_files().is_empty());
+    assert!(cli.json(&["sessions", "list"], "").is_empty());
+    assert!(cli.kv_files().is_empty());
 }
 
 #[test]
