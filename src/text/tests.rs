@@ -1,5 +1,7 @@
 use super::*;
+use crate::error::{Error, ErrorKind};
 use crate::message::Message;
+use std::collections::BTreeMap;
 use std::path::Path;
 
 fn stream(stops: &[&str], start: Start, pieces: &[&[u8]]) -> Piece {
@@ -74,24 +76,27 @@ fn json_in_a_template_is_written_as_python_writes_it() {
 #[test]
 #[ignore = "needs RETAKE_TEST_DATA"]
 fn real_templates_render_as_under_transformers() {
-    let expected: serde_json::Value =
-        serde_json::from_str(include_str!("../../tests/fixtures/template_hashes.json")).unwrap();
-    for (name, hashes) in expected["blake3"].as_object().unwrap() {
-        let source = std::fs::read_to_string(
-            Path::new(&std::env::var("RETAKE_TEST_DATA").unwrap()).join("templates").join(name),
-        )
-        .unwrap();
-        for (case, hash) in expected["cases"].as_array().unwrap().iter().zip(hashes.as_array().unwrap()) {
-            let text = render(
-                &source,
-                &serde_json::from_value::<Vec<Message>>(case["messages"].clone()).unwrap(),
-                case["think"].as_bool(),
-            );
-            assert_eq!(
-                text.as_ref().ok().map(|text| blake3::hash(text.as_bytes()).to_string()).as_deref(),
-                hash.as_str(),
-                "{name}: {text:?}"
-            );
+    #[derive(serde::Deserialize)]
+    struct Case {
+        messages: Vec<Message>,
+        think: Option<bool>,
+    }
+    #[derive(serde::Deserialize)]
+    struct Expected {
+        cases: Vec<Case>,
+        /// For each template, a digest for each case, or none where the template refuses it.
+        blake3: BTreeMap<String, Vec<Option<String>>>,
+    }
+    let expected: Expected = serde_json::from_str(include_str!("../../tests/fixtures/template_hashes.json")).unwrap();
+    let folder = Path::new(&std::env::var("RETAKE_TEST_DATA").unwrap()).join("templates");
+    assert!(!expected.blake3.is_empty());
+    for (name, digests) in expected.blake3 {
+        let source = std::fs::read_to_string(folder.join(&name)).unwrap();
+        assert_eq!(digests.len(), expected.cases.len(), "{name}");
+        for (case, digest) in expected.cases.iter().zip(digests) {
+            let text = render(&source, &case.messages, case.think);
+            let ours = text.as_ref().map(|text| blake3::hash(text.as_bytes()).to_string()).map_err(Error::kind);
+            assert_eq!(ours, digest.ok_or(ErrorKind::Request), "{name}: {text:?}");
         }
     }
 }

@@ -115,23 +115,25 @@ fn a_control_marker_in_a_message_is_plain_text() {
 #[test]
 #[ignore = "needs RETAKE_TEST_DATA"]
 fn the_real_model_agrees_with_transformers() {
-    let runtime = open(smollm2(), |options| (options.quant, options.threads) = (Quant::None, Some(2)));
-    for line in std::fs::read_to_string(test_data("reference/smollm2-135m-instruct.jsonl")).unwrap().lines() {
+    let runtime = open(smollm2(), |options| {
+        options.quant = Quant::None;
+        options.threads = Some(2);
+    });
+    let lines = std::fs::read_to_string(test_data("reference/smollm2-135m-instruct.jsonl")).unwrap();
+    let mut differences = Vec::new();
+    for line in lines.lines() {
         let expected: Value = serde_json::from_str(line).unwrap();
         assert_eq!(prompt_ids(&runtime, &expected), expected["prompt_token_ids"]);
-        // Each step is asked after the reference's own tokens, so that a near tie can't send us down another path.
         let mut sequence = Sequence::new(&runtime);
-        sequence.settings = greedy(&expected);
         sequence.append(&from_value::<Vec<u32>>(expected["prompt_token_ids"].clone()).unwrap()).unwrap();
-        for (step, theirs) in
-            from_value::<Vec<Vec<(u32, f32)>>>(expected["top_logprobs"].clone()).unwrap().into_iter().enumerate()
-        {
-            let ours = sequence.fork().generate(1).unwrap().top_logprobs.unwrap().remove(0);
-            for (token, logprob) in theirs {
-                let own = ours.iter().find(|pair| pair.0 == token).unwrap().1;
-                assert!((own - logprob).abs() < 0.05, "{} step {step}: {own} for {logprob}", expected["id"]);
-            }
+        let steps: Vec<Vec<(usize, f32)>> = from_value(expected["top_logprobs"].clone()).unwrap();
+        for (step, theirs) in steps.into_iter().enumerate() {
+            let ours = next_logprobs(&sequence);
+            differences.extend(theirs.into_iter().map(|(token, logprob)| (ours[token] - logprob).abs()));
+            // Each step follows the reference's own tokens, so that a near tie can't send us down another path.
             sequence.append(&[expected["token_ids"][step].as_u64().unwrap() as u32]).unwrap();
         }
     }
+    let difference = differences.into_iter().max_by(f32::total_cmp).expect("the reference is empty");
+    assert!(difference < 0.05, "off by {difference}");
 }

@@ -199,19 +199,20 @@ fn a_named_prefix_is_used_rebuilt_and_removed() {
 #[test]
 #[ignore = "needs RETAKE_TEST_DATA"]
 fn the_default_policy_beats_lru_on_real_traces() {
-    for trace in ["conversation", "synthetic"] {
+    let replay = |trace: &str| {
         let path = test_data(&format!("traces/mooncake_{trace}_trace.jsonl"));
-        for record in
-            Cli::new("llama").json(&["cache", "replay", &path, "--blocks", "1000,2000,5000,10000,20000,30000"], "")
-        {
-            let [rate, lru] = ["hit_rate", "lru_hit_rate"].map(|field| record[field].as_f64().unwrap());
-            assert!(rate >= 0.99 * lru, "{record}");
-            assert!(
-                trace != "conversation"
-                    || record["blocks"] != 5000
-                    || ((lru - 0.112).abs() < 5e-4 && rate >= 1.5 * lru),
-                "{record}"
-            );
-        }
+        let records =
+            Cli::new("llama").json(&["cache", "replay", &path, "--blocks", "1000,2000,5000,10000,20000,30000"], "");
+        assert_eq!(records.len(), 6);
+        records
+    };
+    let rates = |record: &Value| ["hit_rate", "lru_hit_rate"].map(|field| record[field].as_f64().unwrap());
+    let conversation = replay("conversation");
+    for record in conversation.iter().chain(&replay("synthetic")) {
+        let [ours, lru] = rates(record);
+        assert!(ours >= 0.99 * lru, "{record}");
     }
+    let [ours, lru] = rates(conversation.iter().find(|record| record["blocks"] == 5000).unwrap());
+    assert!((lru - 0.112).abs() < 5e-4, "{lru}");
+    assert!(ours >= 1.5 * lru, "{ours} against {lru}");
 }
