@@ -190,22 +190,22 @@ fn resuming_from_any_cut_loses_and_repeats_no_row() {
 
 #[test]
 fn ctrl_c_and_a_kill_can_both_be_resumed() {
+    /// Seconds of work, so that the run can't end before a signal that is sent as soon as it begins.
+    const ROWS: u64 = 16_000;
     let cli = Cli::new("llama");
-    cli.write("in.txt", (0..4000).map(|row| format!("row {row}\n")).collect::<String>());
-    let (arguments, size) = ([&["batch", "in.txt", "-o", "out.jsonl", "--resume"][..], &SHORT].concat(), || {
-        cli.path("out.jsonl").metadata().map_or(0, |meta| meta.len())
-    });
+    cli.write("in.txt", (0..ROWS).map(|row| format!("row {row}\n")).collect::<String>());
+    let arguments = [&["batch", "in.txt", "-o", "out.jsonl", "--resume"][..], &SHORT].concat();
+    let size = || cli.path("out.jsonl").metadata().map_or(0, |metadata| metadata.len());
     for (name, code) in [("INT", Some(130)), ("KILL", None)] {
-        let (before, mut child) = (size(), cli.spawn(&arguments));
-        while size() <= before {
-            std::thread::yield_now();
-        }
+        let before = size();
+        let mut child = cli.spawn(&arguments);
+        wait_until("a row is written", || size() > before);
         signal(&child, name);
         assert_eq!(child.wait().unwrap().code(), code);
     }
     cli.ok(&arguments, "");
     let out = std::fs::read_to_string(cli.path("out.jsonl")).unwrap();
-    assert!(out.lines().map(|line| number(&serde_json::from_str(line).unwrap(), "id")).eq(1..=4000));
+    assert!(out.lines().map(|line| number(&serde_json::from_str(line).unwrap(), "id")).eq(1..=ROWS));
 }
 
 #[test]

@@ -44,8 +44,7 @@ impl Server {
     }
 
     fn wait_for(&self, name: &str, value: f64) {
-        let mut tries = (0..12_000).inspect(|_| std::thread::sleep(Duration::from_millis(5)));
-        assert!(tries.any(|_| self.metric(name) == value), "{name} never became {value}");
+        wait_until(&format!("{name} is {value}"), || self.metric(name) == value);
     }
 
     fn resident_kib(&self) -> u64 {
