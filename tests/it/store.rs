@@ -87,24 +87,26 @@ fn two_processes_on_one_chat_lose_no_turn() {
 
 #[test]
 fn a_kill_at_any_moment_loses_no_acknowledged_turn() {
-    let (cli, mut random, mut acknowledged) = (Cli::new("llama"), fastrand::Rng::with_seed(1), Vec::new());
+    /// More than any machine answers before the kill.
+    const QUESTIONS: usize = 2000;
+    let cli = Cli::new("llama");
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut acknowledged = Vec::new();
     for round in 0..25 {
         let mut chat = cli.chat(&["-s", "a", "--ctx", "256"]);
-        (0..20).for_each(|turn| chat.send(&format!("{round}.{turn}")));
-        let first = chat.receive();
+        let questions: Vec<String> = (0..QUESTIONS).map(|turn| format!("{round}.{turn}")).collect();
+        chat.send(&questions.join("\n"));
+        let mut replies = vec![chat.receive().unwrap()];
         std::thread::sleep(Duration::from_micros(random.u64(..30_000)));
         chat.child.kill().unwrap();
-        let replies = first.into_iter().chain(std::iter::from_fn(|| chat.receive()));
-        acknowledged
-            .extend(replies.enumerate().map(|(turn, reply)| (format!("{round}.{turn}"), reply["text"].clone())));
+        replies.extend(std::iter::from_fn(|| chat.receive()));
+        assert!(replies.len() < QUESTIONS, "the kill came after the work");
+        acknowledged.extend(questions.into_iter().zip(replies));
     }
     let messages = cli.exported("a");
-    assert!(acknowledged.len() >= 25);
     for (question, reply) in acknowledged {
-        assert!(
-            messages.chunks(2).any(|turn| turn[0]["content"] == question && turn[1]["content"] == reply),
-            "{question}"
-        );
+        let turn = messages.chunks(2).find(|turn| turn[0]["content"] == question);
+        assert_eq!(turn.map(|turn| string(&turn[1], "content")), Some(string(&reply, "text")), "{question}");
     }
 }
 
