@@ -2,6 +2,8 @@
 
 use crate::support::*;
 use serde_json::json;
+use std::fs::File;
+use std::process::Command;
 
 #[test]
 fn wrong_names_settings_and_prompts() {
@@ -76,49 +78,52 @@ fn a_truncated_checkpoint_and_templates_that_never_end() {
     }
 }
 
-/// A sparse file takes no room.
 #[test]
 fn a_model_too_large_for_memory() {
-    let cli = Cli::new("llama");
-    let (wide, mut header, mut end) = (1_u64 << 19, json!({}), 0);
-    let matrices = [
-        "self_attn.q_proj",
-        "self_attn.k_proj",
-        "self_attn.v_proj",
-        "self_attn.o_proj",
-        "mlp.gate_proj",
-        "mlp.up_proj",
-        "mlp.down_proj",
-    ];
-    let shapes = matrices
-        .map(|name| (format!("layers.0.{name}"), vec![wide, wide]))
-        .into_iter()
-        .chain([("embed_tokens".into(), vec![8, wide])]);
-    for (name, shape) in shapes.chain(
-        ["norm", "layers.0.input_layernorm", "layers.0.post_attention_layernorm"].map(|name| (name.into(), vec![wide])),
-    ) {
-        let start = std::mem::replace(&mut end, 0);
-        end = start + 2 * shape.iter().product::<u64>();
-        header[format!("model.{name}.weight")] =
-            json!({ "dtype": "BF16", "shape": shape, "data_offsets": [start, end] });
+    const WIDTH: u64 = 1 << 19;
+    let mut shapes = vec![("embed_tokens".to_owned(), vec![8, WIDTH])];
+    for name in ["q", "k", "v", "o"] {
+        shapes.push((format!("layers.0.self_attn.{name}_proj"), vec![WIDTH, WIDTH]));
     }
-    cli.copy_model("llama", "m");
-    let config = json!({ "model_type": "llama", "vocab_size": 8, "hidden_size": wide, "intermediate_size": wide, "num_hidden_layers": 1, "num_attention_heads": 4096, "tie_word_embeddings": true });
+    for name in ["gate", "up", "down"] {
+        shapes.push((format!("layers.0.mlp.{name}_proj"), vec![WIDTH, WIDTH]));
+    }
+    for name in ["norm", "layers.0.input_layernorm", "layers.0.post_attention_layernorm"] {
+        shapes.push((name.into(), vec![WIDTH]));
+    }
+    let mut header = json!({});
+    let mut data_bytes = 0;
+    for (name, shape) in shapes {
+        let start = data_bytes;
+        data_bytes += 2 * shape.iter().product::<u64>();
+        header[format!("model.{name}.weight")] =
+            json!({ "dtype": "BF16", "shape": shape, "data_offsets": [start, data_bytes] });
+    }
     let header = header.to_string();
+    let config = json!({
+        "model_type": "llama",
+        "vocab_size": 8,
+        "hidden_size": WIDTH,
+        "intermediate_size": WIDTH,
+        "num_hidden_layers": 1,
+        "num_attention_heads": 4096,
+        "tie_word_embeddings": true,
+    });
+
+    let cli = Cli::new("llama");
+    cli.copy_model("llama", "m");
     cli.write("m/config.json", config.to_string());
     cli.write("m/model.safetensors", [&(header.len() as u64).to_le_bytes(), header.as_bytes()].concat());
-    std::fs::File::options()
-        .write(true)
-        .open(cli.path("m/model.safetensors"))
-        .unwrap()
-        .set_len(8 + header.len() as u64 + end)
-        .unwrap();
+    // A sparse file takes no room.
+    let weights = File::options().write(true).open(cli.path("m/model.safetensors")).unwrap();
+    weights.set_len(8 + header.len() as u64 + data_bytes).unwrap();
     cli.fails(&["run", "hi", "-m", "m"], "", 1, &["the weights need", "smaller model"]);
 }
 
 #[test]
 fn damaged_and_unsupported_gguf_files_under_a_memory_cap() {
-    let (cli, sound) = (Cli::new("llama"), std::fs::read(model("llama.gguf")).unwrap());
+    let cli = Cli::new("llama");
+    let sound = std::fs::read(model("llama.gguf")).unwrap();
     let after =
         |text: &str| sound.windows(text.len()).position(|window| window == text.as_bytes()).unwrap() + text.len();
     let with = |at: usize, bytes: &[u8]| [&sound[..at], bytes, &sound[at + bytes.len()..]].concat();
@@ -139,8 +144,7 @@ fn damaged_and_unsupported_gguf_files_under_a_memory_cap() {
         cli.run_under(Some("-v 2000000"), &["run", "hi", "-m", "m.gguf", "--max-tokens", "1", "--threads", "1"], "")
     };
     for (bytes, words) in cases {
-        let ran = run(bytes);
-        assert!(ran.code == 1 && ran.err.lines().count() == 1 && ran.err.contains(words), "{words}: {}", ran.err);
+        run(bytes).assert_failed(1, &[words]);
     }
     let mut random = fastrand::Rng::with_seed(1);
     for _ in 0..150 {
@@ -161,14 +165,14 @@ fn a_closed_pipe_is_success() {
         let (reader, writer) = std::io::pipe().unwrap();
         drop(reader);
         cli.write("input", "hello\n");
-        let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_retake"));
-        let output = command
+        let output = Command::new(env!("CARGO_BIN_EXE_retake"))
             .args(arguments)
             .envs(cli.variables.clone())
-            .stdin(std::fs::File::open(cli.path("input")).unwrap())
+            .stdin(File::open(cli.path("input")).unwrap())
             .stdout(writer)
             .output()
             .unwrap();
-        assert!(output.status.success() && output.stderr.is_empty(), "{arguments:?}: {output:?}");
+        assert!(output.status.success(), "{arguments:?}: {output:?}");
+        assert_eq!(String::from_utf8_lossy(&output.stderr), "", "{arguments:?}");
     }
 }

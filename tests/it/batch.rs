@@ -2,6 +2,7 @@
 
 use crate::support::*;
 use serde_json::{Value, json};
+use std::path::Path;
 
 const PROMPTS: [&str; 3] = ["Why, \"really\"?", "café; naïve", "# not a comment"];
 const CSV: &str = "topic,prompt\na,\"Why, \"\"really\"\"?\"\nb,café; naïve\nc,# not a comment\n";
@@ -19,6 +20,10 @@ fn every_way_of_saving_the_prompts_gives_their_solo_cold_replies() {
     let cli = Cli::new("llama");
     let expected = PROMPTS.map(|prompt| solo(&cli, prompt));
     let lines = |row: fn(&str) -> Value| PROMPTS.map(|prompt| row(prompt).to_string()).join("\n");
+    let openai_row = |prompt: &str| {
+        let body = json!({ "messages": [{ "role": "user", "content": prompt }] });
+        json!({ "custom_id": "x", "url": "/v1/chat/completions", "body": body })
+    };
     let texts = [
         ("a.txt", PROMPTS.join("\n\n")),
         ("a.csv", CSV.into()),
@@ -30,12 +35,7 @@ fn every_way_of_saving_the_prompts_gives_their_solo_cold_replies() {
         ),
         ("a.tsv", format!("question\tnote\n{}", PROMPTS.join("\tx\n"))),
         ("a.jsonl", lines(|prompt| json!({ "Prompt": prompt }))),
-        (
-            "b.jsonl",
-            lines(
-                |prompt| json!({ "custom_id": "x", "url": "/v1/chat/completions", "body": { "messages": [{ "role": "user", "content": prompt }] } }),
-            ),
-        ),
+        ("b.jsonl", lines(openai_row)),
         ("a.json", format!("{:#}", json!([PROMPTS[0], { "prompt": PROMPTS[1] }, { "turns": [PROMPTS[2]] }]))),
     ];
     for (name, text) in texts {
@@ -93,18 +93,18 @@ fn odd_but_clear_tables_lose_nothing() {
 
 #[test]
 fn a_bad_row_names_its_line_and_the_others_still_run() {
-    let (cli, huge) = (Cli::new("llama"), "x".repeat(9 << 20));
+    let cli = Cli::new("llama");
+    let huge = "x".repeat(9 << 20);
     for bad in
         ["null", "{broken", r#"{"prompt": ""}"#, r#"{"prompt": "a", "temperature": -1}"#, r#"{"other": 1}"#, &huge]
     {
         cli.write("a.jsonl", format!("{{\"prompt\": \"one\"}}\n{bad}\n{{\"prompt\": \"three\"}}"));
         let ran = cli.run(&[&["batch", "a.jsonl"][..], &SHORT].concat(), "");
+        assert_eq!(ran.code, 1);
         let records = ran.records();
-        assert_eq!(
-            (ran.code, records.iter().map(|record| record["type"].as_str().unwrap()).collect()),
-            (1, vec!["reply", "error", "reply"])
-        );
-        assert!(records[1]["message"].as_str().unwrap().starts_with("line 2:"));
+        let types: Vec<&str> = records.iter().map(|record| string(record, "type")).collect();
+        assert_eq!(types, ["reply", "error", "reply"]);
+        assert!(string(&records[1], "message").starts_with("line 2:"));
     }
 }
 
@@ -145,47 +145,50 @@ fn csv_output_carries_the_columns_and_holds_no_formula() {
     cli.fails(&["batch", "in.csv", "-o", "in.csv", "--force"], "", 2, &["is the input"]);
 }
 
+/// Has `in.jsonl`, with six conversations of two turns.
+fn cli_with_conversations() -> Cli {
+    let cli = Cli::new("llama");
+    let row = |number| json!({ "turns": [format!("a\n{number}"), "b"] }).to_string() + "\n";
+    cli.write("in.jsonl", (0..6).map(row).collect::<String>());
+    cli
+}
+
+/// The hashes in an output file of either format.
+fn hashes_in(path: &Path) -> Vec<String> {
+    let is_hash = |word: &&str| word.len() == 64 && word.chars().all(|c| c.is_ascii_hexdigit());
+    std::fs::read_to_string(path).unwrap().split('"').filter(is_hash).map(String::from).collect()
+}
+
 #[test]
 fn resuming_from_any_cut_loses_and_repeats_no_row() {
-    let cli = Cli::new("llama");
-    cli.write(
-        "in.jsonl",
-        (0..6).map(|row| json!({ "turns": [format!("a\n{row}"), "b"] }).to_string() + "\n").collect::<String>(),
-    );
+    let cli = cli_with_conversations();
     for name in ["out.jsonl", "out.csv"] {
-        let read = || {
-            let text = std::fs::read_to_string(cli.path(name)).unwrap();
-            text.split('"')
-                .filter(|word| word.len() == 64 && word.chars().all(|c| c.is_ascii_hexdigit()))
-                .map(String::from)
-                .collect::<Vec<_>>()
-        };
         cli.json(&["batch", "in.jsonl", "-o", name], "");
-        let (whole, expected) = (std::fs::read(cli.path(name)).unwrap(), read());
+        let whole = std::fs::read(cli.path(name)).unwrap();
+        let expected = hashes_in(&cli.path(name));
         assert_eq!(expected.len(), 12);
         for cut in (0..whole.len()).step_by(whole.len() / 23).chain([whole.len() - 1, whole.len()]) {
             cli.write(name, &whole[..cut]);
             cli.json(&["batch", "in.jsonl", "-o", name, "--resume"], "");
-            assert_eq!(read(), expected, "{name} cut at {cut}");
+            assert_eq!(hashes_in(&cli.path(name)), expected, "{name} cut at {cut}");
         }
     }
+}
+
+#[test]
+fn resuming_is_refused_once_the_settings_output_or_input_have_changed() {
+    let cli = cli_with_conversations();
+    let resume = |output| [&["batch", "in.jsonl", "-o", output, "--resume"][..], &SHORT].concat();
+    cli.json(&["batch", "in.jsonl", "-o", "out.jsonl"], "");
+    cli.json(&["batch", "in.jsonl", "-o", "out.csv"], "");
     cli.fails(&["batch", "in.jsonl", "-o", "out.csv", "--resume"], "", 1, &["settings have changed"]);
-    let edited: String =
-        std::fs::read_to_string(cli.path("out.jsonl")).unwrap().split_inclusive('\n').skip(2).collect();
-    cli.write("out.jsonl", edited);
-    cli.fails(
-        &[&["batch", "in.jsonl", "-o", "out.jsonl", "--resume"][..], &SHORT].concat(),
-        "",
-        1,
-        &["has been edited"],
-    );
+
+    let output = std::fs::read_to_string(cli.path("out.jsonl")).unwrap();
+    cli.write("out.jsonl", output.split_inclusive('\n').skip(2).collect::<String>());
+    cli.fails(&resume("out.jsonl"), "", 1, &["has been edited"]);
+
     cli.write("in.jsonl", "\"other\"");
-    cli.fails(
-        &[&["batch", "in.jsonl", "-o", "out.csv", "--resume"][..], &SHORT].concat(),
-        "",
-        1,
-        &["input has changed"],
-    );
+    cli.fails(&resume("out.csv"), "", 1, &["input has changed"]);
 }
 
 #[test]

@@ -1,9 +1,10 @@
 //! What a chat computes, reuses, shows and forgets.
 
 use crate::support::*;
-use retake::{Chat, ErrorKind, Event, FinishReason, Overflow, Runtime, Settings};
+use retake::{Chat, ErrorKind, Event, FinishReason, Overflow, Reply, Runtime, Settings};
 use serde_json::{Value, json};
 use std::ops::ControlFlow;
+use std::path::PathBuf;
 
 fn chat(runtime: &Runtime, settings: &Settings) -> Chat {
     let mut chat = Chat::new(runtime).unwrap();
@@ -12,59 +13,76 @@ fn chat(runtime: &Runtime, settings: &Settings) -> Chat {
 }
 
 /// Asks, and checks the reply against a cold run on what the model had in view.
-fn ask(chat: &mut Chat, cold: &Runtime, question: &str) -> retake::Reply {
-    let (reply, mut messages) = (chat.send(question, go_on).unwrap(), chat.messages());
-    let system = messages.len() % 2;
-    messages.drain(system..system + 2 * reply.dropped_turns);
-    assert_eq!(bits(&reply), bits(&cold.reply(&messages[..messages.len() - 1], &chat.settings(), go_on).unwrap()));
+fn ask(chat: &mut Chat, cold: &Runtime, question: &str) -> Reply {
+    let reply = chat.send(question, go_on).unwrap();
+    let mut in_view = chat.messages();
+    let first_turn = in_view.len() % 2;
+    in_view.drain(first_turn..first_turn + 2 * reply.dropped_turns);
+    in_view.pop();
+    assert_eq!(bits(&reply), bits(&cold.reply(&in_view, &chat.settings(), go_on).unwrap()));
     reply
 }
 
-fn pair(name: &str) -> (Runtime, Runtime) {
-    (open(name, |_| {}), open(name, make_cold))
+fn warm_and_cold(path: &str) -> (Runtime, Runtime) {
+    (open(path, |_| {}), open(path, make_cold))
 }
 
 #[test]
 fn erasing_or_editing_the_middle_keeps_the_end_and_recomputes_from_the_change() {
-    let (warm, cold) = pair(&model("llama"));
-    for edit in [false, true] {
-        let mut chat = chat(&warm, &seeded(u64::from(edit), 6));
+    let (warm, cold) = warm_and_cold(&model("llama"));
+    let changes: [fn(&mut Chat) -> retake::Result<()>; 2] =
+        [|chat| chat.erase(2..=2), |chat| chat.edit(2, "no secret")];
+    for (seed, change) in (0..).zip(changes) {
+        let mut chat = chat(&warm, &seeded(seed, 6));
         let lengths =
             ["first", "the code word is plum", "third"].map(|question| ask(&mut chat, &cold, question).prompt_tokens);
-        if edit { chat.edit(2, "no secret") } else { chat.erase(2..=2) }.unwrap();
-        let (reply, messages) = (ask(&mut chat, &cold, "what is the code word?"), chat.messages());
-        assert!(messages.contains(&user("third")) && !messages.iter().any(|message| message.content.contains("plum")));
+        change(&mut chat).unwrap();
+        let reply = ask(&mut chat, &cold, "what is the code word?");
+        assert!(chat.messages().contains(&user("third")));
+        assert!(!chat.messages().iter().any(|message| message.content.contains("plum")));
         assert!((lengths[0]..lengths[1]).contains(&reply.cached_tokens));
     }
 }
 
 #[test]
 fn the_next_turn_is_exact_however_the_last_one_ended() {
-    let (warm, cold) = pair(smollm2());
-    for ending in ["end token", "limit", "stop string", "interrupt"] {
-        let mut settings = seeded(1, if ending == "limit" { 3 } else { 400 });
+    const FRANCE: &str = "What is the capital of France?";
+    let (warm, cold) = warm_and_cold(smollm2());
+    let greedy = |max_tokens: usize| {
+        let mut settings = seeded(1, max_tokens);
         settings.sampling.temperature = 0.0;
-        settings.stop.extend((ending == "stop string").then(|| "tal of".into()));
+        settings
+    };
+    // Gives the first reply, having checked the turn after it.
+    let two_turns = |settings: Settings, question: &str, on_event: fn(Event) -> ControlFlow<()>| {
         let mut chat = chat(&warm, &settings);
-        let question = if ending == "interrupt" { "Write a long story." } else { "What is the capital of France?" };
-        let stop = |event: Event| {
-            if ending == "interrupt" && matches!(event, Event::Text(_)) { ControlFlow::Break(()) } else { go_on(event) }
-        };
-        let first = chat.send(question, stop).unwrap();
-        match ending {
-            "end token" => assert_eq!((first.finish_reason, first.token_ids.last()), (FinishReason::Stop, Some(&2))),
-            "limit" => assert_eq!(first.finish_reason, FinishReason::Length),
-            "stop string" => assert_eq!(first.text, "The capi"),
-            _ => assert!(first.finish_reason == FinishReason::Interrupted && chat.messages()[1].content == first.text),
-        }
+        let first = chat.send(question, on_event).unwrap();
+        assert_eq!(chat.messages()[1].content, first.text);
         chat.set_settings(seeded(1, 4)).unwrap();
         assert!(ask(&mut chat, &cold, "And of Spain?").cached_tokens >= first.prompt_tokens);
-    }
+        first
+    };
+
+    let at_end_token = two_turns(greedy(400), FRANCE, go_on);
+    assert_eq!(at_end_token.finish_reason, FinishReason::Stop);
+    assert_eq!(at_end_token.token_ids.last(), Some(&2));
+
+    assert_eq!(two_turns(greedy(3), FRANCE, go_on).finish_reason, FinishReason::Length);
+
+    let mut with_stop_string = greedy(400);
+    with_stop_string.stop.push("tal of".into());
+    assert_eq!(two_turns(with_stop_string, FRANCE, go_on).text, "The capi");
+
+    let interrupted = two_turns(greedy(400), "Write a long story.", |event| match event {
+        Event::Text(_) => ControlFlow::Break(()),
+        _ => ControlFlow::Continue(()),
+    });
+    assert_eq!(interrupted.finish_reason, FinishReason::Interrupted);
 }
 
 #[test]
 fn a_reply_that_tokenizes_differently_is_recomputed_from_that_point_only() {
-    let (warm, cold) = pair(&model("llama"));
+    let (warm, cold) = warm_and_cold(&model("llama"));
     let mut parted = 0;
     for seed in 0..20 {
         let mut chat = chat(&warm, &seeded(seed, 12));
@@ -137,42 +155,41 @@ fn a_full_context_is_an_error_or_a_notice_and_never_a_silent_cut() {
     let cli = Cli::new("llama");
     let overhead = number(&cli.json(&["run", "~"], "")[0], "prompt_tokens") as usize - 1;
     let prompt = |tokens: usize| "~".repeat(tokens - overhead);
-    assert!(cli.ok(&["run", "--ctx", "128", "--temperature", "0"], &prompt(127)).err.contains("end of the context"));
+    assert_contains(&cli.ok(&["run", "--ctx", "128", "--temperature", "0"], &prompt(127)).err, "end of the context");
     cli.fails(&["run", "--ctx", "128"], &prompt(128), 1, &["128 tokens", "context of 128"]);
     cli.fails(&["run", "--ctx", "128"], &prompt(129), 1, &["129 tokens", "context of 128"]);
-    let ran = cli.ok(
-        &[&["chat", "--ctx", "128"][..], &SHORT].concat(),
-        &format!("{}\n{0}\n{}\n/history\n", prompt(90), prompt(129)),
-    );
+
+    let script = format!("{}\n{0}\n{}\n/history\n", prompt(90), prompt(129));
+    let ran = cli.ok(&[&["chat", "--ctx", "128"][..], &SHORT].concat(), &script);
+    assert_contains(&ran.err, "no longer sees the first 1 turn");
     let records = ran.records();
-    assert!(
-        ran.err.contains("no longer sees the first 1 turn")
-            && records[1]["dropped_turns"] == 1
-            && records[2]["type"] == "error"
-    );
+    assert_eq!(records[1]["dropped_turns"], 1);
+    assert_contains(string(&records[2], "message"), "context of 128");
+    assert_eq!(records[2]["type"], "error");
     assert_eq!(records[3]["messages"].as_array().unwrap().len(), 4);
 }
 
 #[test]
 fn old_turns_leave_in_large_steps_that_depend_only_on_the_messages() {
-    let (warm, cold) = (open(&model("llama"), |options| options.context = Some(700)), open(&model("llama"), make_cold));
+    let warm = open(&model("llama"), |options| options.context = Some(700));
+    let cold = open(&model("llama"), make_cold);
     let mut chat = chat(&warm, &seeded(1, 4));
     chat.set_system(Some("Be brief.")).unwrap();
     let replies: Vec<_> = (0..40).map(|turn| ask(&mut chat, &cold, &format!("question {turn}"))).collect();
-    let full: Vec<_> = replies.iter().filter(|reply| reply.dropped_turns > 0).collect();
-    assert!(
-        full.len() >= 10
-            && 4 * full.iter().filter(|reply| reply.cached_tokens < reply.prompt_tokens / 2).count() < full.len()
-    );
     assert_eq!(chat.turns(), 40);
-    assert_eq!(
-        chat.replay(30, go_on).unwrap().iter().map(bits).collect::<Vec<_>>(),
-        replies[29..].iter().map(bits).collect::<Vec<_>>()
-    );
+
+    let after_overflow: Vec<_> = replies.iter().filter(|reply| reply.dropped_turns > 0).collect();
+    let recomputed = after_overflow.iter().filter(|reply| reply.cached_tokens < reply.prompt_tokens / 2).count();
+    assert!(after_overflow.len() >= 10, "{}", after_overflow.len());
+    assert!(4 * recomputed < after_overflow.len(), "{recomputed} of {}", after_overflow.len());
+
+    let all_bits = |replies: &[Reply]| replies.iter().map(bits).collect::<Vec<_>>();
+    assert_eq!(all_bits(&chat.replay(30, go_on).unwrap()), all_bits(&replies[29..]));
+
     let mut strict = chat.settings();
     strict.overflow = Overflow::Error;
     chat.set_settings(strict).unwrap();
-    assert_eq!(chat.send("one more", go_on).unwrap_err().kind(), ErrorKind::ContextFull);
+    assert_eq!(refusal(chat.send("one more", go_on)), ErrorKind::ContextFull);
 }
 
 #[test]
@@ -198,7 +215,8 @@ fn a_shifted_chat_says_so_and_writes_nothing_until_it_is_exact_again() {
 
 #[test]
 fn forget_leaves_no_trace_in_any_file_branch_or_undo() {
-    let (cli, secret) = (Cli::new("llama"), "the code word is xylophone-plum");
+    let cli = Cli::new("llama");
+    let secret = "the code word is xylophone-plum";
     let script = format!(
         "hello\n{secret}\n/undo\n{secret}\n/fork other\n/edit 2 {secret} indeed\nthird\n/switch main\n/retry\nlast\n"
     );
@@ -207,22 +225,20 @@ fn forget_leaves_no_trace_in_any_file_branch_or_undo() {
     let mut traces: Vec<Vec<u8>> =
         tokens.chunks_exact(4).map(|half| half.iter().flat_map(|token| token.to_le_bytes()).collect()).collect();
     traces.push(b"xylophone".into());
-    let tainted = || {
-        files_under(&cli.path("home")).into_iter().filter(|path| {
-            let bytes = std::fs::read(path).unwrap();
-            traces.iter().any(|trace| bytes.windows(trace.len()).any(|window| window == trace))
-        })
+    let tainted_files = || -> Vec<PathBuf> {
+        let is_tainted = |path: &PathBuf| traces.iter().any(|trace| file_holds(path, trace));
+        files_under(&cli.path("home")).into_iter().filter(is_tainted).collect()
     };
     cli.json(&["chat", "-s", "a"], &script);
-    assert!(tainted().count() > 2);
+    assert!(tainted_files().len() > 2);
+
     let after =
         cli.json(&["chat", "-s", "a"], &format!("/forget 2\n/verify\n/tree\n{}", "/undo\n/history\n".repeat(9)));
-    assert!(
-        after[0]["type"] == "ok"
-            && !json!(after).to_string().contains("xylophone")
-            && json!(after).to_string().contains("third")
-    );
-    assert_eq!(tainted().collect::<Vec<_>>(), [] as [std::path::PathBuf; 0]);
+    assert_eq!(after[0]["type"], "ok");
+    let shown = json!(after).to_string();
+    assert!(!shown.contains("xylophone"), "{shown}");
+    assert_contains(&shown, "third");
+    assert_eq!(tainted_files(), Vec::<PathBuf>::new());
 }
 
 #[test]
@@ -247,28 +263,47 @@ fn neither_flags_nor_idle_commands_end_what_can_be_redone() {
 
 #[test]
 fn branches_are_drawn_and_compared() {
-    let script = "a\n/edit-reply 1 one\nb\n/edit-reply 2 the red fox ran\n/mark here\n/fork blue\n/edit-reply 2 the blue hare ran\n/tree\n/diff main blue\n/context\n/stats\n";
-    let shown = Cli::new("llama").json(&["chat", "--ephemeral"], script);
-    let text = |index: usize| shown[index]["message"].as_str().unwrap();
+    let script = [
+        "a\n/edit-reply 1 one\nb\n/edit-reply 2 the red fox ran\n/mark here\n",
+        "/fork blue\n/edit-reply 2 the blue hare ran\n",
+        "/tree\n/diff main blue\n/context\n/stats\n",
+    ];
+    let records = Cli::new("llama").json(&["chat", "--ephemeral"], &script.concat());
+    let [tree, diff, context, stats] = [7, 8, 9, 10].map(|index| string(&records[index], "message"));
     assert_eq!(
-        text(7),
+        tree,
         "start\n1 a → one\n├─ 2 b → the blue hare ran [*blue]\n└─ 2 b → the red fox ran [main] (mark here)"
     );
-    assert!(text(8).ends_with("2> b\nthe [-red fox-]{+blue hare+} ran"), "{}", text(8));
-    assert!(text(9).contains("turn 2") && text(10).contains("miss"));
+    assert!(diff.ends_with("2> b\nthe [-red fox-]{+blue hare+} ran"), "{diff}");
+    assert_contains(context, "turn 2");
+    assert_contains(stats, "miss");
 }
 
 #[test]
 fn each_piped_line_gets_one_record_and_a_mistyped_command_is_not_sent() {
     let cli = Cli::new("llama");
     cli.write("notes.txt", "from a file\r\n");
-    let records = cli.json(&["chat", "--ephemeral"], "/undoo\n\n/etc/hosts is empty\n//undo\n/erase 2-1\n/set temperature -1\n/read notes.txt\nwhy\n/history\n/exit\nunread\n");
-    let types: Vec<_> = records.iter().map(|record| record["type"].as_str().unwrap()).collect();
-    assert_eq!(types, ["error", "error", "reply", "reply", "error", "error", "ok", "reply", "history", "ok"]);
-    assert!(records[0]["message"].as_str().unwrap().contains("did you mean /undo?"));
+    let lines_and_types = [
+        ("/undoo", "error"),
+        ("", "error"),
+        ("/etc/hosts is empty", "reply"),
+        ("//undo", "reply"),
+        ("/erase 2-1", "error"),
+        ("/set temperature -1", "error"),
+        ("/read notes.txt", "ok"),
+        ("why", "reply"),
+        ("/history", "history"),
+        ("/exit", "ok"),
+    ];
+    let script = lines_and_types.map(|(line, _)| line).join("\n") + "\nunread\n";
+    let records = cli.json(&["chat", "--ephemeral"], &script);
+    let types: Vec<_> = records.iter().map(|record| string(record, "type")).collect();
+    assert_eq!(types, lines_and_types.map(|(_, kind)| kind));
+    assert_contains(string(&records[0], "message"), "did you mean /undo?");
     assert_eq!(
         [0, 2, 4].map(|index| &records[8]["messages"][index]["content"]),
         ["/etc/hosts is empty", "/undo", "from a file\n\nwhy"]
     );
-    assert!(cli.kv_files().is_empty() && !cli.path("home/chats.sqlite").exists());
+    assert!(cli.kv_files().is_empty());
+    assert!(!cli.path("home/chats.sqlite").exists());
 }

@@ -27,31 +27,31 @@ fn any_route_equals_cold(model: &str, cases: u32, setup: impl Fn(&mut Options)) 
         setup(options);
         make_cold(options);
     });
-    let routes = (
-        vec(vec(20..280_u32, 1..60), 1..5),
-        any::<[prop::sample::Index; 2]>(),
-        1..70_usize,
-        1..=3_usize,
-        any::<bool>(),
-    );
-    let checked = properties(cases).run(&routes, |(pieces, erased, step_tokens, threads, scalar)| {
+    let pieces = vec(vec(20..280_u32, 1..60), 1..5);
+    let kernels = prop::option::of(Just("scalar".to_owned()));
+    let routes = (pieces, any::<[prop::sample::Index; 2]>(), 1..70_usize, 1..=3_usize, kernels);
+    let checked = properties(cases).run(&routes, |(pieces, ends, step_tokens, threads, kernels)| {
         let warm = open(model, |options| {
             setup(options);
-            (options.step_tokens, options.threads, options.kernels) =
-                (step_tokens, Some(threads), scalar.then(|| "scalar".into()));
+            options.step_tokens = step_tokens;
+            options.threads = Some(threads);
+            options.kernels = kernels;
         });
         let mut expected = pieces.concat();
-        let [a, b] = erased.map(|index| index.index(expected.len()));
-        expected.drain(a.min(b)..a.max(b));
+        let [a, b] = ends.map(|end| end.index(expected.len()));
+        let erased = a.min(b)..a.max(b);
+        expected.drain(erased.clone());
         let reply = std::thread::scope(|scope| {
             let warm = &warm;
             for len in [40, 90] {
                 scope.spawn(move || sequence(warm, &tokens(len)).generate(30).unwrap());
             }
             let mut sequence = sequence(warm, &[]);
-            pieces.iter().for_each(|piece| _ = sequence.append(piece).unwrap());
+            for piece in &pieces {
+                sequence.append(piece).unwrap();
+            }
             sequence.fork().generate(3).unwrap();
-            sequence.erase(a.min(b)..a.max(b)).unwrap();
+            sequence.erase(erased).unwrap();
             sequence.generate(5).unwrap()
         });
         prop_assert_eq!(bits(&reply), bits(&answer(&cold, &expected)), "{}", model);
@@ -77,24 +77,34 @@ fn every_family_and_type_through_candle() {
         [("llama", Dtype::Bf16), ("gemma4", Dtype::F16), ("qwen3_5", Dtype::Bf16), ("mistral", Dtype::F32)]
     {
         any_route_equals_cold(&model(family), 2, |options| {
-            (options.device, options.quant, options.dtype) = (Device::CandleCpu, Quant::None, Some(dtype))
+            options.device = Device::CandleCpu;
+            options.quant = Quant::None;
+            options.dtype = Some(dtype);
         });
     }
 }
 
 #[test]
 fn the_real_model_on_other_chunks_threads_and_kernels() {
-    let (prompt, run) = (tokens(40), |change: fn(&mut Options)| open(smollm2(), change));
-    let (cold, scalar) =
-        (run(make_cold), run(|options| (options.kernels, options.threads) = (Some("scalar".into()), Some(2))));
+    let in_chunks = |step_tokens: usize, threads: usize| {
+        open(smollm2(), |options| {
+            options.step_tokens = step_tokens;
+            options.threads = Some(threads);
+        })
+    };
+    let prompt = tokens(40);
+    let cold = open(smollm2(), make_cold);
     let expected = bits(&answer(&cold, &prompt));
-    assert_eq!(bits(&answer(&run(|options| (options.step_tokens, options.threads) = (1, Some(2))), &prompt)), expected);
-    let mut rolled_back = sequence(
-        &run(|options| (options.step_tokens, options.threads) = (13, Some(3))),
-        &[&prompt[..35], &[9; 20], &prompt[35..]].concat(),
-    );
+    assert_eq!(bits(&answer(&in_chunks(1, 2), &prompt)), expected);
+
+    let mut rolled_back = sequence(&in_chunks(13, 3), &[&prompt[..35], &[9; 20], &prompt[35..]].concat());
     rolled_back.erase(35..55).unwrap();
     assert_eq!(bits(&rolled_back.generate(5).unwrap()), expected);
+
+    let scalar = open(smollm2(), |options| {
+        options.kernels = Some("scalar".into());
+        options.threads = Some(2);
+    });
     assert_eq!(bits(&answer(&scalar, &prompt[..5])), bits(&answer(&cold, &prompt[..5])));
 }
 
@@ -107,11 +117,8 @@ fn logits_have_their_known_hashes() {
         let mut cli = Cli::new(name);
         for kernels in ["", "scalar"] {
             cli.variables.push(("RETAKE_KERNELS", kernels.into()));
-            assert_eq!(
-                cli.json(&["run", "--no-cache", "--quant", quant], &"The same bits. ".repeat(30))[0]["logits_hash"],
-                hash,
-                "{line}"
-            );
+            let records = cli.json(&["run", "--no-cache", "--quant", quant], &"The same bits. ".repeat(30));
+            assert_eq!(logits_hash(&records[0]), hash, "{line}");
         }
     }
 }
@@ -135,7 +142,8 @@ fn rolling_back_past_a_window_of_eight() {
 
 #[test]
 fn a_recurrent_prompt_split_at_every_position() {
-    let (prompt, runtime) = (tokens(130), open(&model("qwen3_5"), |options| options.cache_bytes = Some(0)));
+    let prompt = tokens(130);
+    let runtime = open(&model("qwen3_5"), |options| options.cache_bytes = Some(0));
     let expected = bits(&answer(&open(&model("qwen3_5"), make_cold), &prompt));
     for split in 1..130 {
         let mut sequence = sequence(&runtime, &prompt[..split]);
@@ -147,7 +155,8 @@ fn a_recurrent_prompt_split_at_every_position() {
 #[test]
 fn a_reply_in_parts_is_the_reply_at_once() {
     let runtime = open(&model("llama"), |_| {});
-    let (whole, mut sequence) = (sequence(&runtime, &tokens(9)).generate(24).unwrap(), sequence(&runtime, &tokens(9)));
+    let whole = sequence(&runtime, &tokens(9)).generate(24).unwrap();
+    let mut sequence = sequence(&runtime, &tokens(9));
     let parts: Vec<Reply> = whole.token_ids.chunks(3).map(|part| sequence.generate(part.len()).unwrap()).collect();
     assert_eq!(sequence.tokens()[9..], whole.token_ids);
     assert_eq!(parts.iter().map(|part| part.text.as_str()).collect::<String>(), whole.text);
@@ -205,8 +214,11 @@ fn verify_passes_on_every_family_and_back_end() {
         let cli = Cli::new(family);
         for arguments in [&["verify"][..], &["demo", "--device", "candle-cpu"], &["verify", "--fuzz", "60"]] {
             let records = cli.json(arguments, "");
-            assert!(records.len() >= 2 && records[records.len() - 1]["passed"] == true);
+            let (verdict, stages) = records.split_last().unwrap();
+            assert!(!stages.is_empty(), "{family} {arguments:?}");
+            assert_eq!(verdict["passed"], true, "{family} {arguments:?}");
         }
-        assert!(cli.kv_files().is_empty() && !cli.path("home/chats.sqlite").exists());
+        assert!(cli.kv_files().is_empty());
+        assert!(!cli.path("home/chats.sqlite").exists());
     }
 }

@@ -16,7 +16,8 @@ struct Hub {
 impl Hub {
     /// Serves each tiny checkpoint as `tiny/NAME`, and one GGUF file as `tiny/gguf`.
     fn start(cli: &mut Cli) -> Arc<Self> {
-        let (hub, listener) = (Arc::new(Self::default()), TcpListener::bind("127.0.0.1:0").unwrap());
+        let hub = Arc::new(Self::default());
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let cache = cli.path("hf").display().to_string();
         cli.variables.extend([
             ("HF_ENDPOINT", format!("http://{}", listener.local_addr().unwrap())),
@@ -26,11 +27,9 @@ impl Hub {
         ]);
         let server = hub.clone();
         std::thread::spawn(move || {
-            listener
-                .incoming()
-                .flatten()
-                .take_while(|_| !server.stopped.load(SeqCst))
-                .for_each(|stream| server.answer(stream))
+            for stream in listener.incoming().flatten().take_while(|_| !server.stopped.load(SeqCst)) {
+                server.answer(stream);
+            }
         });
         hub
     }
@@ -48,8 +47,11 @@ impl Hub {
             ["tiny", family, .., name] => std::fs::read(format!("{}/{name}", model(family))).ok(),
             _ => None,
         };
-        let (status, body) =
-            (if path[1] == "gated" { 401 } else { body.as_ref().map_or(404, |_| 200) }, body.unwrap_or_default());
+        let (status, body) = match body {
+            Some(body) => (200, body),
+            None if path[1] == "gated" => (401, Vec::new()),
+            None => (404, Vec::new()),
+        };
         let headers = format!(
             "ETag: \"{}\"\r\nX-Repo-Commit: {}\r\nContent-Length: {}",
             blake3::hash(&body),
@@ -57,11 +59,11 @@ impl Hub {
             body.len()
         );
         let cut = self.cut_weights.load(SeqCst) && head[0].contains(".safetensors");
-        let sent = if head[0].starts_with("HEAD") { 0 } else { body.len() >> u8::from(cut) };
-        let _ = stream.write_all(
-            &[format!("HTTP/1.1 {status} Mock\r\n{headers}\r\nConnection: close\r\n\r\n").as_bytes(), &body[..sent]]
-                .concat(),
-        );
+        let mut response = format!("HTTP/1.1 {status} Mock\r\n{headers}\r\nConnection: close\r\n\r\n").into_bytes();
+        if !head[0].starts_with("HEAD") {
+            response.extend(if cut { &body[..body.len() / 2] } else { &body });
+        }
+        let _ = stream.write_all(&response);
     }
 }
 
@@ -75,10 +77,12 @@ fn a_model_that_is_there_starts_with_no_request() {
         ("tiny/gemma4", "gemma4"),
         ("tiny/gguf:q4_k_m", "llama_k.gguf"),
     ] {
-        let run = |name: &str| cli.json(&["run", "hi", "-m", name], "").remove(0)["logits_hash"].take();
-        assert_eq!(run(name), run(&model(local)));
+        let run = |name: &str| logits_hash(&cli.json(&["run", "hi", "-m", name], "")[0]);
+        let expected = run(&model(local));
+        assert_eq!(run(name), expected);
         let requests = hub.requests.load(SeqCst);
-        assert!(run(name).is_string() && hub.requests.load(SeqCst) == requests);
+        assert_eq!(run(name), expected);
+        assert_eq!(hub.requests.load(SeqCst), requests);
     }
     cli.fails(&["run", "hi", "-m", "tiny/gguf:Q2_K"], "", 1, &["tiny-Q4_K_M.gguf"]);
     cli.fails(&["run", "hi", "-m", "gated/model"], "", 1, &["gated", "HF_TOKEN"]);

@@ -2,8 +2,9 @@
 
 use crate::support::*;
 use serde_json::{Value, json};
-use std::io::{BufReader, Read, Write};
+use std::io::{Read, Write};
 use std::net::TcpStream;
+use std::process::Command;
 use std::time::Duration;
 
 const CHAT: &str = "POST /v1/chat/completions";
@@ -15,9 +16,10 @@ struct Server {
 
 impl Server {
     fn start(cli: &Cli, flags: &[&str]) -> Self {
-        let mut child = cli.spawn(&[&["serve", "--port", "0", "--json", "--threads", "1"], flags].concat());
-        let mut process = Piped { lines: BufReader::new(child.stdout.take().unwrap()), child };
-        Self { address: process.receive().unwrap()["url"].as_str().unwrap().replace("http://", ""), process }
+        let arguments = [&["serve", "--port", "0", "--json", "--threads", "1"], flags].concat();
+        let mut process = Piped::new(cli.spawn(&arguments));
+        let address = string(&process.receive().unwrap(), "url").replace("http://", "");
+        Self { process, address }
     }
 
     /// HTTP/1.0 has no chunks, and ends with the connection.
@@ -31,16 +33,14 @@ impl Server {
         stream
     }
 
-    fn call(&self, route: &str, headers: &str, body: &str) -> (u16, String) {
-        read(self.send(route, headers, body))
+    fn call(&self, route: &str, headers: &str, body: &str) -> Response {
+        Response::read(self.send(route, headers, body))
     }
 
     fn metric(&self, name: &str) -> f64 {
-        self.call("GET /metrics", "", "")
-            .1
-            .lines()
-            .find_map(|line| line.strip_prefix(&format!("retake_{name} "))?.parse().ok())
-            .unwrap()
+        let metrics = self.call("GET /metrics", "", "").body;
+        let label = format!("retake_{name} ");
+        metrics.lines().find_map(|line| line.strip_prefix(&label)).unwrap().parse().unwrap()
     }
 
     fn wait_for(&self, name: &str, value: f64) {
@@ -48,23 +48,36 @@ impl Server {
     }
 
     fn resident_kib(&self) -> u64 {
-        let output = std::process::Command::new("ps")
-            .args(["-o", "rss=", "-p", &self.process.child.id().to_string()])
-            .output()
-            .unwrap();
+        let id = self.process.child.id().to_string();
+        let output = Command::new("ps").args(["-o", "rss=", "-p", &id]).output().unwrap();
         String::from_utf8(output.stdout).unwrap().trim().parse().unwrap()
     }
 }
 
-fn read(mut stream: TcpStream) -> (u16, String) {
-    let mut response = String::new();
-    stream.read_to_string(&mut response).unwrap();
-    (response[9..12].parse().unwrap(), response.split_once("\r\n\r\n").unwrap().1.into())
+struct Response {
+    status: u16,
+    body: String,
+}
+
+impl Response {
+    fn read(mut stream: TcpStream) -> Self {
+        let mut text = String::new();
+        stream.read_to_string(&mut text).unwrap();
+        Self { status: text[9..12].parse().unwrap(), body: text.split_once("\r\n\r\n").unwrap().1.into() }
+    }
+
+    #[track_caller]
+    fn assert(&self, status: u16, words: &str) {
+        assert_eq!(self.status, status, "wanted {words:?}, got {}", self.body);
+        assert_contains(&self.body, words);
+    }
 }
 
 fn request(prompt: &str, extra: Value) -> String {
     let mut body = json!({ "messages": [{ "role": "user", "content": prompt }], "seed": 1, "max_tokens": 8 });
-    extra.as_object().unwrap().iter().for_each(|(key, value)| body[key] = value.clone());
+    for (key, value) in extra.as_object().unwrap() {
+        body[key] = value.clone();
+    }
     body.to_string()
 }
 
@@ -80,35 +93,31 @@ fn five_thousand_requests_with_disconnects_on_a_tiny_cache_stay_exact_and_leak_n
     let client = |seed: u64| {
         let mut random = fastrand::Rng::with_seed(seed);
         for _ in 0..79 {
-            let (index, leaves) = (random.usize(..prompts.len()), random.u8(..5) == 0);
-            let stream = server.send(
-                CHAT,
-                "",
-                &request(
-                    &prompts[index],
-                    json!({ "stream": random.bool(), "max_tokens": if leaves { 300 } else { 8 } }),
-                ),
-            );
+            let index = random.usize(..prompts.len());
+            let leaves = random.u8(..5) == 0;
+            let extra = json!({ "stream": random.bool(), "max_tokens": if leaves { 300 } else { 8 } });
+            let connection = server.send(CHAT, "", &request(&prompts[index], extra));
             if leaves {
                 std::thread::sleep(Duration::from_micros(random.u64(..20_000)));
-                continue;
+            } else {
+                Response::read(connection).assert(200, &expected[index]);
             }
-            let (status, body) = read(stream);
-            assert!(status == 200 && body.contains(&expected[index]), "{body}");
         }
     };
-    let [halfway, end] = [0, 32].map(|first| {
-        std::thread::scope(|scope| (first..first + 32).for_each(|seed| drop(scope.spawn(move || client(seed)))));
-        ["sequences_waiting", "sequences_running", "sequences_held"]
-            .into_iter()
-            .for_each(|name| server.wait_for(name, 0.0));
+    let [halfway_kib, end_kib] = [0..32, 32..64].map(|seeds| {
+        std::thread::scope(|scope| {
+            for seed in seeds {
+                scope.spawn(move || client(seed));
+            }
+        });
+        for name in ["sequences_waiting", "sequences_running", "sequences_held"] {
+            server.wait_for(name, 0.0);
+        }
         assert!(server.metric("cache_bytes{tier=\"ram\"}") <= 40.0 * 1024.0);
         server.resident_kib()
     });
-    assert!(
-        server.metric("cache_evictions_total") > 1000.0 && end < halfway + halfway / 5,
-        "{halfway} KiB, then {end}"
-    );
+    assert!(server.metric("cache_evictions_total") > 1000.0);
+    assert!(end_kib < halfway_kib + halfway_kib / 5, "{halfway_kib} KiB, then {end_kib}");
 }
 
 #[test]
@@ -116,47 +125,27 @@ fn strangers_and_oversized_requests_are_refused() {
     let cli = Cli::new("llama");
     cli.fails(&["serve", "--host", "0.0.0.0", "--port", "0"], "", 2, &["--api-key"]);
     let server = Server::start(&cli, &["--api-key", "sesame", "--allow-origin", "http://app.example", "--ctx", "128"]);
-    let (key, fine) = ("Authorization: Bearer sesame\r\n", request("hi", json!({})));
-    let cases = [
-        ("", fine.clone(), 200, "choices"),
-        ("Origin: http://app.example\r\n", fine.clone(), 200, "choices"),
-        ("Origin: http://other.example\r\n", fine.clone(), 403, "--allow-origin"),
-        ("Host: other.example\r\n", fine.clone(), 403, "--allow-host"),
-        ("Content-Length: 99000000\r\n", String::new(), 413, "8 MiB"),
-        ("", "[".repeat(100_000), 400, "recursion"),
-        ("", request(&"~".repeat(300), json!({})), 400, "context of 128"),
-        ("", request("hi", json!({ "n": 1_u64 << 40 })), 400, "`n`"),
-        (
-            "",
-            request(
-                "hi",
-                json!({ "retention": { "ranges": [{ "end": 9, "priority": 80, "duration_seconds": 60 }], "generated": { "priority": 0 } } }),
-            ),
-            200,
-            "choices",
-        ),
-        (
-            "",
-            request(
-                "hi",
-                json!({ "retention": { "ranges": [{ "end": 9, "priority": 80 }, { "start": 8, "priority": 1 }] } }),
-            ),
-            400,
-            "overlap",
-        ),
-    ];
-    for (headers, body, status, words) in cases {
-        let answer = server.call(CHAT, &format!("{key}{headers}"), &body);
-        assert!(answer.0 == status && answer.1.contains(words), "{headers}: {answer:?}");
-    }
-    assert_eq!(
-        [
-            server.call(CHAT, "", &fine).0,
-            server.call("GET /metrics", "Authorization: Bearer no\r\n", "").0,
-            server.call("GET /health", "", "").0
-        ],
-        [401, 401, 200]
-    );
+    let fine = request("hi", json!({}));
+    assert_eq!(server.call(CHAT, "", &fine).status, 401);
+    assert_eq!(server.call("GET /metrics", "Authorization: Bearer no\r\n", "").status, 401);
+    assert_eq!(server.call("GET /health", "", "").status, 200);
+
+    let call =
+        |headers: &str, body: &str| server.call(CHAT, &format!("Authorization: Bearer sesame\r\n{headers}"), body);
+    call("", &fine).assert(200, "choices");
+    call("Origin: http://app.example\r\n", &fine).assert(200, "choices");
+    call("Origin: http://other.example\r\n", &fine).assert(403, "--allow-origin");
+    call("Host: other.example\r\n", &fine).assert(403, "--allow-host");
+    call("Content-Length: 99000000\r\n", "").assert(413, "8 MiB");
+    call("", &"[".repeat(100_000)).assert(400, "recursion");
+    call("", &request(&"~".repeat(300), json!({}))).assert(400, "context of 128");
+    call("", &request("hi", json!({ "n": 1_u64 << 40 }))).assert(400, "`n`");
+
+    let retaining = |retention: Value| call("", &request("hi", json!({ "retention": retention })));
+    let timed = json!({ "end": 9, "priority": 80, "duration_seconds": 60 });
+    retaining(json!({ "ranges": [timed], "generated": { "priority": 0 } })).assert(200, "choices");
+    let overlapping = json!([{ "end": 9, "priority": 80 }, { "start": 8, "priority": 1 }]);
+    retaining(json!({ "ranges": overlapping })).assert(400, "overlap");
 }
 
 #[test]
@@ -166,24 +155,21 @@ fn a_long_prompt_stalls_nobody_a_full_queue_says_so_and_sigterm_drains_and_saves
     let long = request(&"Some more words to read. ".repeat(1200), json!({ "stream": true }));
     let unread = server.send(CHAT, "", &long);
     server.wait_for("sequences_running", 1.0);
-    assert_eq!((server.call(CHAT, "", &request("hi", json!({}))).0, server.metric("sequences_running")), (200, 1.0));
+    assert_eq!(server.call(CHAT, "", &request("hi", json!({}))).status, 200);
+    assert_eq!(server.metric("sequences_running"), 1.0);
     let second = server.send(CHAT, "", &long.replace("Some", "Other"));
     server.wait_for("sequences_running", 2.0);
-    assert_eq!(server.call(CHAT, "", &long).0, 429);
+    assert_eq!(server.call(CHAT, "", &long).status, 429);
     drop((unread, second));
     server.wait_for("sequences_running", 0.0);
 
     let story = server.send(CHAT, "", &request("Tell a story.", json!({ "max_tokens": 100 })));
     server.wait_for("sequences_running", 1.0);
     signal(&server.process.child, "TERM");
-    let (status, body) = read(story);
-    assert!(status == 200 && server.process.child.wait().unwrap().success());
-    let again = cli
-        .ok(&["run", "Tell a story.", "-m", smollm2(), "--json", "--seed", "1", "--max-tokens", "100"], "")
-        .records()
-        .remove(0);
-    assert!(
-        body.contains(again["logits_hash"].as_str().unwrap())
-            && number(&again, "disk_tokens") + 1 == number(&again, "prompt_tokens")
-    );
+    let drained = Response::read(story);
+    assert!(server.process.child.wait().unwrap().success());
+    let arguments = ["run", "Tell a story.", "-m", smollm2(), "--json", "--seed", "1", "--max-tokens", "100"];
+    let again = cli.ok(&arguments, "").records().remove(0);
+    drained.assert(200, &logits_hash(&again));
+    assert_eq!(number(&again, "disk_tokens"), number(&again, "prompt_tokens") - 1);
 }

@@ -29,7 +29,12 @@ fn a_chat_reopens_with_its_model_settings_and_kv_in_private_files() {
 #[test]
 fn export_and_import_round_trip_and_replace_nothing_unasked() {
     let cli = Cli::new("llama");
-    let messages = json!([{ "role": "system", "content": "s" }, { "role": "user", "content": "'); DROP TABLE texts; --" }, { "role": "user", "content": "b\nc" }, { "role": "assistant", "content": "d", "reasoning_content": "e" }]);
+    let messages = json!([
+        { "role": "system", "content": "s" },
+        { "role": "user", "content": "'); DROP TABLE texts; --" },
+        { "role": "user", "content": "b\nc" },
+        { "role": "assistant", "content": "d", "reasoning_content": "e" },
+    ]);
     cli.write("old.json", json!({ "messages": messages }).to_string());
     cli.ok(&["sessions", "import", "old.json"], "");
     assert_eq!(json!(cli.exported("old")), messages);
@@ -65,23 +70,17 @@ fn a_store_of_version_1_opens_whole() {
 
 #[test]
 fn two_processes_on_one_chat_lose_no_turn() {
-    let cli = Cli::new("llama");
+    let cli = &Cli::new("llama");
+    let questions = |speaker: &str| -> Vec<String> { (0..25).map(|turn| format!("{speaker} {turn}")).collect() };
     std::thread::scope(|scope| {
-        for name in ["left", "right"] {
-            let cli = &cli;
-            scope.spawn(move || {
-                cli.json(&["chat", "-s", "shared"], &(0..25).map(|turn| format!("{name} {turn}\n")).collect::<String>())
-            });
+        for speaker in ["left", "right"] {
+            scope.spawn(move || cli.json(&["chat", "-s", "shared"], &(questions(speaker).join("\n") + "\n")));
         }
     });
     let messages = cli.exported("shared");
-    for name in ["left", "right"] {
-        let own = messages
-            .iter()
-            .step_by(2)
-            .filter_map(|message| message["content"].as_str())
-            .filter(|text| text.starts_with(name));
-        assert!(own.eq((0..25).map(|turn| format!("{name} {turn}"))));
+    for speaker in ["left", "right"] {
+        let saved = messages.iter().step_by(2).map(|message| string(message, "content"));
+        assert_eq!(saved.filter(|text| text.starts_with(speaker)).collect::<Vec<_>>(), questions(speaker));
     }
 }
 
@@ -134,12 +133,11 @@ fn a_damaged_or_newer_store_is_refused_and_left_alone() {
 fn a_full_disk_refuses_the_change_and_keeps_the_chat() {
     let cli = Cli::new("llama");
     cli.json(&["chat", "-s", "a"], "first\n");
-    let ran = cli.run_under(
-        Some("-f 200"),
-        &["chat", "-s", "a", "--json"],
-        &format!("/edit 1 {}\n/history\n", "long ".repeat(100_000)),
-    );
+    let script = format!("/edit 1 {}\n/history\n", "long ".repeat(100_000));
+    let ran = cli.run_under(Some("-f 200"), &["chat", "-s", "a", "--json"], &script);
+    assert_eq!(ran.code, 1, "{}", ran.out);
     let records = ran.records();
-    assert!(ran.code == 1 && records[0]["message"].as_str().unwrap().contains("wasn't saved"), "{}", ran.out);
-    assert!(records[1]["messages"][0]["content"] == "first" && cli.exported("a")[0]["content"] == "first");
+    assert_contains(string(&records[0], "message"), "wasn't saved");
+    assert_eq!(records[1]["messages"][0]["content"], "first");
+    assert_eq!(cli.exported("a")[0]["content"], "first");
 }

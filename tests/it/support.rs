@@ -6,7 +6,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
-use std::sync::LazyLock;
+use std::sync::Once;
 use std::time::{Duration, Instant};
 
 pub const FAMILIES: [&str; 11] = [
@@ -34,8 +34,10 @@ pub fn model(name: &str) -> String {
 
 /// The real model, downloaded once.
 pub fn smollm2() -> &'static str {
-    static PULLED: LazyLock<()> = LazyLock::new(|| drop(Cli::new("llama").ok(&["models", "pull", "smollm2-135m"], "")));
-    LazyLock::force(&PULLED);
+    static PULLED: Once = Once::new();
+    PULLED.call_once(|| {
+        Cli::new("llama").ok(&["models", "pull", "smollm2-135m"], "");
+    });
     "smollm2-135m"
 }
 
@@ -45,18 +47,22 @@ pub fn test_data(path: &str) -> String {
 
 pub fn open(model: &str, change: impl FnOnce(&mut Options)) -> Runtime {
     let mut options = Options::new(model);
-    (options.threads, options.device) = (Some(1), retake::Device::Cpu);
+    options.threads = Some(1);
+    options.device = retake::Device::Cpu;
     change(&mut options);
     Runtime::open(options).unwrap()
 }
 
 pub fn make_cold(options: &mut Options) {
-    (options.cache, options.drafts) = (false, false);
+    options.cache = false;
+    options.drafts = false;
 }
 
 pub fn seeded(seed: u64, max_tokens: usize) -> Settings {
     let mut settings = Settings::default();
-    (settings.seed, settings.max_tokens, settings.date) = (Some(seed), Some(max_tokens), Some("2025-01-15".into()));
+    settings.seed = Some(seed);
+    settings.max_tokens = Some(max_tokens);
+    settings.date = Some("2025-01-15".into());
     settings
 }
 
@@ -164,6 +170,20 @@ impl Ran {
     pub fn records(&self) -> Vec<Value> {
         self.out.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
+
+    /// Expects one line of error that holds all of `words`.
+    #[track_caller]
+    pub fn assert_failed(&self, code: i32, words: &[&str]) {
+        assert_eq!(self.code, code, "wanted {words:?}, got {:?}", self.err);
+        assert_eq!(self.err.lines().count(), 1, "{}", self.err);
+        for word in words {
+            assert_contains(&self.err, word);
+        }
+    }
+
+    pub fn warnings(&self) -> usize {
+        self.err.matches("warning").count()
+    }
 }
 
 impl Cli {
@@ -208,7 +228,8 @@ impl Cli {
 
     pub fn run_under(&self, limit: Option<&str>, arguments: &[&str], input: &str) -> Ran {
         let mut child = self.spawn_under(limit, arguments);
-        let (mut stdin, input) = (child.stdin.take().unwrap(), input.to_owned());
+        let mut stdin = child.stdin.take().unwrap();
+        let input = input.to_owned();
         std::thread::spawn(move || stdin.write_all(input.as_bytes()));
         let output = child.wait_with_output().unwrap();
         let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
@@ -232,17 +253,13 @@ impl Cli {
     }
 
     /// Expects one line of error that holds all of `words`.
+    #[track_caller]
     pub fn fails(&self, arguments: &[&str], input: &str, code: i32, words: &[&str]) {
-        let Ran { code: actual, err, .. } = self.run(arguments, input);
-        assert!(
-            actual == code && err.lines().count() == 1 && words.iter().all(|word| err.contains(word)),
-            "{arguments:?} gave {actual}: {err}"
-        );
+        self.run(arguments, input).assert_failed(code, words);
     }
 
     pub fn chat(&self, arguments: &[&str]) -> Piped {
-        let mut child = self.spawn(&[&["chat"], arguments, &SHORT].concat());
-        Piped { lines: BufReader::new(child.stdout.take().unwrap()), child }
+        Piped::new(self.spawn(&[&["chat"], arguments, &SHORT].concat()))
     }
 
     pub fn exported(&self, name: &str) -> Vec<Value> {
@@ -252,13 +269,17 @@ impl Cli {
 
 pub const SHORT: [&str; 7] = ["--json", "--seed", "1", "--max-tokens", "8", "--threads", "1"];
 
-/// A chat that answers each line with one record. Dropping it kills it.
+/// A running command that prints one record a line. Dropping it kills it.
 pub struct Piped {
     pub child: Child,
     pub lines: BufReader<ChildStdout>,
 }
 
 impl Piped {
+    pub fn new(mut child: Child) -> Self {
+        Self { lines: BufReader::new(child.stdout.take().unwrap()), child }
+    }
+
     pub fn send(&mut self, line: &str) {
         writeln!(self.child.stdin.as_ref().unwrap(), "{line}").unwrap();
     }

@@ -6,8 +6,12 @@ use std::io::{Read, Write};
 use std::sync::mpsc::{Receiver, channel};
 use std::time::Duration;
 
-/// The editor turns bracketed paste on when it is ready for a line.
+/// The editor turns bracketed paste on when it is ready for a line, and off when it has one.
 const READY: &str = "\x1b[?2004h";
+const LINE_TAKEN: &str = "\x1b[?2004l";
+const UP: &str = "\x1b[A";
+const CTRL_C: &str = "\x03";
+const CTRL_D: &str = "\x04";
 
 struct Terminal {
     child: Box<dyn Child + Send + Sync>,
@@ -24,9 +28,12 @@ impl Terminal {
         command.args([&["chat", "-s", "a", "--seed", "1"], arguments].concat());
         command.cwd(cli.folder.path());
         command.env("TERM", "xterm");
-        cli.variables.iter().for_each(|(name, value)| command.env(name, value));
-        let (child, mut reader, (sender, output)) =
-            (pty.slave.spawn_command(command).unwrap(), pty.master.try_clone_reader().unwrap(), channel());
+        for (name, value) in &cli.variables {
+            command.env(name, value);
+        }
+        let child = pty.slave.spawn_command(command).unwrap();
+        let mut reader = pty.master.try_clone_reader().unwrap();
+        let (sender, output) = channel();
         std::thread::spawn(move || {
             let mut buffer = [0; 4096];
             while let Ok(len @ 1..) = reader.read(&mut buffer) {
@@ -70,7 +77,7 @@ impl Terminal {
     }
 
     fn leave(&mut self) {
-        assert!(self.press("\x04").child.wait().unwrap().success());
+        assert!(self.press(CTRL_D).child.wait().unwrap().success());
     }
 }
 
@@ -104,29 +111,20 @@ fn tab_completes_commands_names_and_paths_and_lines_outlive_a_restart_until_forg
     cli.write("notes.txt", "noted");
     cli.variables.push(("VISUAL", "sed -i s/secret/private/".into()));
     let mut terminal = Terminal::open(&cli, &["--max-tokens", "2"]);
-    terminal.press("/fork elsewhere\r").prompt().press("/swi\t ma\t\r").expect("now on main").prompt();
-    terminal
-        .press("/read not\t\r")
-        .expect("before your next message")
-        .prompt()
-        .press("a secret\r")
-        .expect("computed")
-        .prompt()
-        .leave();
+    terminal.press("/fork elsewhere\r").prompt();
+    terminal.press("/swi\t ma\t\r").expect("now on main").prompt();
+    terminal.press("/read not\t\r").expect("before your next message").prompt();
+    terminal.press("a secret\r").expect("computed").prompt();
+    terminal.leave();
 
     let mut terminal = Terminal::open(&cli, &[]);
-    terminal
-        .press("\x1b[A")
-        .expect("a secret")
-        .press("\x03")
-        .prompt()
-        .press("/edit 1\r")
-        .expect("edited turn 1")
-        .prompt();
+    terminal.press(UP).expect("a secret").press(CTRL_C).prompt();
+    terminal.press("/edit 1\r").expect("edited turn 1").prompt();
     terminal.press("/forget 1\r").expect("[y/N]").press("\r").expect("nothing was forgotten").prompt();
     assert_eq!(cli.exported("a")[0]["content"], "noted\n\na private");
-    terminal.press("/forget 1\r").expect("[y/N]").press("y\r").expect("forgot turn 1").prompt().leave();
-    assert!(!std::fs::read(cli.path("home/chats.sqlite")).unwrap().windows(6).any(|window| window == b"secret"));
+    terminal.press("/forget 1\r").expect("[y/N]").press("y\r").expect("forgot turn 1").prompt();
+    terminal.leave();
+    assert!(!file_holds(&cli.path("home/chats.sqlite"), b"secret"));
 }
 
 #[test]
@@ -134,25 +132,18 @@ fn ctrl_c_keeps_a_partial_reply_takes_back_a_long_prompt_and_never_quits() {
     let cli = Cli::new("llama");
     cli.write("long.txt", "Some more words to read. ".repeat(1200));
     let mut terminal = Terminal::open(&cli, &["-m", smollm2(), "--temperature", "0", "--threads", "1"]);
-    terminal.press("\x03").expect("/exit").prompt().press("\x03").expect("/exit").prompt();
-    terminal
-        .press("Write a very long story about a dragon.\r")
-        .expect("\x1b[?2004l")
-        .expect(" the")
-        .press("\x03")
-        .expect("interrupted")
-        .prompt();
-    terminal
-        .press("/read long.txt\r")
-        .prompt()
-        .press("Summarize.\r")
-        .expect("reading")
-        .press("\x03")
-        .expect("nothing has changed")
-        .prompt()
-        .leave();
+    for _ in 0..2 {
+        terminal.press(CTRL_C).expect("/exit").prompt();
+    }
+    terminal.press("Write a very long story about a dragon.\r").expect(LINE_TAKEN).expect(" the");
+    terminal.press(CTRL_C).expect("interrupted").prompt();
+    terminal.press("/read long.txt\r").prompt();
+    terminal.press("Summarize.\r").expect("reading");
+    terminal.press(CTRL_C).expect("nothing has changed").prompt();
+    terminal.leave();
     let messages = cli.exported("a");
-    assert!(messages.len() == 2 && messages[1]["content"].as_str().unwrap().contains(" the"));
+    assert_eq!(messages.len(), 2);
+    assert_contains(string(&messages[1], "content"), " the");
 }
 
 /// The escape code that clears the screen, and how it is shown instead.
