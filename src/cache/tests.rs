@@ -1,10 +1,27 @@
+//! The cache on a model with no weights, whose K/V shows any wrong page.
+
 use super::disk::{Destination, Disk, Folder, WriteQueue};
 use super::replay::{Replay, Request};
 use super::*;
 use crate::fake::{self, Fake, PAGE_BYTES};
 use crate::step::{Runner, Span};
+use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
+
+#[derive(Default)]
+struct Setup<'a> {
+    budget_pages: u64,
+    recurrent: bool,
+    /// The size of a tier of RAM below the top one, if there is one.
+    ram_pages: Option<u64>,
+    /// The folder and the cap in bytes of a disk tier, if there is one.
+    disk: Option<(&'a Path, u64)>,
+}
+
+fn pages(budget_pages: u64) -> Setup<'static> {
+    Setup { budget_pages, ..Setup::default() }
+}
 
 /// A cache whose integrity is checked after every operation.
 struct Bench {
@@ -15,25 +32,34 @@ struct Bench {
 }
 
 impl Bench {
-    fn new(pages: u64, recurrent: bool, ram_pages: Option<u64>, disk: Option<(&std::path::Path, u64)>) -> Self {
+    fn new(setup: Setup) -> Self {
+        let sizes = fake::sizes(setup.recurrent);
         let now_ms = Arc::new(AtomicU64::new(1));
-        let (time, sizes) = (now_ms.clone(), fake::sizes(recurrent));
+        let time = now_ms.clone();
         let clock: Clock = Arc::new(move || time.load(Relaxed));
         let account = |pages| Account::alone(Bounds { budget_bytes: pages * PAGE_BYTES, limit_bytes: 64 * PAGE_BYTES });
         let mut lower: Vec<Box<dyn Tier>> = Vec::new();
-        lower.extend(ram_pages.map(|pages| Box::new(Ram::new(account(pages), clock.clone())) as _));
-        lower.extend(disk.map(|(path, cap)| {
+        if let Some(pages) = setup.ram_pages {
+            lower.push(Box::new(Ram::new(account(pages), clock.clone())));
+        }
+        if let Some((path, cap_bytes)) = setup.disk {
+            let folder = Folder::new(path.join("kv"));
             let destination = Destination {
-                folder: Folder::new(path.join("kv")),
-                cap_bytes: cap,
+                folder,
+                cap_bytes,
                 sizes: sizes.clone(),
                 clock: clock.clone(),
                 observer: Default::default(),
             };
-            Box::new(Disk::open(destination, WriteQueue::start().unwrap().into())) as _
-        }));
+            lower.push(Box::new(Disk::open(destination, WriteQueue::start().unwrap().into())));
+        }
         let parameters = Parameters { sizes, offload_threshold: 30, rule: Rule::Learned, clock };
-        Self { cache: Cache::new(parameters, account(pages), lower), model: Fake::default(), holds: Vec::new(), now_ms }
+        Self {
+            cache: Cache::new(parameters, account(setup.budget_pages), lower),
+            model: Fake::default(),
+            holds: Vec::new(),
+            now_ms,
+        }
     }
 
     fn check(&self, trail: Option<&Trail>) {
@@ -61,12 +87,17 @@ impl Bench {
         });
         assert!(cold.eq(trail.pages().iter().flat_map(|slot| self.model.slots[slot].clone()).take(len)));
         self.holds.push(self.cache.close(&mut self.model, trail, &keys[..len]));
-        self.release_at(usize::MAX);
+        // Any release also brings the cache back within its budget.
+        self.release(Hold::default());
         reserved.map(|()| found)
     }
 
     fn release_at(&mut self, index: usize) {
-        let hold = if index < self.holds.len() { self.holds.remove(index) } else { Hold::default() };
+        let hold = self.holds.remove(index);
+        self.release(hold);
+    }
+
+    fn release(&mut self, hold: Hold) {
         self.cache.release(&mut self.model, hold);
         self.check(None);
     }
@@ -88,14 +119,14 @@ impl Bench {
 }
 
 fn kept(priority: u8, seconds: Option<u64>) -> Priorities {
-    Priorities::default()
-        .range(0..usize::MAX, Retention::new(priority, seconds.map(Duration::from_secs)).unwrap())
-        .unwrap()
+    let retention = Retention::new(priority, seconds.map(Duration::from_secs)).unwrap();
+    Priorities::default().range(0..usize::MAX, retention).unwrap()
 }
 
 #[test]
 fn a_match_is_exact_to_the_token_and_never_follows_another_beginning() {
-    let (mut bench, keys) = (Bench::new(64, false, None, None), (0..100).collect::<Vec<Key>>());
+    let mut bench = Bench::new(pages(64));
+    let keys: Vec<Key> = (0..100).collect();
     assert_eq!(bench.ask(&keys), 0);
     for len in [1, 31, 32, 33, 64, 99, 100] {
         assert_eq!(bench.ask(&[&keys[..len], &[777]].concat()), len);
@@ -106,26 +137,33 @@ fn a_match_is_exact_to_the_token_and_never_follows_another_beginning() {
 
 #[test]
 fn a_budget_of_zero_keeps_only_what_is_held_and_the_limit_fails_clearly() {
-    let mut bench = Bench::new(0, false, None, None);
+    let mut bench = Bench::new(pages(0));
     bench.hold(&[1; 70], fake::terms(Storing::Never, 70)).unwrap();
     assert_eq!(bench.ask(&[1; 80]), 70);
     assert_eq!(bench.hold(&[2; 64 * 32], fake::terms(Storing::Never, 0)).unwrap_err().kind(), ErrorKind::Memory);
-    (0..2).for_each(|_| bench.release_at(0));
+    // The request that failed has a hold too.
+    bench.release_at(1);
+    bench.release_at(0);
     assert!(bench.model.slots.is_empty());
 }
 
 #[test]
-fn eviction_goes_by_priority_then_age_and_takes_leaves_first() {
-    let mut bench = Bench::new(4, false, None, None);
+fn eviction_goes_by_priority_then_age() {
+    let mut bench = Bench::new(pages(4));
     for (key, priority) in [(1, 90), (2, 50), (3, 50), (4, 10)] {
         bench.ask_with(&[key; 32], kept(priority, None));
     }
     for (newcomer, victim) in [(5, 4), (6, 2), (7, 3)] {
         assert!(bench.has(&[victim; 32]));
         bench.ask_with(&[newcomer; 32], kept(60, None));
-        assert!(!bench.has(&[victim; 32]) && bench.has(&[1; 32]));
+        assert!(!bench.has(&[victim; 32]));
+        assert!(bench.has(&[1; 32]));
     }
-    let mut bench = Bench::new(4, false, None, None);
+}
+
+#[test]
+fn eviction_takes_leaves_first() {
+    let mut bench = Bench::new(pages(4));
     bench.ask(&[1; 4 * 32]);
     bench.ask(&[2; 32]);
     assert_eq!(bench.ask(&[1; 4 * 32]), 3 * 32);
@@ -133,15 +171,19 @@ fn eviction_goes_by_priority_then_age_and_takes_leaves_first() {
 
 #[test]
 fn a_priority_ends_with_its_duration_and_a_new_one_replaces_it() {
-    for (elapsed_ms, replace, survives) in [(9_999, false, true), (10_000, false, false), (0, true, false)] {
-        let mut bench = Bench::new(2, false, None, None);
+    // Page 1 has 90 for ten seconds and is then asked for again, page 2 has 50, and one of them must make room.
+    let survivors = |asked_again_with: Priorities, elapsed_ms: u64| -> Vec<Key> {
+        let mut bench = Bench::new(pages(2));
         bench.ask_with(&[1; 32], kept(90, Some(10)));
-        bench.ask_with(&[1; 32], if replace { kept(20, None) } else { Priorities::default() });
+        bench.ask_with(&[1; 32], asked_again_with);
         bench.ask_with(&[2; 32], kept(50, None));
         bench.now_ms.fetch_add(elapsed_ms, Relaxed);
         bench.ask(&[3; 32]);
-        assert_eq!((bench.has(&[1; 32]), bench.has(&[2; 32])), (survives, !survives));
-    }
+        [1, 2].into_iter().filter(|&key| bench.has(&[key; 32])).collect()
+    };
+    assert_eq!(survivors(Priorities::default(), 9_999), [1]);
+    assert_eq!(survivors(Priorities::default(), 10_000), [2]);
+    assert_eq!(survivors(kept(20, None), 0), [2]);
 }
 
 #[test]
@@ -161,7 +203,7 @@ fn generated_tokens_have_their_own_priority_and_bad_ranges_are_refused() {
 #[test]
 fn victims_at_the_threshold_move_down_through_the_tiers_and_come_back() {
     let folder = tempfile::tempdir().unwrap();
-    let mut bench = Bench::new(1, false, Some(1), Some((folder.path(), 1 << 20)));
+    let mut bench = Bench::new(Setup { ram_pages: Some(1), disk: Some((folder.path(), 1 << 20)), ..pages(1) });
     for (key, priority) in [(1, 29), (2, 30), (3, 30), (4, 30)] {
         bench.ask_with(&[key; 32], kept(priority, None));
     }
@@ -172,7 +214,7 @@ fn victims_at_the_threshold_move_down_through_the_tiers_and_come_back() {
 #[test]
 fn a_full_disk_tier_keeps_the_beginning_of_a_chain() {
     let folder = tempfile::tempdir().unwrap();
-    let open = || Bench::new(64, false, None, Some((folder.path(), 6000)));
+    let open = || Bench::new(Setup { disk: Some((folder.path(), 6000)), ..pages(64) });
     open().hold(&[1; 40 * 32], fake::terms(Storing::Always, 0)).unwrap();
     assert!(Folder::new(folder.path().join("kv")).entries().iter().map(|entry| entry.bytes).sum::<u64>() <= 6000);
     assert!(open().ask(&[1; 40 * 32]) >= 8 * 32);
@@ -244,8 +286,12 @@ fn random_operations_keep_the_cache_sound_and_reuse_all_that_is_held() {
     for seed in 0..24 {
         let mut random = fastrand::Rng::with_seed(seed);
         let folder = tempfile::tempdir().unwrap();
-        let disk = (seed % 3 == 0).then_some((folder.path(), 20_000));
-        let bench = Bench::new(random.u64(0..12), seed % 2 == 1, (seed % 4 > 1).then_some(5), disk);
+        let bench = Bench::new(Setup {
+            budget_pages: random.u64(0..12),
+            recurrent: seed % 2 == 1,
+            ram_pages: (seed % 4 > 1).then_some(5),
+            disk: (seed % 3 == 0).then_some((folder.path(), 20_000)),
+        });
         let mut walk = Walk::new(bench, random);
         let mut owed = 0;
         for step in 0..200 {
@@ -265,7 +311,7 @@ fn random_operations_keep_the_cache_sound_and_reuse_all_that_is_held() {
 fn with_room_for_everything_random_requests_reuse_all_that_was_ever_computed() {
     for seed in 0..8 {
         // The top tier alone is too small, so matches also come back from the one below it.
-        let bench = Bench::new(8, seed % 2 == 1, Some(10_000), None);
+        let bench = Bench::new(Setup { recurrent: seed % 2 == 1, ram_pages: Some(10_000), ..pages(8) });
         let mut walk = Walk::new(bench, fastrand::Rng::with_seed(seed));
         for step in 0..200 {
             walk.choose_keys();
@@ -281,7 +327,8 @@ fn conversations_that_return_outlast_one_off_prompts() {
         let first = if number.is_multiple_of(4) { number % 80 * 10 } else { 1000 + number * 10 };
         Request { blocks: (first..first + 10).collect(), ends_in_partial_block: false }
     };
-    let [learned, lru] = [Rule::Learned, Rule::Lru]
-        .map(|rule| Replay::new(300, rule).hit_rate(&(0..2000).map(request).collect::<Vec<_>>()).unwrap());
-    assert!(lru == 0.0 && learned > 0.2, "{learned} against {lru}");
+    let requests: Vec<Request> = (0..2000).map(request).collect();
+    let [learned, lru] = [Rule::Learned, Rule::Lru].map(|rule| Replay::new(300, rule).hit_rate(&requests).unwrap());
+    assert_eq!(lru, 0.0);
+    assert!(learned > 0.2, "{learned}");
 }

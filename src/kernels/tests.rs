@@ -38,7 +38,9 @@ fn stored_rows(shape: Shape) -> Vec<u8> {
             Q6_K => &[209],
             _ => &[1],
         };
-        high_bytes.iter().for_each(|&index| unit[index] = 0x20);
+        for &index in high_bytes {
+            unit[index] = 0x20;
+        }
     }
     bytes
 }
@@ -81,7 +83,8 @@ fn dot(left: &[f32], right: &[f32]) -> f64 {
 }
 
 fn pack(shape: Shape, stored: Format, rows: &[u8]) -> Vec<u8> {
-    let (mut packed, row_bytes) = (vec![0; shape.bytes()], stored.row_bytes(shape.inputs));
+    let mut packed = vec![0; shape.bytes()];
+    let row_bytes = stored.row_bytes(shape.inputs);
     for (panel, rows) in packed.chunks_mut(shape.panel_bytes()).zip(rows.chunks(8 * row_bytes)) {
         shape.pack(stored, rows.chunks(row_bytes), panel);
     }
@@ -183,7 +186,8 @@ fn quantizing_keeps_each_weight_within_a_step() {
     let values = noise(4, 40);
     for (format, step) in [(Q8_0, 0.6 / 127.0), (Q4_0, 1.0 / 8.0)] {
         let shape = Shape { format, outputs: 1, inputs: 40 };
-        let (bytes, mut back) = (pack(shape, F32, bytemuck::cast_slice(&values)), [0.0; 40]);
+        let bytes = pack(shape, F32, bytemuck::cast_slice(&values));
+        let mut back = [0.0; 40];
         Packed { shape, bytes: &bytes }.read_row(0, &mut back);
         assert!(values.iter().zip(back).all(|(value, back)| (value - back).abs() <= step), "{format:?}");
     }
@@ -337,7 +341,11 @@ fn the_pool_does_each_item_once() {
     let mut pool = Pool::new(5);
     for count in (0..2000).map(|round| round % 97) {
         let done: Vec<AtomicU32> = (0..count).map(|_| AtomicU32::new(0)).collect();
-        pool.run(count, 1 + count % 3, |items| done[items].iter().for_each(|item| _ = item.fetch_add(1, Relaxed)));
+        pool.run(count, 1 + count % 3, |items| {
+            for item in &done[items] {
+                item.fetch_add(1, Relaxed);
+            }
+        });
         assert!(done.iter().all(|item| item.load(Relaxed) == 1));
     }
 }

@@ -4,6 +4,7 @@ use crate::message::Message;
 use std::collections::BTreeMap;
 use std::path::Path;
 
+/// The whole text that these pieces make, having checked that what was given out along the way joins to it.
 fn stream(stops: &[&str], start: Start, pieces: &[&[u8]]) -> Piece {
     let mut stream = Stream::new(stops.iter().map(|&stop| stop.into()).collect(), start);
     let mut given: Vec<Piece> = pieces.iter().map(|bytes| stream.push(bytes)).collect();
