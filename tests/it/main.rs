@@ -12,6 +12,7 @@ mod formats;
 mod gguf;
 mod history;
 mod hub;
+mod released;
 mod serve;
 mod store;
 mod support;
