@@ -189,8 +189,12 @@ impl Ran {
 impl Cli {
     pub fn new(family: &str) -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let variables =
-            vec![("RETAKE_HOME", folder.path().join("home").display().to_string()), ("RETAKE_MODEL", model(family))];
+        let variables = vec![
+            ("RETAKE_HOME", folder.path().join("home").display().to_string()),
+            ("RETAKE_MODEL", model(family)),
+            // Candle's own threads spin while they wait for each other, which on a busy machine takes most of a run.
+            ("RAYON_NUM_THREADS", "1".into()),
+        ];
         Self { folder, variables }
     }
 
