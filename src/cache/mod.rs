@@ -36,10 +36,3 @@ pub use ram::Ram;
 pub use stats::CacheStats;
 pub use tier::{Record, Tier};
 pub use trail::{Hold, Storing, Terms, Trail};
-
-#[cfg(test)]
-use {
-    crate::error::{ErrorKind, Result},
-    crate::step::Kind,
-    std::sync::Arc,
-};

@@ -17,7 +17,7 @@ pub struct Replay {
     keys: Vec<Key>,
 }
 
-pub struct Request {
+pub struct TraceRequest {
     /// Numbers below 2^31.
     pub blocks: Vec<Key>,
     pub ends_in_partial_block: bool,
@@ -37,7 +37,7 @@ impl Replay {
     }
 
     /// Runs a request, and says how many of its leading blocks were resident.
-    pub fn request(&mut self, request: &Request) -> Result<usize> {
+    pub fn request(&mut self, request: &TraceRequest) -> Result<usize> {
         let Self { cache, slots, keys } = self;
         keys.clear();
         keys.extend(request.blocks.iter().flat_map(|&block| [block; PAGE_TOKENS]));
@@ -59,7 +59,7 @@ impl Replay {
     }
 
     /// Leading resident blocks over all blocks asked for.
-    pub fn hit_rate(mut self, requests: &[Request]) -> Result<f64> {
+    pub fn hit_rate(mut self, requests: &[TraceRequest]) -> Result<f64> {
         let mut hits = 0;
         let mut blocks = 0;
         for request in requests {

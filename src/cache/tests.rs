@@ -1,11 +1,14 @@
 //! The cache on a model with no weights, whose K/V shows any wrong page.
 
 use super::disk::{Destination, Disk, Folder, WriteQueue};
-use super::replay::{Replay, Request};
+use super::replay::{Replay, TraceRequest};
 use super::*;
+use crate::error::{ErrorKind, Result};
 use crate::fake::{self, Fake, PAGE_BYTES};
+use crate::step::Kind;
 use crate::step::{Runner, Span};
 use std::path::Path;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -325,9 +328,9 @@ fn with_room_for_everything_random_requests_reuse_all_that_was_ever_computed() {
 fn conversations_that_return_outlast_one_off_prompts() {
     let request = |number: u32| {
         let first = if number.is_multiple_of(4) { number % 80 * 10 } else { 1000 + number * 10 };
-        Request { blocks: (first..first + 10).collect(), ends_in_partial_block: false }
+        TraceRequest { blocks: (first..first + 10).collect(), ends_in_partial_block: false }
     };
-    let requests: Vec<Request> = (0..2000).map(request).collect();
+    let requests: Vec<TraceRequest> = (0..2000).map(request).collect();
     let [learned, lru] = [Rule::Learned, Rule::Lru].map(|rule| Replay::new(300, rule).hit_rate(&requests).unwrap());
     assert_eq!(lru, 0.0);
     assert!(learned > 0.2, "{learned}");

@@ -1,7 +1,7 @@
 //! The one way past the public API, for the code that checks and measures the runtime itself: `verify` and `measure`.
 
 pub use crate::cache::Rule;
-pub use crate::cache::replay::{Replay, Request as TraceRequest};
+pub use crate::cache::replay::{Replay, TraceRequest};
 pub use crate::engine::sampler::log_total;
 pub use crate::model::reference::Reference;
 

@@ -77,8 +77,7 @@ impl Home {
 
     /// The finished K/V files.
     pub(super) fn kv_files(&self) -> impl Iterator<Item = PathBuf> + use<> {
-        let paths = self.kv().entries().into_iter().map(|entry| entry.path);
-        paths.filter(|path| path.extension().is_some_and(|ending| ending == "kv"))
+        self.kv().entries().into_iter().filter(|entry| !entry.is_unfinished()).map(|entry| entry.path)
     }
 
     fn evict_to(&self, cap_bytes: u64) -> Result<()> {

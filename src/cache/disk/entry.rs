@@ -25,7 +25,7 @@ impl Entry {
         Some(Self { path: listed.path(), bytes: metadata.len(), used: metadata.modified().ok()? })
     }
 
-    pub(super) fn is_unfinished(&self) -> bool {
+    pub fn is_unfinished(&self) -> bool {
         self.path.extension().is_none_or(|extension| extension != EXTENSION)
     }
 
