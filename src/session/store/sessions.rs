@@ -49,8 +49,12 @@ impl Store {
         Named::Chat.check(name)?;
         let renamed =
             self.execute("UPDATE OR IGNORE sessions SET name = ?2 WHERE id = ?1", params![session.id, name])?;
-        ensure!(renamed > 0, Named::Chat.taken(name).with_hint("choose another name"));
-        Ok(())
+        if renamed > 0 {
+            return Ok(());
+        }
+        // Another process may have removed it instead.
+        self.get(&session.name)?;
+        Err(Named::Chat.taken(name).with_hint("choose another name"))
     }
 
     /// Adds a session and what `start` writes to it, or else neither. Returns its name.
