@@ -1,6 +1,9 @@
 //! Entry points for the fuzz targets, which exist only in a fuzzing build.
 
-pub use crate::batch::parse_every_way as prompt_file;
+/// Reads bytes as a prompt file of each format.
+pub fn prompt_file(bytes: &[u8]) {
+    crate::batch::parse_every_way(bytes);
+}
 
 /// Reads bytes as a K/V file. What comes out can never be larger than what went in.
 pub fn kv_file(mut bytes: &[u8]) {

@@ -26,12 +26,14 @@ mod error;
 
 pub mod batch;
 pub mod measure;
+#[cfg(feature = "serve")]
 pub mod serve;
 pub mod verify;
 pub mod wire;
 
 mod backend;
 mod cache;
+#[cfg(feature = "cli")]
 mod cli;
 mod engine;
 #[cfg(test)]
@@ -61,6 +63,7 @@ pub use runtime::{
 pub use session::{Action, History, IfTaken, Transcript, Turn, Version};
 
 /// The `retake` command. It is public only so that the binary can call it.
+#[cfg(feature = "cli")]
 #[doc(hidden)]
 pub use cli::main as command_line;
 

@@ -10,7 +10,9 @@ mod spelling;
 pub(crate) use excerpt::excerpt;
 pub(crate) use phrase::Phrase;
 pub use setting::{Setting, Wording};
-pub(crate) use spelling::{nearest, suggestion};
+#[cfg(feature = "cli")]
+pub(crate) use spelling::nearest;
+pub(crate) use spelling::suggestion;
 
 use std::fmt::{self, Display};
 use std::io;

@@ -3,6 +3,7 @@
 
 mod file;
 mod machine;
+#[cfg(feature = "cli")]
 pub mod signals;
 
 pub use file::*;

@@ -1,10 +1,13 @@
 //! OpenAI's dialect: chat and text completions, and the lines of its batch files.
 
 mod batch_line;
+#[cfg(feature = "serve")]
 pub mod completion;
 mod fields;
 mod message;
+#[cfg(feature = "serve")]
 pub mod objects;
+#[cfg(feature = "serve")]
 pub mod response;
 
 pub use batch_line::BatchLine;
