@@ -44,3 +44,19 @@ pub fn processor_name() -> String {
     let system = sysinfo::System::new_with_specifics(only_processors);
     system.cpus().first().map_or("", sysinfo::Cpu::brand).into()
 }
+
+/// The vector extensions that this processor has, of those by which numerical libraries choose their kernels.
+pub fn processor_features() -> Vec<&'static str> {
+    #[allow(unused_macros, reason = "other processors have none to detect")]
+    macro_rules! detected {
+        ($is_there:ident: $($name:tt)*) => { [$(($name, std::arch::$is_there!($name))),*] };
+    }
+    #[cfg(target_arch = "x86_64")]
+    let features = detected!(is_x86_feature_detected:
+        "avx" "avx2" "fma" "f16c" "avxvnni" "avx512f" "avx512bw" "avx512vl" "avx512bf16" "avx512vnni");
+    #[cfg(target_arch = "aarch64")]
+    let features = detected!(is_aarch64_feature_detected: "dotprod" "i8mm" "fp16" "bf16");
+    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+    let features: [(&str, bool); 0] = [];
+    features.into_iter().filter_map(|(name, is_there)| is_there.then_some(name)).collect()
+}

@@ -222,3 +222,15 @@ fn the_default_policy_beats_lru_on_real_traces() {
     assert!((lru - 0.112).abs() < 5e-4, "{lru}");
     assert!(ours >= 1.5 * lru, "{ours} against {lru}");
 }
+
+#[test]
+fn candle_on_the_cpu_shares_no_files_between_its_kinds_of_kernel() {
+    let question = "The same bits. ".repeat(30);
+    let disk_tokens = |cli: &Cli| number(&cli.json(&["run", "--device", "candle-cpu"], &question)[0], "disk_tokens");
+    let mut cli = Cli::new("llama_k.gguf");
+    cli.variables.push(("MISTRALRS_FORCE_AVX2", "0".into()));
+    disk_tokens(&cli);
+    assert!(disk_tokens(&cli) > 0);
+    cli.variables.push(("MISTRALRS_FORCE_AVX2", "1".into()));
+    assert_eq!(disk_tokens(&cli), 0);
+}

@@ -4,6 +4,7 @@ use super::Target;
 use crate::backend::{Format, Layout, Matrix, MatrixId};
 use crate::error::{Result, Setting};
 use crate::notice::Observer;
+use crate::platform;
 use candle_core::quantized::{GgmlDType, QMatMul, ggml_file};
 use candle_core::{DType, Module, Tensor};
 
@@ -48,8 +49,14 @@ impl DeviceWeights {
 
     /// Names whatever decides this device's bits. Candle's kernels may change from one release of ours to the next.
     pub fn arithmetic(&self) -> String {
-        let Target { name, tiling, .. } = &self.target;
-        format!("{name} {} {tiling:?} {:?} {}", std::env::consts::ARCH, self.dtype, env!("CARGO_PKG_VERSION"))
+        let Target { name, tiling, device } = &self.target;
+        let processor = if device.is_cpu() { processor_kernels() } else { String::new() };
+        format!(
+            "{name}{processor} {} {tiling:?} {:?} {}",
+            std::env::consts::ARCH,
+            self.dtype,
+            env!("CARGO_PKG_VERSION")
+        )
     }
 
     pub(super) fn multiply(&self, matrix: MatrixId, tile: &Tensor) -> Result<Tensor> {
@@ -129,4 +136,10 @@ fn rows_in(format: Format, matrix: &Matrix) -> Vec<u8> {
         }
     }
     bytes
+}
+
+/// What candle chooses its CPU kernels by. They round activations in different blocks, and so give different bits.
+fn processor_kernels() -> String {
+    let overrides = ["MISTRALRS_FORCE_AVX2", "MISTRALRS_FORCE_AVXVNNI"].map(std::env::var_os);
+    format!(" {} {:?} {overrides:?}", platform::processor_name(), platform::processor_features())
 }
