@@ -6,9 +6,11 @@ use retake::{Chat, Options, Runtime, Sequence};
 use std::ops::ControlFlow::Continue;
 
 fn main() -> retake::Result<()> {
-    let runtime = Runtime::open(Options::new(std::env::args().nth(1).unwrap_or_else(|| "smollm2-135m".into())))?;
+    let model = std::env::args().nth(1).unwrap_or_else(|| "smollm2-135m".into());
+    let runtime = Runtime::open(Options::new(model))?;
     let mut settings = runtime.settings();
-    (settings.seed, settings.max_tokens) = (Some(1), Some(24));
+    settings.seed = Some(1);
+    settings.max_tokens = Some(24);
 
     let mut chat = Chat::new(&runtime)?;
     chat.set_settings(settings.clone())?;
@@ -28,7 +30,8 @@ fn main() -> retake::Result<()> {
     let mut fresh = Sequence::new(&runtime);
     fresh.settings = settings;
     fresh.append(sequence.tokens())?;
-    let (erased, fresh) = (sequence.generate(12)?, fresh.generate(12)?);
+    let erased = sequence.generate(12)?;
+    let fresh = fresh.generate(12)?;
     println!("sequence: {}", runtime.detokenize(sequence.tokens()));
     println!("same logits as a sequence that never had the aside: {}", erased.logits_hash == fresh.logits_hash);
     Ok(())
