@@ -307,3 +307,19 @@ fn each_piped_line_gets_one_record_and_a_mistyped_command_is_not_sent() {
     assert!(cli.kv_files().is_empty());
     assert!(!cli.path("home/chats.sqlite").exists());
 }
+
+#[test]
+fn a_first_line_shorter_than_a_byte_order_mark_is_answered_before_the_next_is_sent() {
+    for (line, kind) in [("a", "reply"), ("", "error")] {
+        let cli = Cli::new("llama");
+        let mut chat = cli.chat(&[]);
+        chat.send(line);
+        let (answer, answered) = std::sync::mpsc::channel();
+        let input = chat.child.stdin.take();
+        let reader = std::thread::spawn(move || answer.send(chat.receive()));
+        let record = answered.recv_timeout(std::time::Duration::from_secs(60));
+        drop(input);
+        let _ = reader.join().unwrap();
+        assert_eq!(record.unwrap().unwrap()["type"], kind);
+    }
+}
