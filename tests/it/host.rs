@@ -1,0 +1,107 @@
+//! Runtimes share their host's threads and memory, and each still gives its own bits.
+
+use crate::support::*;
+use retake::{Device, ErrorKind, Home, Host, Options, Prompt, Request, Runtime};
+
+fn open_on(host: &Host, family: &str, change: impl FnOnce(&mut Options)) -> retake::Result<Runtime> {
+    let mut options = Options::new(model(family));
+    options.device = Device::Cpu;
+    options.threads = Some(1);
+    change(&mut options);
+    Runtime::open_on(host, options)
+}
+
+fn weight_bytes(family: &str) -> u64 {
+    let host = Host::new(u64::MAX).unwrap();
+    open_on(&host, family, |_| {}).unwrap().host().memory().weight_bytes
+}
+
+/// No two of these share a page.
+fn request(number: u32) -> Request {
+    let tokens: Vec<u32> = (0..150).map(|index| 20 + (number + index * index) % 251).collect();
+    Request::new(Prompt::tokens(tokens), &seeded(number.into(), 8))
+}
+
+/// Threads are counted in a process of its own, since other tests start theirs at any time.
+#[test]
+#[cfg(target_os = "linux")]
+fn two_runtimes_have_no_more_threads_than_one_and_leave_none() {
+    const ALONE: &str = "RETAKE_TEST_ALONE";
+    if std::env::var_os(ALONE).is_none() {
+        let mut this_test = std::process::Command::new(std::env::current_exe().unwrap());
+        this_test.args(["--exact", "host::two_runtimes_have_no_more_threads_than_one_and_leave_none"]);
+        let output = this_test.env(ALONE, "1").output().unwrap();
+        return assert_contains(&String::from_utf8_lossy(&output.stdout), "1 passed");
+    }
+    let threads = || std::fs::read_dir("/proc/self/task").unwrap().count();
+    let folder = tempfile::tempdir().unwrap();
+    let used_runtime = |family| {
+        let runtime = open(&model(family), |options| {
+            options.threads = Some(4);
+            options.home = Some(Home::at(folder.path()));
+        });
+        runtime.submit(request(1)).unwrap().wait().unwrap();
+        runtime.flush().unwrap();
+        runtime
+    };
+    let before = threads();
+    let one = used_runtime("llama");
+    // The engine's thread is one of the four that compute, and one more writes files.
+    wait_until("one runtime has five threads", || threads() == before + 5);
+    let two = used_runtime("qwen3_5");
+    wait_until("two runtimes have five threads", || threads() == before + 5);
+    drop([one, two]);
+    wait_until("all threads have ended", || threads() == before);
+}
+
+#[test]
+fn two_busy_runtimes_stay_within_one_budget_and_equal_cold_runs() {
+    let families = ["llama", "qwen3"];
+    let roomy = Host::new(u64::MAX).unwrap();
+    let cold = families.map(|family| open_on(&roomy, family, |_| {}).unwrap());
+    let answer_all = |runtimes: &[Runtime; 2], on_update: &mut dyn FnMut()| {
+        let handles: Vec<_> =
+            (0..40).map(|number| runtimes[number as usize % 2].submit(request(number)).unwrap()).collect();
+        let mut replies = Vec::new();
+        for mut handle in handles {
+            for _ in &mut handle {
+                on_update();
+            }
+            replies.push(bits(&handle.wait().unwrap()));
+        }
+        replies
+    };
+    let expected = answer_all(&cold, &mut || {});
+    let unbounded = roomy.memory();
+
+    // Room for the K/V of about three requests, where sixteen could run at once.
+    let spare_bytes = unbounded.kv_bytes / 10;
+    let host = Host::new(unbounded.weight_bytes + spare_bytes).unwrap();
+    let runtimes = families.map(|family| open_on(&host, family, |_| {}).unwrap());
+    let mut peak_bytes = 0;
+    assert_eq!(answer_all(&runtimes, &mut || peak_bytes = peak_bytes.max(host.memory().kv_bytes)), expected);
+    assert!((1..=spare_bytes / 4 * 3).contains(&peak_bytes), "{peak_bytes} of {spare_bytes}");
+    wait_until("the idle K/V of both fits one cache", || host.memory().kv_bytes <= spare_bytes / 4);
+    drop(runtimes);
+    assert_eq!([host.memory().weight_bytes, host.memory().kv_bytes], [0, 0]);
+}
+
+#[test]
+fn a_model_is_refused_until_the_others_leave_it_room() {
+    let host = Host::new(weight_bytes("llama") + weight_bytes("qwen3") - 1).unwrap();
+    let first = open_on(&host, "llama", |_| {}).unwrap();
+    assert_eq!(refusal(open_on(&host, "qwen3", |_| {})), ErrorKind::Memory);
+    drop(first);
+    open_on(&host, "qwen3", |_| {}).unwrap();
+}
+
+#[test]
+fn weights_that_two_runtimes_map_from_one_file_count_once() {
+    let host = Host::new(u64::MAX).unwrap();
+    let folder = tempfile::tempdir().unwrap();
+    let at_home = |options: &mut Options| options.home = Some(Home::at(folder.path()));
+    let _mapped = [(); 2].map(|()| open_on(&host, "llama", at_home).unwrap());
+    assert_eq!(host.memory().weight_bytes, weight_bytes("llama"));
+    let _in_memory = open_on(&host, "llama", |_| {}).unwrap();
+    assert_eq!(host.memory().weight_bytes, 2 * weight_bytes("llama"));
+}
