@@ -1,10 +1,21 @@
 //! A local LLM runtime whose history can be undone, edited, erased and branched.
 //!
 //! **A reply depends on the model, the messages, the settings and the seed, and on nothing else.** Cached or cold,
-//! rolled back, read from disk, batched or drafted, on any number of threads: the logits are the same bits.
+//! rolled back, read from disk, batched or drafted, on any number of threads: the logits are the same bits. The
+//! [context size](Options::context) and the [date](Settings::date) are among the settings, and the model includes its
+//! [format](Options::quant) and its [device](Options::device).
 //!
-//! A [`Runtime`] is a loaded model with its cache. A [`Chat`] is a conversation on it, and a [`Sequence`] is bare
-//! tokens.
+//! | To | Use |
+//! | --- | --- |
+//! | Load a model, with its cache | [`Runtime`]. Several share a [`Host`] |
+//! | Hold a conversation, or work on bare tokens | [`Chat`], [`Sequence`] |
+//! | Stream or await any number of replies | [`Request`], [`Handle`] |
+//! | Manage what is saved, with no model | [`Chats`], [`Home`], [`models`], [`wire`] |
+//! | Run a prompt file | [`batch`] |
+//! | Serve OpenAI's API | `serve`, behind the feature of that name |
+//! | Check exactness, or measure | [`verify`], [`measure`] |
+//!
+//! With `default-features = false`, neither the command line nor the server is built.
 //!
 //! ```no_run
 //! use retake::{Chat, Options, Runtime};
