@@ -77,7 +77,7 @@ pub struct ReplyFlags {
     /// Discourage the last 64 tokens; 1 is off [default: the model's, or 1]
     #[arg(long, global = true, value_name = "X", allow_negative_numbers = true, hide_short_help = true)]
     pub repeat_penalty: Option<f32>,
-    /// The same seed gives the same reply [default: a new one for each]
+    /// Repeats a reply, given the same model, messages, settings, --ctx and --date [default: a new one for each]
     #[arg(long, global = true, value_name = "N")]
     pub seed: Option<u64>,
     /// [default: until the context is full]

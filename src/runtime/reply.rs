@@ -19,7 +19,7 @@ pub struct Reply {
     pub token_ids: Vec<u32>,
     /// Why it ended.
     pub finish_reason: FinishReason,
-    /// With the same messages and settings, this gives the same reply again.
+    /// With the same model, context size, messages and settings, the date included, this gives the same reply again.
     pub seed: u64,
     /// BLAKE3 of the raw F32 logits behind every id in `token_ids`, in hex.
     pub logits_hash: String,
