@@ -104,12 +104,13 @@ impl Sink for Assembly {
     fn finish(self: Box<Self>, outcome: Result<Outcome>) {
         let Self { outlet, mut reply, mut stream, hasher, started, kept_logits, may_continue, keeps_lease, .. } = *self;
         let outcome = match outcome {
-            Ok(outcome) if outcome.reason == FinishReason::Interrupted && reply.token_ids.is_empty() => {
-                return outlet.0.close(Err(Error::interrupted()));
-            }
             Ok(outcome) => outcome,
             Err(cause) => return outlet.0.close(Err(cause)),
         };
+        outlet.0.hold(outcome.lease.filter(|_| keeps_lease));
+        if outcome.reason == FinishReason::Interrupted && reply.token_ids.is_empty() {
+            return outlet.0.close(Err(Error::interrupted()));
+        }
         let rest = if may_continue { stream.suspend() } else { stream.finish() };
         outlet.0.post(updates_of(rest));
         reply.text = stream.whole.answer;
@@ -120,8 +121,8 @@ impl Sink for Assembly {
         reply.drafted_tokens = outcome.drafted;
         reply.logits_hash = hasher.finalize().to_hex().to_string();
         reply.total_ms = milliseconds(started);
-        let lease = outcome.lease.filter(|_| keeps_lease);
-        outlet.0.close(Ok(Finished { reply, lease, logits: kept_logits.unwrap_or_default() }));
+
+        outlet.0.close(Ok(Finished { reply, logits: kept_logits.unwrap_or_default() }));
     }
 }
 

@@ -41,13 +41,13 @@ const TICK: Duration = Duration::from_millis(25);
 pub struct Handle {
     mailbox: Arc<Mailbox>,
     cancel: Arc<AtomicBool>,
-    lease: Option<Lease>,
+
     _runtime: Runtime,
 }
 
 impl Handle {
     pub(super) fn new(runtime: &Runtime, mailbox: Arc<Mailbox>, cancel: Arc<AtomicBool>) -> Self {
-        Self { mailbox, cancel, lease: None, _runtime: runtime.clone() }
+        Self { mailbox, cancel, _runtime: runtime.clone() }
     }
 
     /// Ends the reply early. What there is of it still arrives.
@@ -86,10 +86,9 @@ impl Handle {
         self.mailbox.poll_update(context.waker())
     }
 
-    /// Like [`watch`](Self::watch), with all that the runtime's own parts want of the outcome.
-    pub(super) fn follow(self, on_event: impl FnMut(Event) -> ControlFlow<()>) -> Result<Finished> {
-        self.relay_events(on_event);
-        self.take_finished()
+    /// Takes over the hold on the K/V of a request that has ended.
+    pub(super) fn into_lease(self) -> Option<Lease> {
+        self.mailbox.take_lease()
     }
 
     /// The outcome of a request that has ended.
@@ -99,13 +98,11 @@ impl Handle {
         })
     }
 
-    fn take_reply(&mut self) -> Result<Reply> {
-        let finished = self.take_finished()?;
-        self.lease = finished.lease;
-        Ok(finished.reply)
+    fn take_reply(&self) -> Result<Reply> {
+        Ok(self.take_finished()?.reply)
     }
 
-    fn relay_events(&self, mut on_event: impl FnMut(Event) -> ControlFlow<()>) {
+    pub(super) fn relay_events(&self, mut on_event: impl FnMut(Event) -> ControlFlow<()>) {
         loop {
             let flow = match block_on(Some(Instant::now() + TICK), |waker| self.mailbox.poll_update(waker)) {
                 Some(Some(update)) => on_event(update.as_event()),

@@ -15,6 +15,8 @@ struct State {
     updates: VecDeque<Update>,
     is_closed: bool,
     outcome: Option<Result<Finished>>,
+    /// If the request asked to hold its K/V, however it ended.
+    lease: Option<Lease>,
     /// Woken by the next update, or by the end.
     reader: Option<Waker>,
     /// Woken only by the end, so that a caller who wants only the reply costs nothing for each token.
@@ -23,8 +25,6 @@ struct State {
 
 pub struct Finished {
     pub reply: Reply,
-    /// If the request asked to hold its K/V.
-    pub lease: Option<Lease>,
     /// Each token's logits, if they were asked for.
     pub logits: Vec<Vec<f32>>,
 }
@@ -38,6 +38,14 @@ impl Mailbox {
         if let Some(reader) = reader {
             reader.wake();
         }
+    }
+
+    pub fn hold(&self, lease: Option<Lease>) {
+        self.state().lease = lease;
+    }
+
+    pub fn take_lease(&self) -> Option<Lease> {
+        self.state().lease.take()
     }
 
     /// Only the first outcome counts.

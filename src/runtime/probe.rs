@@ -77,7 +77,9 @@ pub fn answer(
     on_event: impl FnMut(Event) -> ControlFlow<()>,
 ) -> Result<Evidence> {
     request.inner.keep_logits = true;
-    let finished = runtime.submit(request)?.follow(on_event)?;
+    let handle = runtime.submit(request)?;
+    handle.relay_events(on_event);
+    let finished = handle.take_finished()?;
     Ok(Evidence { reply: finished.reply, logits: finished.logits })
 }
 

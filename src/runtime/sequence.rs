@@ -172,10 +172,10 @@ impl Sequence {
                 handle.stop();
             }
         }
-        let mut finished = handle.take_finished()?;
+        let finished = handle.take_finished()?;
         self.tokens.ids.extend(&finished.reply.token_ids);
         self.generated += finished.reply.token_ids.len();
-        self.lease = finished.lease.take();
+        self.lease = handle.into_lease();
         Ok(finished)
     }
 
@@ -196,8 +196,9 @@ impl Sequence {
     }
 
     fn prefill(&self, tokens: &Tokens) -> Result<Option<Lease>> {
-        let handle = self.runtime.submit(self.request(tokens, Goal::Prefill))?;
-        Ok(handle.follow(|_| ControlFlow::Continue(()))?.lease)
+        let mut handle = self.runtime.submit(self.request(tokens, Goal::Prefill))?;
+        handle.wait()?;
+        Ok(handle.into_lease())
     }
 
     fn request(&self, tokens: &Tokens, goal: Goal) -> Request {

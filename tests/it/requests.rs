@@ -221,3 +221,17 @@ fn an_error_has_its_hint_and_its_setting_apart_and_names_no_flag() {
     assert_eq!(worded.to_string(), format!("{}; shorten it, or raise n_ctx", worded.message()));
     Cli::new("llama").fails(&["run", "--ctx", "8", "Hello there"], "", 1, &["shorten it, or raise --ctx"]);
 }
+
+#[test]
+fn a_chat_keeps_what_it_had_prepared_when_its_question_takes_over() {
+    let runtime = open(smollm2(), |options| {
+        options.cache_bytes = Some(0);
+        options.step_tokens = 64;
+    });
+    let mut chat = retake::Chat::new(&runtime).unwrap();
+    chat.set_settings(seeded(1, 1)).unwrap();
+    chat.set_system(Some(&"Be brief. ".repeat(300))).unwrap();
+    chat.prepare();
+    wait_until("two pages are prepared", || runtime.status().unwrap().timings.prefill_tokens >= 64);
+    assert!(chat.send("Hello", go_on).unwrap().cached_tokens >= 64);
+}

@@ -39,9 +39,10 @@ impl Chat {
         if tokens.ids.is_empty() {
             return Ok(0);
         }
-        let finished = self.runtime.submit(self.prefill_request(tokens.clone()))?.follow(on_event)?;
-        self.footing = Footing::new(tokens, finished.lease);
-        Ok(finished.reply.prompt_tokens - finished.reply.cached_tokens)
+        let mut handle = self.runtime.submit(self.prefill_request(tokens.clone()))?;
+        let reply = handle.watch(on_event)?;
+        self.footing = Footing::new(tokens, handle.into_lease());
+        Ok(reply.prompt_tokens - reply.cached_tokens)
     }
 
     /// Destroys turns for good: all their versions on every branch, the typed lines that they came from, and all K/V

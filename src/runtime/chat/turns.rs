@@ -107,14 +107,14 @@ impl Chat {
         let rolled_back = &self.previous[parted.saturating_sub(DRAFT_LEAD_TOKENS)..];
         let mut request = self.request(prompt, settings);
         request.inner.draft_sources = [rolled_back, old_reply].concat();
-        let finished = self.runtime.submit(request)?.follow(on_event)?;
+        let mut handle = self.runtime.submit(request)?;
 
-        let reply = Reply { dropped_turns: view.dropped_turns, ..finished.reply };
+        let reply = Reply { dropped_turns: view.dropped_turns, ..handle.watch(on_event)? };
         let miss = Miss::explain(&self.runtime, &self.footing.tokens().ids, &tokens.ids, &reply);
         self.last_turn = Some(LastTurn { miss, replaced_on: None });
         tokens.ids.extend(&reply.token_ids);
         self.previous.clone_from(&tokens.ids);
-        self.footing = Footing::new(tokens, finished.lease);
+        self.footing = Footing::new(tokens, handle.into_lease());
         Ok(reply)
     }
 }
