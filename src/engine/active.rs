@@ -8,6 +8,7 @@ use crate::cache::{Key, Match};
 use crate::error::Result;
 use crate::step::Token;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
 
 /// How often a recurrent model's state is kept inside a long prompt.
 const SNAPSHOT_INTERVAL: usize = 512;
@@ -27,6 +28,9 @@ pub struct Active {
     drafted: usize,
     /// Whether there was no memory for it the last time that it was alone.
     pub refused: bool,
+    /// Whether it waits because there was no memory for it.
+    pub lacks_memory: bool,
+    pub submitted: Instant,
     pub finish: Option<FinishReason>,
     /// This step's tokens: those that lack K/V, then any drafts.
     pub rows: Vec<Token>,
@@ -44,6 +48,8 @@ impl Active {
             reused: None,
             drafted: 0,
             refused: false,
+            lacks_memory: false,
+            submitted: Instant::now(),
             finish: None,
             rows: Vec::new(),
             drafts: 0,

@@ -9,6 +9,7 @@ use crate::cache::{Cache, Hold, Label, Trail};
 use crate::error::Result;
 use crate::step::Runner;
 use std::collections::VecDeque;
+use std::time::Instant;
 
 pub struct Core {
     pub(super) runner: Box<dyn Runner>,
@@ -40,6 +41,8 @@ pub struct Neighbors {
     pub generating: bool,
     /// Whether one runs a job in memory that this engine could use, so that waiting may help.
     pub may_free_memory: bool,
+    /// When the oldest of their jobs that wait for this engine's memory was submitted. Younger jobs wait behind it.
+    pub starved_since: Option<Instant>,
 }
 
 pub struct Load {
@@ -96,6 +99,11 @@ impl Core {
 
     pub(super) fn is_generating(&self) -> bool {
         self.running.iter().any(|(active, _)| active.is_generating())
+    }
+
+    /// The foreground jobs that wait because there was no memory for them.
+    pub(super) fn lacking_memory(&self) -> impl Iterator<Item = &Active> {
+        self.waiting.iter().filter(|active| active.lacks_memory && !active.job.background)
     }
 
     pub(super) fn submit(&mut self, job: Job) {

@@ -78,16 +78,20 @@ impl Rota {
 
     /// The engines whose K/V lowers the limit of this one's.
     fn rivals_of(&self, id: EngineId) -> impl Iterator<Item = (EngineId, &Core)> {
-        let account = self.cores[&id].cache.account();
-        let is_squeezed = account.limit_bytes() < account.lone_limit_bytes();
-        let others = self.cores.iter().map(|(&other, core)| (other, core)).filter(move |&(other, _)| other != id);
-        others.filter(move |(_, core)| is_squeezed && core.cache.account().shares_with(account))
+        let core = &self.cores[&id];
+        self.others(id).filter(move |(_, other)| is_squeezed_by(core, other))
+    }
+
+    fn others(&self, id: EngineId) -> impl Iterator<Item = (EngineId, &Core)> {
+        self.cores.iter().map(|(&other, core)| (other, core)).filter(move |&(other, _)| other != id)
     }
 
     fn neighbors_of(&self, id: EngineId) -> Neighbors {
+        let squeezed = self.others(id).filter(|(_, other)| is_squeezed_by(other, &self.cores[&id]));
         Neighbors {
-            generating: self.cores.iter().any(|(&other, core)| other != id && core.is_generating()),
+            generating: self.others(id).any(|(_, core)| core.is_generating()),
             may_free_memory: self.rivals_of(id).any(|(_, core)| core.has_foreground_running()),
+            starved_since: squeezed.flat_map(|(_, core)| core.lacking_memory()).map(|active| active.submitted).min(),
         }
     }
 
@@ -101,4 +105,10 @@ impl Rota {
             self.with(rival, |core| core.give_up(shortfall_bytes));
         }
     }
+}
+
+/// Whether `core` would have a higher limit with less K/V in a memory that it shares with `other`.
+fn is_squeezed_by(core: &Core, other: &Core) -> bool {
+    let account = core.cache.account();
+    account.limit_bytes() < account.lone_limit_bytes() && account.shares_with(other.cache.account())
 }

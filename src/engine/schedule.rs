@@ -30,12 +30,13 @@ impl Core {
         self.reserve(neighbors);
     }
 
-    /// How much more memory than is free the next step may need.
+    /// How much more memory than is free the next step may need. A waiting job counts only once it has been tried,
+    /// since the cache may have its prompt, or room to make.
     pub(super) fn shortfall_bytes(&self) -> u64 {
         let sizes = self.cache.sizes();
-        let arriving = self.waiting.iter().take(self.limits.sequences - self.running.len());
-        let jobs = (self.running.len() + arriving.len()) as u64;
-        let prompt_pages: usize = arriving.map(|active| active.keys.len().div_ceil(PAGE_TOKENS)).sum();
+        let arriving = self.lacking_memory().next();
+        let jobs = self.running.len() as u64 + u64::from(arriving.is_some());
+        let prompt_pages = arriving.map_or(0, |active| active.keys.len().div_ceil(PAGE_TOKENS));
         let spare_bytes = jobs * SPARE_SLOTS * (sizes.bytes(Kind::Page) + sizes.bytes(Kind::State));
         let wanted_bytes = prompt_pages as u64 * sizes.bytes(Kind::Page) + spare_bytes;
         let account = self.cache.account();
@@ -49,12 +50,15 @@ impl Core {
             if self.is_starved() && may_get_memory {
                 return;
             }
-            if self.should_wait(index) {
+            let is_behind = neighbors.starved_since.is_some_and(|since| since < self.waiting[index].submitted);
+            if is_behind || self.should_wait(index) {
                 index += 1;
                 continue;
             }
             let mut active = self.waiting.remove(index).expect("the index is in range");
-            match self.open(&mut active) {
+            let opened = self.open(&mut active);
+            active.lacks_memory = opened.is_err();
+            match opened {
                 Ok(trail) => self.begin(active, trail),
                 Err(cause) if cause.kind() == ErrorKind::Memory && may_get_memory => {
                     self.waiting.insert(index, active);
@@ -185,7 +189,8 @@ impl Core {
     }
 
     fn put_youngest_back(&mut self) {
-        let (youngest, trail) = self.running.pop().expect("a job is running");
+        let (mut youngest, trail) = self.running.pop().expect("a job is running");
+        youngest.lacks_memory = true;
         let hold = self.cache.close(self.runner.slots(), trail, youngest.computed_keys());
         self.release_hold(hold);
         self.waiting.push_front(youngest);

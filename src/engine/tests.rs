@@ -179,6 +179,47 @@ fn an_idle_engine_keeps_an_equal_share_of_the_budget_until_a_job_needs_the_memor
 }
 
 #[test]
+fn a_prompt_that_is_cached_takes_nothing_from_another_engine() {
+    let host = Host::new(28, 30);
+    let [idle, busy] = [(); 2].map(|()| host.engine(Fake::default(), paged(), 64));
+    alone(&busy, &[2; 14 * 32], 1).unwrap();
+    alone(&idle, &[1; 8 * 32], 1).unwrap();
+    assert_eq!(alone(&busy, &[2; 14 * 32], 1).unwrap().1.reused.len, 14 * 32 - 1);
+    assert_eq!(used_pages(&idle), 8);
+}
+
+#[test]
+fn a_large_job_is_not_passed_for_ever_by_another_engines_small_ones() {
+    let host = Host::new(0, 40);
+    let (stepped, steps) = mpsc::channel();
+    let note = |name: &'static str| {
+        let stepped = stepped.clone();
+        watched(move |_| stepped.send(name).unwrap())
+    };
+    let small = host.engine(note("small"), paged(), 64);
+    let large = host.engine(note("large"), paged(), 4096);
+    // The thread is kept busy until all are submitted, so that some small ones are running when the large one is tried.
+    let (resume, resumed) = mpsc::channel::<()>();
+    let gate = host.engine(watched(move |_| assert!(resumed.recv().is_err())), paged(), 64);
+    let submit = |engine: &Engine, prompt: &[Token], count| {
+        let (job, answer) = job(prompt, generate(count, None));
+        engine.submit(job);
+        answer
+    };
+    let mut answers = vec![submit(&gate, &[0], 1)];
+    answers.extend((0..4).map(|index| submit(&small, &[1; 9], 10 + index)));
+    answers.push(submit(&large, &[2; 39 * 32], 1));
+    answers.extend((0..100).map(|index| submit(&small, &[1; 9], 10 + index % 7)));
+    drop(resume);
+    for answer in answers {
+        answer.recv().unwrap().unwrap();
+    }
+    let order: Vec<&str> = steps.try_iter().collect();
+    let before_large = order.iter().position(|&name| name == "large").unwrap();
+    assert!(before_large < 30, "{before_large} of {}", order.len());
+}
+
+#[test]
 fn an_engine_that_panics_fails_alone() {
     let host = Host::roomy();
     let broken = host.engine(watched(|_| panic!("a planted fault")), paged(), 64);
