@@ -16,10 +16,10 @@ pub struct Cache {
     parameters: Parameters,
     pub(super) tree: Tree,
     pub(super) policy: Policy,
+    /// The bytes of all slots: the tree's and the trails'. It is dropped before the tiers below, which may take long.
+    account: Account,
     pub(super) lower: Vec<Box<dyn Tier>>,
     stats: CacheStats,
-    /// The bytes of all slots: the tree's and the trails'.
-    account: Account,
 }
 
 pub struct Parameters {
@@ -82,6 +82,15 @@ impl Cache {
     pub fn give_up(&mut self, slots: &mut dyn Slots, bytes: u64) {
         let before = self.account.used_bytes();
         self.evict_while(slots, |account| before - account.used_bytes() < bytes);
+        self.free_lower(bytes);
+    }
+
+    /// A device may use the same memory as the tier below it, where evicting to that tier frees nothing.
+    fn free_lower(&mut self, bytes: u64) {
+        for index in 0..self.lower.len() {
+            let victims = self.lower[index].give_up(&self.account, bytes);
+            pass_down(victims, &mut self.lower[index + 1..]);
+        }
     }
 
     pub fn flush(&mut self) {
@@ -153,10 +162,11 @@ impl Cache {
     ) -> Result<Slot> {
         let bytes = self.sizes().bytes(kind);
         self.make_room(slots, bytes);
-        ensure!(
-            self.account.used_bytes() + bytes <= self.account.limit_bytes(),
-            all_in_use(self.account.lone_limit_bytes())
-        );
+        let wanted_bytes = self.account.used_bytes() + bytes;
+        if wanted_bytes <= self.account.lone_limit_bytes() {
+            self.free_lower(wanted_bytes.saturating_sub(self.account.limit_bytes()));
+        }
+        ensure!(wanted_bytes <= self.account.limit_bytes(), all_in_use(self.account.lone_limit_bytes()));
         loop {
             match make(slots) {
                 Ok(slot) => {

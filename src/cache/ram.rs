@@ -50,6 +50,16 @@ impl Ram {
         self.places.entry(record.label.parent).or_default().insert(record.label.id(), place);
         self.records.insert(place, record);
     }
+
+    fn shrink_to(&mut self, bytes: u64) -> Vec<Record> {
+        let mut victims = Vec::new();
+        while self.account.used_bytes() > bytes
+            && let Some(victim) = self.records.values().next()
+        {
+            victims.extend(self.take(victim.label.parent, victim.label.id()));
+        }
+        victims
+    }
 }
 
 impl Tier for Ram {
@@ -66,13 +76,14 @@ impl Tier for Ram {
     }
 
     fn shed(&mut self) -> Vec<Record> {
-        let mut victims = Vec::new();
-        while self.account.used_bytes() > self.account.budget_bytes()
-            && let Some(victim) = self.records.values().next()
-        {
-            victims.extend(self.take(victim.label.parent, victim.label.id()));
+        self.shrink_to(self.account.budget_bytes())
+    }
+
+    fn give_up(&mut self, other: &Account, bytes: u64) -> Vec<Record> {
+        if !self.account.shares_with(other) {
+            return Vec::new();
         }
-        victims
+        self.shrink_to(self.account.used_bytes().saturating_sub(bytes))
     }
 
     fn take(&mut self, parent: Id, id: Id) -> Option<Record> {

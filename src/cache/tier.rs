@@ -1,6 +1,7 @@
 //! What lies below the tree: tiers that take its victims, and give them back when they are asked for again.
 
 use super::label::{Id, Label};
+use super::ledger::Account;
 use crate::error::Result;
 use crate::step::Bytes;
 
@@ -10,6 +11,10 @@ pub trait Tier: Send {
     fn put(&mut self, record: Record) -> Vec<Record>;
     /// Returns the records that must move further down, now that others have taken some of its memory.
     fn shed(&mut self) -> Vec<Record> {
+        Vec::new()
+    }
+    /// Returns at least this much to move further down, if the tier is in the same memory as `other`.
+    fn give_up(&mut self, _other: &Account, _bytes: u64) -> Vec<Record> {
         Vec::new()
     }
     /// Gives a record to the tier above. A lasting tier keeps it too.

@@ -39,10 +39,11 @@ pub fn names(model: &Model, options: &Options) -> impl Iterator<Item = &'static 
 }
 
 fn on_device(model: &Model, options: &Options, host: &Host) -> Account {
+    let ram = &host.0.memory.ram;
     let (ledger, implied_bytes) = match &model.placement.device_memory {
         // A cache that is turned off in RAM is off on the device too.
         Some(own) => (own, options.cache_bytes.filter(|&bytes| bytes == 0)),
-        None => (&host.0.memory.ram, options.cache_bytes.map(|bytes| bytes / 2)),
+        None => (ram, Some(options.cache_bytes.unwrap_or(ram.bounds().budget_bytes) / 2)),
     };
     Account::open(ledger).with_budget(options.device_cache_bytes.or(implied_bytes))
 }

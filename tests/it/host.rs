@@ -105,3 +105,20 @@ fn weights_that_two_runtimes_map_from_one_file_count_once() {
     let _in_memory = open_on(&host, "llama", |_| {}).unwrap();
     assert_eq!(host.memory().weight_bytes, 2 * weight_bytes("llama"));
 }
+
+#[test]
+fn a_device_that_uses_ram_gets_all_of_the_limit_back_from_the_tier_below() {
+    let on_candle = |options: &mut Options| options.device = Device::CandleCpu;
+    let long = || Request::new(Prompt::tokens([30; 24 * 32]), &seeded(1, 1));
+    let roomy = open_on(&Host::new(u64::MAX).unwrap(), "llama", on_candle).unwrap();
+    let expected = bits(&roomy.submit(long()).unwrap().wait().unwrap());
+    let needed = roomy.host().memory();
+
+    let host = Host::new(needed.weight_bytes + needed.kv_bytes / 3 * 4).unwrap();
+    let runtime = open_on(&host, "llama", on_candle).unwrap();
+    for number in 0..3 {
+        runtime.submit(request(number)).unwrap().wait().unwrap();
+    }
+    assert!(runtime.status().unwrap().tiers[1].1 > 0);
+    assert_eq!(bits(&runtime.submit(long()).unwrap().wait().unwrap()), expected);
+}
