@@ -43,6 +43,14 @@ impl Driver {
         Ok(Self { commands, unseen, thread: Some(thread) })
     }
 
+    /// Returns once all engines have evicted what their budgets no longer allow.
+    pub fn fit_budgets(&self) -> Result<()> {
+        self.call(|rota| {
+            rota.fit_budgets();
+            Some(())
+        })
+    }
+
     /// If `work` is never run, it is dropped with its channels, which is how its caller hears.
     fn send(&self, work: impl FnOnce(&mut Rota) + Send + 'static) {
         self.unseen.fetch_add(1, Relaxed);

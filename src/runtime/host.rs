@@ -1,11 +1,12 @@
 //! What the runtimes of a process share: their threads, their memory budget and the writer of K/V files.
 
-use super::memory::{Memory, MemoryUse};
+use super::memory::{self, Memory, MemoryUse, Reservation};
 use crate::backend::cpu::SharedPool;
 use crate::cache::disk::WriteQueue;
 use crate::engine::Driver;
 use crate::error::Result;
 use crate::platform;
+use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 /// The threads and the memory that runtimes share, so that two models don't each take every core and all the memory.
@@ -29,7 +30,7 @@ pub(super) struct Parts {
 }
 
 impl Host {
-    /// The process's default host. Its budget is the machine's memory, or the container's share of it.
+    /// The process's default host. It has the machine's memory, or the container's share of it.
     pub fn shared() -> Result<Self> {
         static SHARED: Mutex<Weak<Parts>> = Mutex::new(Weak::new());
         let mut shared = SHARED.lock().unwrap_or_else(PoisonError::into_inner);
@@ -41,13 +42,13 @@ impl Host {
         Ok(host)
     }
 
-    /// A host of its own, with this budget for weights and K/V together.
-    pub fn new(budget_bytes: u64) -> Result<Self> {
+    /// A host of its own, with this much memory for weights and K/V together.
+    pub fn new(total_bytes: u64) -> Result<Self> {
         let no_thread = |cause| error!(Memory, "can't start a thread ({cause})").with_hint("close other programs");
         Ok(Self(Arc::new(Parts {
             driver: Arc::new(Driver::start().map_err(no_thread)?),
             pool: SharedPool::new(),
-            memory: Arc::new(Memory::new(budget_bytes)),
+            memory: Arc::new(Memory::new(total_bytes)),
             writes: Arc::new(WriteQueue::start().map_err(no_thread)?),
         })))
     }
@@ -55,5 +56,16 @@ impl Host {
     /// What its runtimes have in RAM now.
     pub fn memory(&self) -> MemoryUse {
         self.0.memory.usage()
+    }
+
+    /// Makes room for a model's weights, at the cost of K/V that nothing holds. `file` is the one that they are mapped
+    /// from.
+    pub(super) fn reserve(&self, weight_bytes: u64, file: Option<&Path>) -> Result<Arc<Reservation>> {
+        let reservation = self.0.memory.reserve(weight_bytes, file)?;
+        self.0.driver.fit_budgets()?;
+        let after = self.memory();
+        let others_bytes = after.weight_bytes.saturating_sub(weight_bytes) + after.kv_bytes;
+        memory::check_room(weight_bytes, after.total_bytes.saturating_sub(others_bytes))?;
+        Ok(reservation)
     }
 }

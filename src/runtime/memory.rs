@@ -36,8 +36,8 @@ pub struct Reservation {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct MemoryUse {
-    /// The budget for weights and K/V together.
-    pub budget_bytes: u64,
+    /// What the host has for weights and K/V together.
+    pub total_bytes: u64,
     /// The weights of all loaded models.
     pub weight_bytes: u64,
     /// The K/V of all runtimes, held or not.
@@ -53,7 +53,7 @@ impl Memory {
 
     pub fn usage(&self) -> MemoryUse {
         MemoryUse {
-            budget_bytes: self.total_bytes,
+            total_bytes: self.total_bytes,
             weight_bytes: self.state().weight_bytes,
             kv_bytes: self.ram.used_bytes(),
         }

@@ -122,3 +122,19 @@ fn a_device_that_uses_ram_gets_all_of_the_limit_back_from_the_tier_below() {
     assert!(runtime.status().unwrap().tiers[1].1 > 0);
     assert_eq!(bits(&runtime.submit(long()).unwrap().wait().unwrap()), expected);
 }
+
+#[test]
+fn a_new_model_takes_the_memory_of_idle_pages_but_not_of_held_ones() {
+    let room_bytes = weight_bytes("qwen3");
+    let host = Host::new(weight_bytes("llama") + room_bytes + 1).unwrap();
+    let first = open_on(&host, "llama", |_| {}).unwrap();
+    let mut holding = Request::new(Prompt::tokens([30; 20]), &seeded(1, 1));
+    holding.hold = true;
+    let mut handle = first.submit(holding).unwrap();
+    handle.wait().unwrap();
+    assert_eq!(refusal(open_on(&host, "qwen3", |_| {})), ErrorKind::Memory);
+    drop(handle);
+    assert!(first.status().unwrap().tiers[0].1 > 0);
+    let _second = open_on(&host, "qwen3", |_| {}).unwrap();
+    assert_eq!(host.memory().kv_bytes, 0);
+}

@@ -64,7 +64,7 @@ impl Site {
                 memory::check_room(weight_bytes, free_bytes)?;
                 None
             }
-            None => Some(host.0.memory.reserve(weight_bytes, pack_path.as_deref())?),
+            None => Some(host.reserve(weight_bytes, pack_path.as_deref())?),
         };
         Ok(Self { target, pack_path, in_ram })
     }
