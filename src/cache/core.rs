@@ -93,6 +93,7 @@ impl Cache {
         }
     }
 
+    #[cfg(test)]
     pub fn flush(&mut self) {
         for tier in &mut self.lower {
             tier.flush();

@@ -104,7 +104,8 @@ impl Options {
         }
     }
 
-    /// Sends progress and warnings to `observe`, which may be called from any thread.
+    /// Sends progress and warnings to `observe`, which may be called from any thread. That may be one that all of a
+    /// host's runtimes share, so it must neither block nor wait for a runtime.
     pub fn on_notice(&mut self, observe: impl Fn(Notice) + Send + Sync + 'static) {
         self.observer = Observer::new(observe);
     }

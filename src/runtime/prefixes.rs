@@ -109,7 +109,7 @@ impl Runtime {
             home.remove_kv_of(owner(&prefix.name))?;
         }
         let reply = self.submit(request)?.watch(on_event)?;
-        self.flush()?;
+        self.flush();
         Ok(reply.prompt_tokens)
     }
 

@@ -126,7 +126,7 @@ impl Walk {
     fn restart(&mut self, judge: &Judge, step_tokens: usize) -> Result<String> {
         let threads = self.random.usize(1..=3);
         let budget = self.random.bool().then_some(0);
-        self.runtime.flush()?;
+        self.runtime.flush();
         self.runtime = judge.runtime_with(|options| {
             options.home = Some(judge.home(HOME));
             options.step_tokens = step_tokens;

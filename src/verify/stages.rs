@@ -40,7 +40,7 @@ fn saving(judge: &mut Judge, home: &str, prefix: &[u32]) -> Result<Runtime> {
     let mut request = judge.request(Prompt::tokens(prefix));
     request.goal = Goal::Prefill;
     runtime.submit(request)?.watch(|_| judge.flow())?;
-    runtime.flush()?;
+    runtime.flush();
     Ok(runtime)
 }
 

@@ -41,7 +41,7 @@ fn two_runtimes_have_no_more_threads_than_one_and_leave_none() {
             options.home = Some(Home::at(folder.path()));
         });
         runtime.submit(request(1)).unwrap().wait().unwrap();
-        runtime.flush().unwrap();
+        runtime.flush();
         runtime
     };
     let before = threads();

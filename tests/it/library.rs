@@ -78,7 +78,7 @@ fn an_exported_chat_is_imported_goes_on_alike_and_is_removed_with_its_files() {
 
     let reply = Chat::open(&runtime, "copy").unwrap().send("More", go_on).unwrap();
     assert_eq!(bits(&reply), bits(&original.send("More", go_on).unwrap()));
-    runtime.flush().unwrap();
+    runtime.flush();
     assert!(home_of(&cli).cache_usage().kv_files > 0);
     chats.remove("copy").unwrap();
     assert_eq!(chats.list().unwrap(), []);

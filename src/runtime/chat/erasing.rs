@@ -5,7 +5,7 @@ use super::state::Chat;
 use crate::cache::{Id, Label, Owner, common_len};
 use crate::engine::Tokens;
 use crate::error::Result;
-use crate::runtime::home::Home;
+
 use crate::runtime::reply::Event;
 use crate::step::{PAGE_TOKENS, Token};
 use std::collections::{HashMap, HashSet};
@@ -59,17 +59,15 @@ impl Chat {
         self.runtime.engine().call(|core| core.end_background())?;
         self.footing = Footing::default();
         self.previous.clear();
+        let in_tiers = taint.clone();
+        self.runtime.engine().call(move |core| core.remove(&|label| in_tiers.reaches(label)))??;
         // The files go even if this runtime has the disk tier off.
-        let home = self.runtime.options().home.as_ref().filter(|_| self.session.store().is_saved());
-        let folder = home.map(Home::kv);
-        self.runtime.engine().call(move |core| {
-            let doomed = |label: &Label| taint.reaches(label);
-            core.remove(&doomed)?;
-            if let Some(folder) = folder {
-                folder.remove(&doomed)?;
-            }
-            Ok(())
-        })?
+        if let Some(home) = &self.runtime.options().home
+            && self.session.store().is_saved()
+        {
+            home.kv().remove(&|label| taint.reaches(label))?;
+        }
+        Ok(())
     }
 
     /// The present tokens on K/V that is moved from `before`'s, if they are those with one range cut out.
@@ -93,6 +91,7 @@ impl Chat {
 }
 
 /// Which pages and states may derive from forgotten turns.
+#[derive(Clone)]
 struct Taint {
     owner: Owner,
     /// Pages of the messages that remain, which can't derive from anything else. All others of the chat's may.
