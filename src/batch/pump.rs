@@ -65,10 +65,8 @@ impl<'a> Pump<'a> {
 
     /// Waits for one more reply, if any is on its way.
     pub fn wait(&mut self, timeout: Duration) {
-        if self.flights.is_empty() {
-            return;
-        }
-        let Some(index) = Handle::wait_for_any(self.flights.iter().map(|flight| &flight.handle), timeout) else {
+        let Some(index) = Handle::wait_for_any(self.flights.iter_mut().map(|flight| &mut flight.handle), timeout)
+        else {
             return;
         };
         let Flight { row, mut handle, .. } = self.flights.remove(index);

@@ -1,6 +1,6 @@
 //! What every format is read into: each row's named fields, before their meaning is looked at.
 
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 use serde_json::{Map, Value};
 
 /// The most that a format which can't be streamed may hold.
@@ -28,7 +28,7 @@ impl<'a> Records<'a> {
 }
 
 pub fn at_line(line: usize, cause: Error) -> Error {
-    cause.with_kind(ErrorKind::Request).within(format_args!("line {line}: "))
+    cause.within(format_args!("line {line}: "))
 }
 
 pub fn as_text(value: &Value) -> String {

@@ -47,9 +47,7 @@ impl Default for Workload {
 
 /// The runtime's median speeds. Only the depth is reused, and nothing is drafted.
 pub fn speed(runtime: &Runtime, work: Workload, mut on_event: impl FnMut(Event) -> ControlFlow<()>) -> Result<Speed> {
-    work.check()?;
-    let needed = work.depth.saturating_add(work.prefill.max(work.decode)).saturating_add(2);
-    ensure!(needed <= runtime.context(), probe::too_long(runtime, needed));
+    work.check(runtime)?;
     let mut options = runtime.options().clone();
     options.cache = true;
     options.drafts = false;
@@ -86,7 +84,7 @@ pub fn speed(runtime: &Runtime, work: Workload, mut on_event: impl FnMut(Event) 
 
 /// The same for stock candle-transformers, on the runtime's checkpoint and device.
 pub fn reference_speed(runtime: &Runtime, work: Workload) -> Result<Speed> {
-    work.check()?;
+    work.check(runtime)?;
     let mut reference = probe::reference(runtime)?;
     reference.feed(&[0])?;
     let depth = filler(runtime, work.depth, 0);
@@ -108,7 +106,9 @@ pub fn bandwidth(runtime: &Runtime, work: Workload, speed: Speed) -> Option<Band
 }
 
 impl Workload {
-    fn check(&self) -> Result<()> {
+    fn check(&self, runtime: &Runtime) -> Result<()> {
+        let needed = self.depth.saturating_add(self.prefill.max(self.decode)).saturating_add(2);
+        ensure!(needed <= runtime.context(), probe::too_long(runtime, needed));
         ensure!(
             ![self.prefill, self.decode, self.runs].contains(&0),
             error!(Setting, "the workload has nothing to measure")

@@ -67,9 +67,13 @@ impl Handle {
         self.take_reply()
     }
 
-    /// Blocks until one of `handles` has its reply, and gives its index; or until the time is up.
-    pub fn wait_for_any<'a>(handles: impl IntoIterator<Item = &'a Self>, timeout: Duration) -> Option<usize> {
-        let handles: Vec<&Self> = handles.into_iter().collect();
+    /// Blocks until one of `handles` has its reply, and gives its index. Gives nothing if the time is up first, or if
+    /// there are no handles.
+    pub fn wait_for_any<'a>(handles: impl IntoIterator<Item = &'a mut Self>, timeout: Duration) -> Option<usize> {
+        let handles: Vec<&mut Self> = handles.into_iter().collect();
+        if handles.is_empty() {
+            return None;
+        }
         block_on(Instant::now().checked_add(timeout), |waker| {
             let ended = handles.iter().position(|handle| handle.mailbox.poll_closed(waker).is_ready());
             ended.map_or(Poll::Pending, Poll::Ready)

@@ -39,7 +39,7 @@ impl Guard {
 
     pub async fn pass(&self, request: Request, next: Next) -> Response {
         let headers = request.headers();
-        if let Err(problem) = self.check_place(headers) {
+        if let Err(problem) = self.check_place(&request) {
             return problem.worded(self.wording).into_response();
         }
         let origin = headers.get(header::ORIGIN).cloned();
@@ -60,11 +60,14 @@ impl Guard {
         response
     }
 
-    fn check_place(&self, headers: &HeaderMap) -> Result<(), Problem> {
+    fn check_place(&self, request: &Request) -> Result<(), Problem> {
+        let headers = request.headers();
         let forbidden = |what: &str, setting: Setting| {
             Problem::new(StatusCode::FORBIDDEN, error!(Request, "{what}").with_hint(phrase!["start it with ", setting]))
         };
-        let host = text(headers, header::HOST).unwrap_or_default();
+        // HTTP/2 has the host in the URI instead.
+        let in_uri = request.uri().authority().map(Authority::as_str);
+        let host = text(headers, header::HOST).or(in_uri).unwrap_or_default();
         ensure!(self.answers_to(host), forbidden("this server doesn't answer to that Host", Setting::AllowedHosts));
         ensure!(
             text(headers, header::ORIGIN).is_none_or(|origin| self.allows_origin(origin, host)),

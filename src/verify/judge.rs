@@ -6,6 +6,9 @@ use crate::{Error, FinishReason, Home, Options, Prompt, Request, Result, Runtime
 use std::collections::HashMap;
 use std::ops::ControlFlow;
 
+/// The limit of a reply, unless the settings have one.
+pub const REPLY_TOKENS: usize = 24;
+
 pub struct Judge<'a> {
     base: Runtime,
     /// It shares the weights and nothing else, reuses nothing and drafts nothing.
@@ -30,9 +33,10 @@ pub enum Expect {
 impl<'a> Judge<'a> {
     pub fn new(
         base: &Runtime,
-        settings: Settings,
+        mut settings: Settings,
         on_progress: &'a mut dyn FnMut(Progress) -> ControlFlow<()>,
     ) -> Result<Self> {
+        settings.max_tokens.get_or_insert(REPLY_TOKENS);
         let mut options = base.options().clone();
         options.cache = false;
         options.drafts = false;
@@ -126,7 +130,7 @@ impl<'a> Judge<'a> {
         expect: Expect,
     ) -> Result<Stage> {
         probe::push(sequence, question);
-        let answer = probe::generate(sequence, self.settings.max_tokens.unwrap_or(1))?;
+        let answer = probe::generate(sequence, self.settings.max_tokens.unwrap_or(REPLY_TOKENS))?;
         self.compare(&[before, question].concat(), answer, expect)
     }
 

@@ -1,6 +1,6 @@
 //! Every kind of rollback, compared logit by logit with independent cold runs.
 //!
-//! It works on runtimes of its own and in a scratch folder, so the caller's cache and chats stay as they are.
+//! It works on runtimes of its own and in a scratch folder, so the caller's files and chats stay as they are.
 
 mod chats;
 mod fuzz;

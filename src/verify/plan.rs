@@ -1,6 +1,6 @@
 //! What to verify, and running that.
 
-use super::judge::Judge;
+use super::judge::{Judge, REPLY_TOKENS};
 use super::stage::{Progress, Stage};
 use super::{chats, fuzz, reference, stages};
 use crate::runtime::probe;
@@ -9,7 +9,6 @@ use std::ops::ControlFlow;
 
 const SCRIPT: &str = include_str!("../../prompts/demo.txt");
 const SYSTEM: &str = "You are a helpful assistant. Answer in one sentence.";
-const REPLY_TOKENS: usize = 24;
 
 /// A verification. Start from [`Plan::new`].
 #[derive(Clone)]

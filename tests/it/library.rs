@@ -97,6 +97,9 @@ fn a_named_prefix_serves_another_runtime_and_the_command_from_disk() {
     let preset = runtime.use_prefix(&home.prefix("rules").unwrap(), seeded(1, 8)).unwrap();
     let reply = runtime.submit(preset.request(Prompt::question("Hello"))).unwrap().wait().unwrap();
     assert_eq!(reply.disk_tokens, tokens);
+    let chat = Chat::open_in(&runtime, &retake::Chats::in_memory().unwrap(), None, &preset).unwrap();
+    assert_eq!(chat.settings().priorities, preset.settings.priorities);
+    drop(chat);
     assert_eq!(runtime.status().unwrap().stats.disk_tokens, tokens as u64);
     drop(runtime);
     assert_eq!(home.cache_usage().stats.disk_tokens, tokens as u64);
@@ -189,7 +192,9 @@ fn the_routes_are_mounted_in_an_application_that_keeps_its_own() {
 #[test]
 fn a_verification_passes_and_can_be_stopped() {
     let runtime = open(&model("llama"), make_cold);
-    let plan = Plan::new(&runtime);
+    let mut plan = Plan::new(&runtime);
+    plan.settings = runtime.settings();
+    plan.settings.seed = Some(1);
     let stages = plan.run(&runtime, |_| ControlFlow::Continue(())).unwrap();
     assert_eq!(stages.iter().map(|stage| stage.result).collect::<Vec<_>>(), [Verdict::Pass; 18]);
     assert_eq!(refusal(plan.run(&runtime, |_| ControlFlow::Break(()))), ErrorKind::Interrupted);

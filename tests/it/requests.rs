@@ -80,7 +80,7 @@ fn many_requests_from_one_thread_equal_cold_runs_under_any_executor() {
 
     let mut pending: Vec<_> = submit_all().into_iter().zip(expected).collect();
     while !pending.is_empty() {
-        let index = Handle::wait_for_any(pending.iter().map(|(handle, _)| handle), Duration::MAX).unwrap();
+        let index = Handle::wait_for_any(pending.iter_mut().map(|(handle, _)| handle), Duration::MAX).unwrap();
         let (mut handle, expected) = pending.remove(index);
         assert_eq!(bits(&handle.wait().unwrap()), expected);
     }
@@ -91,7 +91,7 @@ fn dropping_a_handle_cancels_its_request() {
     let (runtime, request) = slow_request();
     let mut handle = runtime.submit(request).unwrap();
     handle.next();
-    assert_eq!(Handle::wait_for_any([&handle], Duration::from_millis(1)), None);
+    assert_eq!(Handle::wait_for_any([&mut handle], Duration::from_millis(1)), None);
     drop(handle);
     wait_until("the request ends", || runtime.status().unwrap().running == 0);
     assert!(runtime.status().unwrap().timings.prefill_tokens < 3000);

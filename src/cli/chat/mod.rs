@@ -16,7 +16,7 @@ use super::flags::Flags;
 use super::outcome::Outcome;
 use super::startup::{self, Started};
 use super::{interrupt, terminal};
-use crate::{Chat, ChatInfo, Chats, Result, Settings};
+use crate::{Chat, ChatInfo, Chats, Result};
 use editor::Editor;
 use repl::Repl;
 use std::io::IsTerminal;
@@ -77,8 +77,7 @@ fn find_saved(args: &Args, chats: &Chats) -> Result<Option<ChatInfo>> {
 /// Flags that are given replace what a saved chat had.
 fn open(Started { runtime, preset }: &Started, chats: &Chats, name: Option<&str>, flags: &Flags) -> Result<Chat> {
     let mut chat = Chat::open_in(runtime, chats, name, preset)?;
-    let priorities = preset.settings.priorities.clone();
-    chat.reopen_with(Settings { priorities, ..flags.settings(chat.settings())? })?;
+    chat.reopen_with(flags.settings(chat.settings())?)?;
     let system = preset.system.as_deref();
     if system.is_some() && system != chat.history().transcript().system {
         chat.set_system(system)?;

@@ -22,9 +22,14 @@ impl Chat {
     }
 
     /// Opens the chat of this name among `chats` as it was left, or else starts one from `preset`. Without a name, a
-    /// new chat is named for the day.
+    /// new chat is named for the day. The settings that a chat doesn't save are the preset's either way.
     pub fn open_in(runtime: &Runtime, chats: &Chats, name: Option<&str>, preset: &Preset) -> Result<Self> {
-        let store = &chats.store;
+        preset.settings.validate()?;
+        let chat = Self::open_or_create(runtime, &chats.store, name, preset)?;
+        Ok(Self { unsaved: preset.settings.clone(), ..chat })
+    }
+
+    fn open_or_create(runtime: &Runtime, store: &Store, name: Option<&str>, preset: &Preset) -> Result<Self> {
         let opening: Vec<Message> = preset.system.iter().map(|text| Message::new(Role::System, text)).collect();
         let create = || Self::create(runtime, store, name, &preset.settings, &opening);
         let Some(name) = name else { return create() };
