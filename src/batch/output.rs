@@ -39,21 +39,25 @@ impl Destination<'_> {
         let &Self::File(path, existing) = self else { return Ok(()) };
         ensure!(
             !["xlsx", "xls"].contains(&layout::extension(path).as_str()),
-            error!(Setting, "workbooks can't be written").with_hint("name the output .csv or .jsonl")
+            error!(Setting, "workbooks can't be written")
+                .with_hint("name the output .csv or .jsonl")
+                .about(Setting::Output)
         );
         ensure!(
             !platform::is_same_file(path, &input.name),
-            error!(Setting, "the output is the input").with_hint("choose another name")
+            error!(Setting, "the output is the input").with_hint("choose another name").about(Setting::Output)
         );
         ensure!(
             existing != Existing::Refuse || !path.is_file(),
-            error!(Request, "{} exists already", path.display()).with_hint(phrase![
-                "add ",
-                Setting::Resume,
-                " to finish it, or ",
-                Setting::Replace,
-                " to overwrite it"
-            ])
+            error!(Request, "{} exists already", path.display())
+                .with_hint(phrase![
+                    "add ",
+                    Setting::Resume,
+                    " to finish it, or ",
+                    Setting::Overwrite,
+                    " to overwrite it"
+                ])
+                .about(Setting::Output)
         );
         Ok(())
     }

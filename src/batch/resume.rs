@@ -99,7 +99,7 @@ fn note_path(output: &Path) -> PathBuf {
 
 fn refusal(why: String, remedy: &str) -> Error {
     error!(Request, "{why}")
-        .with_hint(phrase![remedy, ", or start over with ", Setting::Replace])
+        .with_hint(phrase![remedy, ", or start over with ", Setting::Overwrite])
         .about(Setting::Resume)
 }
 

@@ -29,7 +29,9 @@ impl Listener {
     pub fn bind(host: &str, port: u16, access: &Access) -> Result<Self> {
         let bare_host = host.trim_matches(['[', ']']);
         let Some(address) = (bare_host, port).to_socket_addrs().ok().and_then(|mut all| all.next()) else {
-            return Err(error!(Setting, "`{bare_host}` isn't an address").with_hint("give one such as 127.0.0.1"));
+            return Err(error!(Setting, "`{bare_host}` isn't an address")
+                .with_hint("give one such as 127.0.0.1")
+                .about(Setting::Address));
         };
         check_key(host, address, Some(access))?;
         let failed = |cause| cannot_listen(address, cause);

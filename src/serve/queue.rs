@@ -1,7 +1,7 @@
 //! The bound on replies that are running or waiting.
 
 use super::problem::Problem;
-use crate::Result;
+use crate::{Error, Result, Setting};
 use axum::http::StatusCode;
 use std::sync::Arc;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -20,7 +20,8 @@ impl Queue {
     pub fn new(len: u32) -> Result<Self> {
         ensure!(
             (1..=MOST_PLACES).contains(&len),
-            error!(Setting, "a queue of {len} replies is out of range").with_hint(format!("give 1 to {MOST_PLACES}"))
+            Error::invalid(Setting::MaxQueue, format!("{len} is out of range"))
+                .with_hint(format!("give 1 to {MOST_PLACES}"))
         );
         Ok(Self { places: Arc::new(Semaphore::new(len as usize)), len })
     }
