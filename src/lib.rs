@@ -67,11 +67,11 @@ pub use error::{Error, ErrorKind, Result, Setting, Wording};
 pub use message::{Message, Role};
 pub use notice::Notice;
 pub use runtime::{
-    CacheUsage, Chat, ChatInfo, Chats, Device, Dtype, Event, Fill, Goal, Handle, Home, Host, Import, Inspection,
-    LastTurn, MemoryUse, Miss, Options, Overflow, Prefix, Preset, Prompt, Quant, Reply, Request, Runtime, SavedModel,
-    Sequence, Settings, Status, TurnSize, Update, models,
+    CacheUsage, Chat, ChatInfo, Chats, Damage, Device, Dtype, Event, Fill, Goal, Handle, Home, Host, Import,
+    Inspection, LastTurn, MemoryUse, Miss, Options, Overflow, Prefix, Preset, Prompt, Quant, Reply, Request, Runtime,
+    SavedModel, Sequence, Settings, Status, TierUse, TurnSize, Update, models,
 };
-pub use session::{Action, History, IfTaken, Transcript, Turn, Version};
+pub use session::{ChangeKind, History, IfTaken, Transcript, Turn, Version};
 
 /// The `retake` command. It is public only so that the binary can call it.
 #[cfg(feature = "cli")]

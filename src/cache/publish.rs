@@ -140,7 +140,7 @@ impl Cache {
         let node = self.tree.get_mut(id);
         // A page that holds more than this trail's tokens holds someone else's, which aren't ours to write.
         let is_ours = len == node.label.keys.len();
-        if trail.terms.storing >= Storing::Evicted && is_ours && !node.private {
+        if matches!(trail.terms.storing, Storing::Evicted | Storing::Always) && is_ours && !node.private {
             node.storable = true;
         }
     }

@@ -35,7 +35,7 @@ pub struct Terms {
 }
 
 /// Which of a request's pages go to disk, where a runtime has a home. Each case includes the ones before it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Storing {
     /// None.

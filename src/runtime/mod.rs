@@ -47,5 +47,5 @@ pub use request::{Goal, Request};
 pub use saved_model::SavedModel;
 pub use sequence::Sequence;
 pub use settings::{Overflow, Settings};
-pub use status::Status;
-pub use upkeep::{CacheUsage, Inspection};
+pub use status::{Status, TierUse};
+pub use upkeep::{CacheUsage, Damage, Inspection};

@@ -14,8 +14,8 @@ pub struct Status {
     pub stats: CacheStats,
     /// Where its time has gone.
     pub timings: Timings,
-    /// The name and the bytes of each tier, from the top: `device` if it runs on one, `ram`, and `disk` if that is on.
-    pub tiers: Vec<(&'static str, u64)>,
+    /// Its tiers, from the top.
+    pub tiers: Vec<TierUse>,
     /// Requests in the current step.
     pub running: usize,
     /// Requests that wait for a place or for memory.
@@ -24,13 +24,23 @@ pub struct Status {
     pub held: usize,
 }
 
+/// One tier of a runtime's cache.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct TierUse {
+    /// `device` if it runs on one, `ram`, or `disk` if that is on.
+    pub name: &'static str,
+    /// The K/V in it. On disk, that is of all models.
+    pub bytes: u64,
+}
+
 impl Runtime {
     /// What it is doing, and what its cache holds. This waits for the step in progress.
     pub fn status(&self) -> Result<Status> {
         let names = tiers::names(self.model(), self.options());
         self.engine().call(move |core| {
             let Load { running, waiting, leases } = core.load();
-            let tiers = names.zip(core.cache.tier_bytes()).collect();
+            let tiers = names.zip(core.cache.tier_bytes()).map(|(name, bytes)| TierUse { name, bytes }).collect();
             Status { stats: *core.cache.stats_mut(), timings: core.timings, tiers, running, waiting, held: leases }
         })
     }

@@ -29,8 +29,18 @@ pub struct Inspection {
     pub files: usize,
     /// How many layers the sound ones have together.
     pub layers: usize,
-    /// The other files, each with what is wrong with it.
-    pub damaged: Vec<(PathBuf, String)>,
+    /// The other files.
+    pub damaged: Vec<Damage>,
+}
+
+/// A K/V file that can't be used.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Damage {
+    /// The file.
+    pub path: PathBuf,
+    /// What is wrong with it.
+    pub cause: String,
 }
 
 impl Home {
@@ -54,7 +64,7 @@ impl Home {
                 Ok(layers) => found.layers += layers,
                 // Another process has evicted it.
                 Err(cause) if cause.kind() == io::ErrorKind::NotFound => continue,
-                Err(cause) => found.damaged.push((path, cause.to_string())),
+                Err(cause) => found.damaged.push(Damage { path, cause: cause.to_string() }),
             }
             found.files += 1;
         }
@@ -63,7 +73,7 @@ impl Home {
 
     /// Removes damaged K/V files, and evicts others until they fit the cap.
     pub fn prune_cache(&self, cap_bytes: u64) -> Result<()> {
-        for (path, _) in self.check_cache().damaged {
+        for Damage { path, .. } in self.check_cache().damaged {
             std::fs::remove_file(&path).map_err(|cause| Error::io("remove", &path, cause))?;
         }
         self.evict_to(cap_bytes)

@@ -64,8 +64,8 @@ fn write_runtime(page: &mut Page, status: &Status) {
         page.sample("", value);
     }
     page.family("cache_bytes", "gauge", "K/V in each tier.");
-    for &(tier, bytes) in &status.tiers {
-        page.sample(&format!(r#"{{tier="{tier}"}}"#), bytes as f64);
+    for tier in &status.tiers {
+        page.sample(&format!(r#"{{tier="{}"}}"#, tier.name), tier.bytes as f64);
     }
 }
 

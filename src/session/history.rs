@@ -1,5 +1,6 @@
 //! A session's state, from replaying its log: versions, the names for them, and what can be undone.
 
+use super::change_kind::ChangeKind;
 use super::log::{Action, Change, EMPTY_HEAD, Head, Revision, TextId, TurnIds};
 use super::names::Named;
 use super::store::Text;
@@ -157,17 +158,17 @@ impl History {
     }
 
     /// What an undo would take back.
-    pub fn next_undo(&self) -> Option<Action> {
-        self.next_action(&self.undo)
+    pub fn next_undo(&self) -> Option<ChangeKind> {
+        self.next_change(&self.undo)
     }
 
     /// What a redo would make again.
-    pub fn next_redo(&self) -> Option<Action> {
-        self.next_action(&self.redo)
+    pub fn next_redo(&self) -> Option<ChangeKind> {
+        self.next_change(&self.redo)
     }
 
-    fn next_action(&self, stack: &[Reversal]) -> Option<Action> {
-        stack.iter().rev().find(|reversal| !self.is_void(reversal)).map(|reversal| reversal.action)
+    fn next_change(&self, stack: &[Reversal]) -> Option<ChangeKind> {
+        stack.iter().rev().find(|reversal| !self.is_void(reversal)).and_then(|reversal| ChangeKind::of(reversal.action))
     }
 
     /// Whether an operation did nothing but make a version of one turn, which is now forgotten.

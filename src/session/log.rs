@@ -29,11 +29,9 @@ pub const EMPTY_HEAD: Head = 0;
 
 pub type TextId = i64;
 
-/// A kind of change to a chat.
+/// What an operation was, by its stored name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-#[allow(missing_docs, reason = "most are named for a method of `Chat`")]
 pub enum Action {
     /// The first operation, which can't be undone.
     Start,

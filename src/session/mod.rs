@@ -5,6 +5,7 @@
 
 mod apply;
 mod branches;
+mod change_kind;
 mod core;
 mod create;
 mod edits;
@@ -16,6 +17,7 @@ mod store;
 mod transcript;
 
 pub use self::core::Session;
+pub use change_kind::ChangeKind;
 pub use edits::Answer;
 pub use history::History;
 pub use log::Action;

@@ -119,7 +119,7 @@ fn a_device_that_uses_ram_gets_all_of_the_limit_back_from_the_tier_below() {
     for number in 0..3 {
         runtime.submit(request(number)).unwrap().wait().unwrap();
     }
-    assert!(runtime.status().unwrap().tiers[1].1 > 0);
+    assert!(runtime.status().unwrap().tiers[1].bytes > 0);
     assert_eq!(bits(&runtime.submit(long()).unwrap().wait().unwrap()), expected);
 }
 
@@ -134,7 +134,7 @@ fn a_new_model_takes_the_memory_of_idle_pages_but_not_of_held_ones() {
     handle.wait().unwrap();
     assert_eq!(refusal(open_on(&host, "qwen3", |_| {})), ErrorKind::Memory);
     drop(handle);
-    assert!(first.status().unwrap().tiers[0].1 > 0);
+    assert!(first.status().unwrap().tiers[0].bytes > 0);
     let _second = open_on(&host, "qwen3", |_| {}).unwrap();
     assert_eq!(host.memory().kv_bytes, 0);
 }

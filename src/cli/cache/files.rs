@@ -44,7 +44,7 @@ pub fn stats(home: &Home, flags: &Flags) -> Result<()> {
 
 pub fn check(home: &Home, flags: &Flags) -> Result<Outcome> {
     let Inspection { files, layers, damaged, .. } = home.check_cache();
-    let faults: Vec<String> = damaged.iter().map(|(path, cause)| format!("{}: {cause}", path.display())).collect();
+    let faults: Vec<String> = damaged.iter().map(|file| format!("{}: {}", file.path.display(), file.cause)).collect();
     let verdict = match faults.len() {
         0 => "all whole".into(),
         count => format!("{count} damaged; `retake cache prune` removes those"),

@@ -4,7 +4,7 @@ use super::repl::{Repl, Response};
 use super::syntax::{first_word, number, range};
 use super::{external, set};
 use crate::cli::terminal::{self, counted};
-use crate::{Action, Chat, Result, Turn};
+use crate::{ChangeKind, Chat, Result, Turn};
 use serde_json::json;
 use std::ops::RangeInclusive;
 
@@ -168,10 +168,10 @@ fn name_turns(turns: &RangeInclusive<usize>) -> String {
     }
 }
 
-fn describe(action: Option<Action>) -> String {
-    match action {
-        Some(Action::Ask) => "the last turn".into(),
-        Some(action) => format!("/{action:?}").to_lowercase(),
+fn describe(kind: Option<ChangeKind>) -> String {
+    match kind {
+        Some(ChangeKind::Turn) => "the last turn".into(),
+        Some(kind) => format!("/{kind:?}").to_lowercase(),
         // Another process has made a change since.
         None => "a change".into(),
     }

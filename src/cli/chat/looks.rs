@@ -34,7 +34,7 @@ impl Repl {
         let status = self.chat.runtime().status()?;
         let miss = self.chat.last_turn().map(|turn| turn.miss);
         let text = views::stats(&status, self.last_reply.as_ref().zip(miss));
-        let tiers: Value = status.tiers.iter().copied().collect();
+        let tiers: Value = status.tiers.iter().map(|tier| (tier.name, tier.bytes)).collect();
         let record = json!({ "type": "ok", "message": text, "stats": status.stats, "tier_bytes": tiers });
         Ok(Response::View { record, text })
     }

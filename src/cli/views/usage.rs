@@ -63,7 +63,7 @@ pub fn stats(status: &Status, last: Option<(&Reply, Miss)>) -> String {
         stats.saved_seconds()
     ));
     let tiers: Vec<String> =
-        status.tiers.iter().map(|&(name, bytes)| format!("{} in {name}", ByteSize(bytes))).collect();
+        status.tiers.iter().map(|tier| format!("{} in {}", ByteSize(tier.bytes), tier.name)).collect();
     lines.push(format!("K/V        {}; {}", tiers.join(", "), counted(stats.evictions as usize, "eviction")));
     lines.join("\n")
 }
