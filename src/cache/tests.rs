@@ -1,6 +1,6 @@
 //! The cache on a model with no weights, whose K/V shows any wrong page.
 
-use super::disk::{Destination, Disk, Folder, WriteQueue};
+use super::disk::{Disk, DiskSetup, Folder, WriteQueue};
 use super::replay::{Replay, TraceRequest};
 use super::*;
 use crate::error::{ErrorKind, Result};
@@ -47,14 +47,14 @@ impl Bench {
         }
         if let Some((path, cap_bytes)) = setup.disk {
             let folder = Folder::new(path.join("kv"));
-            let destination = Destination {
+            let disk = DiskSetup {
                 folder,
                 cap_bytes,
                 sizes: sizes.clone(),
                 clock: clock.clone(),
                 observer: Default::default(),
             };
-            lower.push(Box::new(Disk::open(destination, WriteQueue::start().unwrap().into())));
+            lower.push(Box::new(Disk::open(disk, WriteQueue::start().unwrap().into())));
         }
         let parameters = Parameters { sizes, offload_threshold: 30, rule: Rule::Learned, clock };
         Self {

@@ -1,7 +1,7 @@
 //! `retake batch`: runs a file of prompts, with a bar and a summary.
 
+use super::conclusion::Conclusion;
 use super::flags::Flags;
-use super::outcome::Outcome;
 use super::terminal::{self, counted};
 use super::{input, interrupt, wording};
 use crate::batch::{Batch, Destination, Existing, Format, Progress, PromptFile, Reading, Totals};
@@ -54,7 +54,7 @@ enum FormatName {
     Json,
 }
 
-pub fn run(args: &Args, flags: &Flags) -> Result<Outcome> {
+pub fn run(args: &Args, flags: &Flags) -> Result<Conclusion> {
     flags.check_settings()?;
     let file = open(&args.file, args.reading())?;
     let mut standard_output = io::stdout();
@@ -72,7 +72,7 @@ pub fn run(args: &Args, flags: &Flags) -> Result<Outcome> {
     let resumed = batch.rows_done();
     let totals = run_with_bar(batch, file.row_count(), args)?;
     summarize(&totals, resumed, began.elapsed(), &started.runtime.status()?.timings);
-    Ok(Outcome::of(totals.failed))
+    Ok(Conclusion::of(totals.failed))
 }
 
 /// Also says so if rows above the header are skipped.

@@ -7,11 +7,11 @@ mod batch;
 mod bench;
 mod cache;
 mod chat;
+mod conclusion;
 mod flags;
 mod input;
 mod interrupt;
 mod models;
-mod outcome;
 mod run;
 mod score;
 mod serve;
@@ -26,7 +26,7 @@ use crate::platform::signals;
 use crate::{ErrorKind, Result};
 use args::{Arguments, Command};
 use clap::{CommandFactory, Parser};
-use outcome::Outcome;
+use conclusion::Conclusion;
 use std::process::ExitCode;
 
 const WRONG_USAGE: u8 = 2;
@@ -35,8 +35,8 @@ const WRONG_USAGE: u8 = 2;
 pub fn main() -> ExitCode {
     signals::survive_file_size_limit();
     let cause = match dispatch(Arguments::parse()) {
-        Ok(Outcome::Passed) => return ExitCode::SUCCESS,
-        Ok(Outcome::Failed) => return ExitCode::FAILURE,
+        Ok(Conclusion::Passed) => return ExitCode::SUCCESS,
+        Ok(Conclusion::Failed) => return ExitCode::FAILURE,
         Err(cause) => cause.worded(wording::flag),
     };
     match cause.kind() {
@@ -49,7 +49,7 @@ pub fn main() -> ExitCode {
     }
 }
 
-fn dispatch(Arguments { command, chat, flags }: Arguments) -> Result<Outcome> {
+fn dispatch(Arguments { command, chat, flags }: Arguments) -> Result<Conclusion> {
     ensure!(
         command.is_none() || chat == chat::Args::default(),
         error!(Setting, "put -s, --continue and --ephemeral after their command")
@@ -71,5 +71,5 @@ fn dispatch(Arguments { command, chat, flags }: Arguments) -> Result<Outcome> {
             terminal::write(&String::from_utf8_lossy(&script))?;
         }
     }
-    Ok(Outcome::Passed)
+    Ok(Conclusion::Passed)
 }

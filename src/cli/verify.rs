@@ -1,7 +1,7 @@
 //! `retake verify`: shows each reply as it is compared, then a table of the stages.
 
+use super::conclusion::Conclusion;
 use super::flags::Flags;
-use super::outcome::Outcome;
 use super::terminal::{self, DIM, counted};
 use super::{batch, interrupt, startup, views};
 use crate::batch::Reading;
@@ -28,7 +28,7 @@ pub struct Args {
     reference: bool,
 }
 
-pub fn run(args: &Args, flags: &Flags) -> Result<Outcome> {
+pub fn run(args: &Args, flags: &Flags) -> Result<Conclusion> {
     let prompts = args.prompts.as_deref().map(read_prompts).transpose()?;
     let (history, model) = match &args.session {
         Some(name) => {
@@ -100,7 +100,7 @@ fn run_shown(plan: &Plan, runtime: &Runtime, flags: &Flags) -> Result<Vec<Stage>
     printed.and(stages)
 }
 
-fn report(stages: &[Stage], device: &str, flags: &Flags) -> Result<Outcome> {
+fn report(stages: &[Stage], device: &str, flags: &Flags) -> Result<Conclusion> {
     let failed = stages.iter().filter(|stage| stage.failed()).count();
     if flags.json {
         for stage in stages {
@@ -113,5 +113,5 @@ fn report(stages: &[Stage], device: &str, flags: &Flags) -> Result<Outcome> {
         json!({ "type": "verdict", "passed": failed == 0, "stages": stages.len(), "failed": failed, "device": device }),
         format_args!("\n{}\n\n{verdict}, on {device}.", views::stages(stages)),
     )?;
-    Ok(Outcome::of(failed))
+    Ok(Conclusion::of(failed))
 }

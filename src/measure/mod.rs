@@ -6,4 +6,4 @@ mod trace;
 
 pub use perplexity::{Perplexity, perplexity};
 pub use speed::{Bandwidth, Speed, Workload, bandwidth, reference_speed, speed};
-pub use trace::{Policy, Trace};
+pub use trace::{Eviction, Trace};

@@ -15,7 +15,7 @@ pub struct Trace {
 /// How a cache chooses what to evict.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Policy {
+pub enum Eviction {
     /// As a runtime does.
     Learned,
     /// The least recently used.
@@ -66,10 +66,10 @@ impl Trace {
     }
 
     /// The share of those that a cache of this size would have had.
-    pub fn hit_rate(&self, capacity_blocks: u64, policy: Policy) -> Result<f64> {
+    pub fn hit_rate(&self, capacity_blocks: u64, policy: Eviction) -> Result<f64> {
         let rule = match policy {
-            Policy::Learned => Rule::Learned,
-            Policy::Lru => Rule::Lru,
+            Eviction::Learned => Rule::Learned,
+            Eviction::Lru => Rule::Lru,
         };
         Replay::new(capacity_blocks, rule).hit_rate(&self.requests)
     }

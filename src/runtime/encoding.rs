@@ -1,7 +1,7 @@
 //! Between a runtime's callers and its tokens: the template, the tokenizer, and the check that a prompt fits.
 
 use super::instance::Runtime;
-use super::prompt::{Encoded, Form, Prompt};
+use super::prompt::{Encoded, Given, Prompt};
 use super::settings::Settings;
 use crate::cache::common_len;
 use crate::engine::Tokens;
@@ -54,13 +54,13 @@ impl Runtime {
 
     pub(super) fn encode_any_length(&self, prompt: Prompt, settings: &Settings) -> Result<Encoded> {
         match prompt.0 {
-            Form::Messages(messages) => self.render(&messages, settings),
-            Form::Text(text) => {
+            Given::Messages(messages) => self.render(&messages, settings),
+            Given::Text(text) => {
                 self.check_bytes(text.len())?;
                 let ids = self.first_token().into_iter().chain(self.tokenize(&text)?).collect();
                 Ok(Encoded::plain(Tokens::new(ids)))
             }
-            Form::Encoded(encoded) => Ok(encoded),
+            Given::Encoded(encoded) => Ok(encoded),
         }
     }
 

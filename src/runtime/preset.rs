@@ -1,6 +1,6 @@
 //! What all requests of one program or one batch have in common.
 
-use super::prompt::{Form, Prompt};
+use super::prompt::{Given, Prompt};
 use super::request::Request;
 use super::settings::Settings;
 use crate::cache::Owner;
@@ -27,7 +27,7 @@ impl Preset {
 
     /// A request for a reply to `prompt`.
     pub fn request(&self, mut prompt: Prompt) -> Request {
-        if let (Some(system), Form::Messages(messages)) = (&self.system, &mut prompt.0)
+        if let (Some(system), Given::Messages(messages)) = (&self.system, &mut prompt.0)
             && messages.first().is_some_and(|first| first.role != Role::System)
         {
             messages.insert(0, Message::new(Role::System, system));

@@ -6,10 +6,10 @@ use crate::text::Start;
 
 /// What the model is given to read.
 #[derive(Clone, Debug)]
-pub struct Prompt(pub(super) Form);
+pub struct Prompt(pub(super) Given);
 
 #[derive(Clone, Debug)]
-pub(super) enum Form {
+pub(super) enum Given {
     Messages(Vec<Message>),
     Text(String),
     Encoded(Encoded),
@@ -28,7 +28,7 @@ pub(super) struct Encoded {
 impl Prompt {
     /// A conversation, which goes through the model's chat template.
     pub fn messages(messages: impl Into<Vec<Message>>) -> Self {
-        Self(Form::Messages(messages.into()))
+        Self(Given::Messages(messages.into()))
     }
 
     /// A conversation of one question.
@@ -38,7 +38,7 @@ impl Prompt {
 
     /// Plain text to go on with, after the model's first token if it has one. Control markers in it stay text.
     pub fn text(text: impl Into<String>) -> Self {
-        Self(Form::Text(text.into()))
+        Self(Given::Text(text.into()))
     }
 
     /// Exactly these tokens.
@@ -49,8 +49,8 @@ impl Prompt {
     /// Its tokens, if it was made from them or has been [encoded](crate::Runtime::encode).
     pub fn token_ids(&self) -> Option<&[u32]> {
         match &self.0 {
-            Form::Encoded(encoded) => Some(&encoded.tokens.ids),
-            Form::Messages(_) | Form::Text(_) => None,
+            Given::Encoded(encoded) => Some(&encoded.tokens.ids),
+            Given::Messages(_) | Given::Text(_) => None,
         }
     }
 }
@@ -67,6 +67,6 @@ impl Encoded {
 
 impl From<Encoded> for Prompt {
     fn from(encoded: Encoded) -> Self {
-        Self(Form::Encoded(encoded))
+        Self(Given::Encoded(encoded))
     }
 }

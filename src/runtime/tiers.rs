@@ -3,7 +3,7 @@
 use super::host::Host;
 use super::loading::Model;
 use super::options::Options;
-use crate::cache::disk::{Destination, Disk};
+use crate::cache::disk::{Disk, DiskSetup};
 use crate::cache::{self, Account, Cache, Parameters, Ram, Rule, Tier};
 
 pub fn build(model: &Model, options: &Options, host: &Host) -> Cache {
@@ -17,14 +17,14 @@ pub fn build(model: &Model, options: &Options, host: &Host) -> Cache {
         in_ram()
     };
     if let Some(folder) = options.kv_folder() {
-        let destination = Destination {
+        let disk_setup = DiskSetup {
             folder,
             cap_bytes: options.disk_cache_bytes,
             sizes: model.sizes(),
             clock: clock.clone(),
             observer: options.observer.clone(),
         };
-        lower.push(Box::new(Disk::open(destination, host.0.writes.clone())));
+        lower.push(Box::new(Disk::open(disk_setup, host.0.writes.clone())));
     }
     let parameters =
         Parameters { sizes: model.sizes(), offload_threshold: options.offload_threshold, rule: Rule::Learned, clock };

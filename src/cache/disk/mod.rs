@@ -11,7 +11,7 @@ mod queue;
 mod survey;
 
 pub use folder::Folder;
-pub use outbox::Destination;
+pub use outbox::DiskSetup;
 pub use queue::WriteQueue;
 
 use super::label::{Id, Label};
@@ -33,21 +33,21 @@ pub struct Disk {
 }
 
 impl Disk {
-    pub fn open(destination: Destination, queue: Arc<WriteQueue>) -> Self {
-        let outbox = Arc::new(Outbox::new(destination));
+    pub fn open(setup: DiskSetup, queue: Arc<WriteQueue>) -> Self {
+        let outbox = Arc::new(Outbox::new(setup));
         let pruning = outbox.clone();
         queue.push(0, move || pruning.prune());
         Self { outbox, queue, warned: false }
     }
 
     fn folder(&self) -> &Folder {
-        &self.outbox.destination.folder
+        &self.outbox.setup.folder
     }
 
     /// Reads a file, which must hold what its name says, in layers of this model's sizes.
     fn read_record(&self, path: &Path, id: Id) -> io::Result<Record> {
         let (header, bytes) = Folder::read(path)?;
-        let our_sizes = self.outbox.destination.sizes.layers(header.label.kind);
+        let our_sizes = self.outbox.setup.sizes.layers(header.label.kind);
         let sizes_fit = header.layer_sizes().eq(our_sizes.iter().map(|&size| size as u64));
         ensure!(header.label.id() == id && sizes_fit, file::damaged("it holds other tokens"));
         Ok(Record { label: header.label, bytes: bytes.into(), storable: true })
@@ -72,7 +72,7 @@ impl Disk {
         if !self.warned {
             self.warned = true;
             let warning = format!("a K/V file is damaged or unreadable ({cause}), so its tokens are computed again");
-            self.outbox.destination.observer.warn(warning);
+            self.outbox.setup.observer.warn(warning);
         }
     }
 }

@@ -9,7 +9,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 
 pub struct Outbox {
-    pub destination: Destination,
+    pub setup: DiskSetup,
     pending: Mutex<HashMap<Id, Record>>,
     /// What the folder's last trim took.
     evicted: Mutex<HashSet<Id>>,
@@ -17,7 +17,7 @@ pub struct Outbox {
 }
 
 /// Where a cache's files go, and what they hold.
-pub struct Destination {
+pub struct DiskSetup {
     pub folder: Folder,
     pub cap_bytes: u64,
     pub sizes: SlotSizes,
@@ -26,8 +26,8 @@ pub struct Destination {
 }
 
 impl Outbox {
-    pub fn new(destination: Destination) -> Self {
-        Self { destination, pending: Mutex::default(), evicted: Mutex::default(), warning: Once::new() }
+    pub fn new(setup: DiskSetup) -> Self {
+        Self { setup, pending: Mutex::default(), evicted: Mutex::default(), warning: Once::new() }
     }
 
     pub fn pending(&self) -> MutexGuard<'_, HashMap<Id, Record>> {
@@ -42,12 +42,12 @@ impl Outbox {
 
     /// The cap may be lower than it was. If this fails, so will the first write, which warns.
     pub fn prune(&self) {
-        let Destination { folder, cap_bytes, clock, .. } = &self.destination;
+        let DiskSetup { folder, cap_bytes, clock, .. } = &self.setup;
         let _ = folder.prune(*cap_bytes, clock());
     }
 
     pub fn write(&self, id: Id) {
-        let Destination { folder, cap_bytes, sizes, clock, observer } = &self.destination;
+        let DiskSetup { folder, cap_bytes, sizes, clock, observer } = &self.setup;
         let Some(record) = self.pending().get(&id).cloned() else { return };
         let header = file::encode(&record.label, sizes.layers(record.label.kind), &record.bytes);
         let mut evicted = self.evicted.lock().unwrap_or_else(PoisonError::into_inner);

@@ -1,7 +1,7 @@
 //! `retake cache stats`, `check` and `prune`.
 
+use crate::cli::conclusion::Conclusion;
 use crate::cli::flags::Flags;
-use crate::cli::outcome::Outcome;
 use crate::cli::terminal::{self, counted};
 use crate::{CacheUsage, Home, Inspection, Result};
 use bytesize::ByteSize;
@@ -42,7 +42,7 @@ pub fn stats(home: &Home, flags: &Flags) -> Result<()> {
     flags.form().report(record, lines.join("\n"))
 }
 
-pub fn check(home: &Home, flags: &Flags) -> Result<Outcome> {
+pub fn check(home: &Home, flags: &Flags) -> Result<Conclusion> {
     let Inspection { files, layers, damaged, .. } = home.check_cache();
     let faults: Vec<String> = damaged.iter().map(|file| format!("{}: {}", file.path.display(), file.cause)).collect();
     let verdict = match faults.len() {
@@ -53,7 +53,7 @@ pub fn check(home: &Home, flags: &Flags) -> Result<Outcome> {
     lines.push(format!("{}, {}: {verdict}", counted(files, "file"), counted(layers, "sound layer")));
     let record = json!({ "type": "check", "files": files, "layers": layers, "damaged": faults });
     flags.form().report(record, terminal::harmless(&lines.join("\n")))?;
-    Ok(Outcome::of(faults.len()))
+    Ok(Conclusion::of(faults.len()))
 }
 
 pub fn prune(home: &Home, args: &PruneArgs, flags: &Flags) -> Result<()> {

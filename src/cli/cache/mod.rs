@@ -4,8 +4,8 @@ mod files;
 mod prefixes;
 mod replay;
 
+use super::conclusion::Conclusion;
 use super::flags::Flags;
-use super::outcome::Outcome;
 use super::startup;
 use crate::Result;
 
@@ -27,7 +27,7 @@ pub enum Command {
     Replay(replay::Args),
 }
 
-pub fn run(command: Option<Command>, flags: &Flags) -> Result<Outcome> {
+pub fn run(command: Option<Command>, flags: &Flags) -> Result<Conclusion> {
     let home = startup::home()?;
     match command.unwrap_or(Command::Stats) {
         Command::Check => return files::check(&home, flags),
@@ -38,5 +38,5 @@ pub fn run(command: Option<Command>, flags: &Flags) -> Result<Outcome> {
         Command::Rm { name } => prefixes::remove(&home, &name, flags)?,
         Command::Replay(args) => replay::run(&args, flags)?,
     }
-    Ok(Outcome::Passed)
+    Ok(Conclusion::Passed)
 }

@@ -3,7 +3,7 @@
 use crate::Result;
 use crate::cli::flags::Flags;
 use crate::cli::{input, terminal};
-use crate::measure::{Policy, Trace};
+use crate::measure::{Eviction, Trace};
 use serde_json::json;
 use std::num::NonZeroU64;
 use std::path::PathBuf;
@@ -26,14 +26,14 @@ pub struct Args {
 
 pub fn run(args: &Args, flags: &Flags) -> Result<()> {
     let trace = Trace::read(&args.trace.display().to_string(), input::open(&args.trace)?, args.block_tokens)?;
-    let policy = if args.policy == "lru" { Policy::Lru } else { Policy::Learned };
-    let ceiling = trace.hit_rate(u64::MAX, Policy::Lru)?;
+    let policy = if args.policy == "lru" { Eviction::Lru } else { Eviction::Learned };
+    let ceiling = trace.hit_rate(u64::MAX, Eviction::Lru)?;
     let mut rows = Vec::new();
     for &blocks in &args.blocks {
         let started = Instant::now();
         let rate = trace.hit_rate(blocks, policy)?;
         let microseconds = started.elapsed().as_secs_f64() * 1e6;
-        let lru = if policy == Policy::Lru { rate } else { trace.hit_rate(blocks, Policy::Lru)? };
+        let lru = if policy == Eviction::Lru { rate } else { trace.hit_rate(blocks, Eviction::Lru)? };
         if flags.json {
             terminal::json(&json!({
                 "type": "replay",

@@ -10,14 +10,14 @@ use std::path::Path;
 pub struct Command {
     syntax: Syntax,
     about: &'static str,
-    action: Action,
+    handler: Handler,
 }
 
 /// It is given what follows the command's name.
-type Action = fn(&mut Repl, &str) -> Result<Response>;
+type Handler = fn(&mut Repl, &str) -> Result<Response>;
 
-const fn command(name: &'static str, usage: &'static str, about: &'static str, action: Action) -> Command {
-    Command { syntax: Syntax { name, usage }, about, action }
+const fn command(name: &'static str, usage: &'static str, about: &'static str, handler: Handler) -> Command {
+    Command { syntax: Syntax { name, usage }, about, handler }
 }
 
 static COMMANDS: [Command; 27] = [
@@ -92,7 +92,7 @@ impl Command {
     /// An error about the arguments gets the usage added.
     pub fn run(&self, repl: &mut Repl, rest: &str) -> Result<Response> {
         let Syntax { name, usage } = self.syntax;
-        (self.action)(repl, rest).map_err(|cause| match cause.kind() {
+        (self.handler)(repl, rest).map_err(|cause| match cause.kind() {
             ErrorKind::Setting => error!(Request, "{} (usage: {name} {usage})", cause.worded(wording::flag)),
             _ => cause,
         })

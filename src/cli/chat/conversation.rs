@@ -2,7 +2,7 @@
 
 use super::commands::{self, Input};
 use super::repl::{Repl, Response};
-use crate::cli::outcome::Outcome;
+use crate::cli::conclusion::Conclusion;
 use crate::cli::terminal::{self, Form, counted};
 use crate::cli::{input, interrupt, run, views, wording};
 use crate::lines::Lines;
@@ -87,7 +87,7 @@ impl Repl {
                 let response = self.send(text);
                 // Without records to read, a script can tell only by the exit code that a message went unanswered.
                 if response.is_err() && self.form == Form::Text && self.editor.is_none() {
-                    self.outcome = Outcome::Failed;
+                    self.conclusion = Conclusion::Failed;
                 }
                 response
             }
@@ -129,7 +129,7 @@ impl Repl {
             _ => cause.to_string(),
         };
         if cause.kind() == ErrorKind::Store {
-            self.outcome = Outcome::Failed;
+            self.conclusion = Conclusion::Failed;
         }
         match self.form {
             Form::Json => terminal::json(&json!({ "type": "error", "message": message }))?,

@@ -2,7 +2,7 @@
 
 use super::repl::{Repl, Response};
 use super::syntax::first_word;
-use crate::cli::outcome::Outcome;
+use crate::cli::conclusion::Conclusion;
 use crate::cli::{interrupt, views};
 use crate::{Result, Version, verify};
 use serde_json::{Value, json};
@@ -42,7 +42,7 @@ impl Repl {
     pub fn verify(&mut self, _: &str) -> Result<Response> {
         let stage = verify::check_chat(&self.chat, |_| interrupt::flow())?;
         if stage.failed() {
-            self.outcome = Outcome::Failed;
+            self.conclusion = Conclusion::Failed;
             let failure = error!(Request, "FAIL: the cached state differs from a cold run");
             return Err(failure.with_hint("please report this, and use --no-cache meanwhile"));
         }

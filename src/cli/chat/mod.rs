@@ -12,8 +12,8 @@ mod replies;
 mod set;
 mod syntax;
 
+use super::conclusion::Conclusion;
 use super::flags::Flags;
-use super::outcome::Outcome;
 use super::startup::{self, Started};
 use super::{interrupt, terminal};
 use crate::{Chat, ChatInfo, Chats, Result};
@@ -38,7 +38,7 @@ pub struct Args {
     no_background: bool,
 }
 
-pub fn run(args: &Args, flags: &Flags) -> Result<Outcome> {
+pub fn run(args: &Args, flags: &Flags) -> Result<Conclusion> {
     let chats = if args.ephemeral { Chats::in_memory()? } else { startup::home()?.chats()? };
     let saved = find_saved(args, &chats)?;
     let started = flags.start(saved.as_ref().and_then(|saved| saved.model.as_ref()))?;
@@ -59,7 +59,7 @@ pub fn run(args: &Args, flags: &Flags) -> Result<Outcome> {
         terminal::note(format_args!("saved; reopen it with `retake -s {quoted}`"));
     }
     ended?;
-    Ok(repl.outcome)
+    Ok(repl.conclusion)
 }
 
 fn find_saved(args: &Args, chats: &Chats) -> Result<Option<ChatInfo>> {

@@ -1,7 +1,7 @@
 //! A chat at the command line: its state, and what a line of input can lead to.
 
 use super::editor::Editor;
-use crate::cli::outcome::Outcome;
+use crate::cli::conclusion::Conclusion;
 use crate::cli::terminal::{Form, counted};
 use crate::{Chat, Reply};
 use serde_json::{Value, json};
@@ -17,7 +17,7 @@ pub struct Repl {
     /// What goes before the next message.
     pub attached: Vec<Attachment>,
     pub last_reply: Option<Reply>,
-    pub outcome: Outcome,
+    pub conclusion: Conclusion,
 }
 
 /// A file from /read.
@@ -42,7 +42,15 @@ pub enum Response {
 
 impl Repl {
     pub fn new(chat: Chat, editor: Option<Editor>, form: Form) -> Self {
-        Self { chat, editor, form, prepares: true, attached: Vec::new(), last_reply: None, outcome: Outcome::Passed }
+        Self {
+            chat,
+            editor,
+            form,
+            prepares: true,
+            attached: Vec::new(),
+            last_reply: None,
+            conclusion: Conclusion::Passed,
+        }
     }
 
     /// Tells of a change, with what it means for the K/V.

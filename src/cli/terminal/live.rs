@@ -18,7 +18,7 @@ pub struct Live {
     printer: Printer,
     started: Instant,
     /// How much of the prompt is read, until all of it is.
-    reading: Option<Reading>,
+    reading: Option<PromptProgress>,
     bar: Option<ProgressBar>,
     /// What was printed last.
     latest: Option<Part>,
@@ -34,7 +34,7 @@ enum Printer {
 }
 
 #[derive(Clone, Copy)]
-struct Reading {
+struct PromptProgress {
     done: u64,
     total: u64,
 }
@@ -59,7 +59,7 @@ impl Live {
     pub fn on(&mut self, event: Event) -> ControlFlow<()> {
         match event {
             Event::Prompt { done, total } => {
-                self.reading = (done < total).then_some(Reading { done: done as u64, total: total as u64 });
+                self.reading = (done < total).then_some(PromptProgress { done: done as u64, total: total as u64 });
             }
             Event::Reasoning(text) if self.outcome.is_ok() => self.outcome = self.print(text, Part::Reasoning),
             Event::Text(text) if self.outcome.is_ok() => self.outcome = self.print(text, Part::Answer),
@@ -81,7 +81,7 @@ impl Live {
     }
 
     fn update_bar(&mut self) {
-        let Some(Reading { done, total }) = self.reading.filter(|_| self.started.elapsed() > PATIENCE) else {
+        let Some(PromptProgress { done, total }) = self.reading.filter(|_| self.started.elapsed() > PATIENCE) else {
             self.bar = None;
             return;
         };

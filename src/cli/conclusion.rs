@@ -2,12 +2,12 @@
 
 /// Whether all of a command's checks and rows succeeded.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Outcome {
+pub enum Conclusion {
     Passed,
     Failed,
 }
 
-impl Outcome {
+impl Conclusion {
     pub fn of(failures: usize) -> Self {
         if failures == 0 { Self::Passed } else { Self::Failed }
     }
