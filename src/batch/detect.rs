@@ -2,7 +2,7 @@
 
 use super::columns;
 use super::delimited::DELIMITERS;
-use super::reading::{Format, Reading};
+use super::reading::{Format, Reading, extension};
 use crate::Result;
 use crate::lines::Lines;
 use serde_json::Value;
@@ -25,7 +25,7 @@ pub fn format(name: &Path, content: impl Read, reading: &Reading) -> Result<Form
     let lines = Lines::new(&start[..], OPENING_BYTES).flatten();
     let opening: Vec<String> = lines.filter(|line| !line.trim().is_empty()).take(OPENING_LINES).collect();
     let names_columns = reading.column.is_some() || reading.template.is_some();
-    Ok(match name.extension().unwrap_or_default().to_string_lossy().to_lowercase().as_str() {
+    Ok(match extension(name).as_str() {
         "txt" | "md" => Format::Text,
         "csv" => Format::Csv,
         "tsv" | "tab" => Format::Tsv,

@@ -1,5 +1,6 @@
 //! What an output's records look like, as JSON Lines or as a table.
 
+use super::reading::extension;
 use super::records::{Fields, as_text};
 use super::row::{Content, Row};
 use crate::{Reply, Result};
@@ -81,11 +82,6 @@ impl Layout {
             Self::Table { .. } => guarded(as_text(&row.id)),
         }
     }
-}
-
-/// In lower case.
-pub fn extension(path: &Path) -> String {
-    path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
 }
 
 fn fields(row: &Row, index: usize, outcome: &Result<Reply>) -> Fields {

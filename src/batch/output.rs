@@ -1,7 +1,8 @@
 //! Where a batch's records go. They are written a whole row at a time.
 
 use super::file::{PromptFile, Rows};
-use super::layout::{self, Layout};
+use super::layout::Layout;
+use super::reading::extension;
 use super::resume::{self, Done, Origin};
 use super::row::Row;
 use crate::{Error, Reply, Result, Setting, platform};
@@ -38,7 +39,7 @@ impl Destination<'_> {
     pub fn check(&self, input: &PromptFile) -> Result<()> {
         let &Self::File(path, existing) = self else { return Ok(()) };
         ensure!(
-            !["xlsx", "xls"].contains(&layout::extension(path).as_str()),
+            !["xlsx", "xls"].contains(&extension(path).as_str()),
             error!(Setting, "workbooks can't be written")
                 .with_hint("name the output .csv or .jsonl")
                 .about(Setting::Output)

@@ -1,5 +1,7 @@
 //! How rows are found in a file.
 
+use std::path::Path;
+
 /// How rows are found in a file. The default works it out.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
@@ -34,4 +36,9 @@ pub enum Format {
     Jsonl,
     /// An array of those.
     Json,
+}
+
+/// A file's extension, in lower case.
+pub(super) fn extension(path: &Path) -> String {
+    path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
 }
