@@ -131,7 +131,7 @@ impl Iterator for Handle {
 impl Future for Handle {
     type Output = Result<Reply>;
 
-    fn poll(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Result<Reply>> {
+    fn poll(self: Pin<&mut Self>, context: &mut Context) -> Poll<Result<Reply>> {
         ready!(self.mailbox.poll_closed(context.waker()));
         Poll::Ready(self.take_reply())
     }
