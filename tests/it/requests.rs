@@ -224,14 +224,18 @@ fn an_error_has_its_hint_and_its_setting_apart_and_names_no_flag() {
 
 #[test]
 fn a_chat_keeps_what_it_had_prepared_when_its_question_takes_over() {
-    let runtime = open(smollm2(), |options| {
-        options.cache_bytes = Some(0);
-        options.step_tokens = 64;
-    });
+    let mut options = Options::new(smollm2());
+    options.cache_bytes = Some(0);
+    options.step_tokens = 64;
+    // Background work waits for every request on its host, and gives way to every question about its progress.
+    let runtime = Runtime::open_on(&retake::Host::new(u64::MAX).unwrap(), options).unwrap();
     let mut chat = retake::Chat::new(&runtime).unwrap();
     chat.set_settings(seeded(1, 1)).unwrap();
-    chat.set_system(Some(&"Be brief. ".repeat(300))).unwrap();
+    chat.set_system(Some(&"Be brief. ".repeat(600))).unwrap();
     chat.prepare();
-    wait_until("two pages are prepared", || runtime.status().unwrap().timings.prefill_tokens >= 64);
+    wait_until("two pages are prepared", || {
+        std::thread::sleep(Duration::from_millis(250));
+        runtime.status().unwrap().timings.prefill_tokens >= 64
+    });
     assert!(chat.send("Hello", go_on).unwrap().cached_tokens >= 64);
 }
