@@ -93,13 +93,6 @@ impl Cache {
         }
     }
 
-    #[cfg(test)]
-    pub fn flush(&mut self) {
-        for tier in &mut self.lower {
-            tier.flush();
-        }
-    }
-
     /// Destroys what `doomed` picks in every tier. In the tree, what follows it goes too, and what is held stays
     /// for its holder alone.
     pub fn remove(&mut self, slots: &mut dyn Slots, doomed: &dyn Fn(&Label) -> bool) -> Result<()> {

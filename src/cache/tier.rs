@@ -28,8 +28,6 @@ pub trait Tier: Send {
     fn bytes(&self) -> u64;
     /// Says what is wrong with its bookkeeping, if anything is.
     fn check(&self) -> Result<(), String>;
-    /// Returns once everything that was put is stored.
-    fn flush(&mut self) {}
 }
 
 /// A page or a state outside the top tier.

@@ -114,7 +114,7 @@ impl Tier for Disk {
     }
 
     fn remove(&mut self, doomed: &dyn Fn(&Label) -> bool) -> Result<()> {
-        self.flush();
+        self.queue.flush();
         self.folder().remove(doomed)?;
         Ok(())
     }
@@ -131,14 +131,10 @@ impl Tier for Disk {
         let sound = self.outbox.pending().iter().all(|(&id, record)| record.storable && record.label.id() == id);
         require(sound, "a record must not be written")
     }
-
-    fn flush(&mut self) {
-        self.queue.flush();
-    }
 }
 
 impl Drop for Disk {
     fn drop(&mut self) {
-        self.flush();
+        self.queue.flush();
     }
 }
