@@ -60,7 +60,8 @@ pub struct ReplyFlags {
     #[arg(long, global = true, value_name = "FILE", conflicts_with = "system")]
     pub system_file: Option<PathBuf>,
     /// Use a prefix from `retake cache add` as the system prompt
-    #[arg(long, global = true, value_name = "NAME", conflicts_with_all = ["system", "system_file"], hide_short_help = true)]
+    #[arg(long, global = true, value_name = "NAME", hide_short_help = true)]
+    #[arg(conflicts_with_all = ["system", "system_file"])]
     pub prefix: Option<String>,
     /// 0 is greedy [default: the model's, or 0.7]
     #[arg(long, global = true, value_name = "T", allow_negative_numbers = true)]

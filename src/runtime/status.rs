@@ -35,7 +35,8 @@ pub struct TierUse {
 }
 
 impl Runtime {
-    /// What it is doing, and what its cache holds. This waits for the step in progress.
+    /// What it is doing, and what its cache holds. This waits for the step in progress, or cuts it short if it
+    /// is one of [`Chat::prepare`](crate::Chat::prepare).
     pub fn status(&self) -> Result<Status> {
         let names = tiers::names(self.model(), self.options());
         self.engine().call(move |core| {
