@@ -90,9 +90,9 @@ class Crate:
         if module is None:
             return None
         for part in path:
-            if onward := self.names[module].get(part):
-                if (*module, part) not in self.code and (module, onward) != (start, path):
-                    return self.definer(module, onward)
+            onward = self.names[module].get(part)
+            if onward and (*module, part) not in self.code and (module, onward) != (start, path):
+                return self.definer(module, onward)
         return module
 
     def imports(self, module: Module) -> Iterator[list[str]]:
