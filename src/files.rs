@@ -35,6 +35,14 @@ pub fn entries(folder: &Path) -> impl Iterator<Item = fs::DirEntry> + use<> {
     fs::read_dir(folder).into_iter().flatten().flatten()
 }
 
+/// Tells a file that isn't there from a failure.
+pub fn if_present<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
+    match outcome {
+        Err(cause) if matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
 pub fn map(file: &File) -> io::Result<Mmap> {
     // SAFETY: the map is only read. Our own files are replaced by renaming, never in place; a checkpoint that someone
     // rewrites while it is being loaded is beyond what any mapping can guard against.

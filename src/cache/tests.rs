@@ -219,7 +219,9 @@ fn a_full_disk_tier_keeps_the_beginning_of_a_chain() {
     let folder = tempfile::tempdir().unwrap();
     let open = || Bench::new(Setup { disk: Some((folder.path(), 6000)), ..pages(64) });
     open().hold(&[1; 40 * 32], fake::terms(Storing::Always, 0)).unwrap();
-    assert!(Folder::new(folder.path().join("kv")).entries().iter().map(|entry| entry.bytes).sum::<u64>() <= 6000);
+    assert!(
+        Folder::new(folder.path().join("kv")).entries().unwrap().iter().map(|entry| entry.bytes).sum::<u64>() <= 6000
+    );
     assert!(open().ask(&[1; 40 * 32]) >= 8 * 32);
 }
 

@@ -62,8 +62,8 @@ pub fn inconsistency(runtime: &Runtime) -> Result<Option<String>> {
     runtime.engine().call(|core| core.check().err())
 }
 
-pub fn kv_files(home: &Home) -> Vec<PathBuf> {
-    home.kv_files().collect()
+pub fn kv_files(home: &Home) -> Result<Vec<PathBuf>> {
+    home.kv_files()
 }
 
 /// Makes a reply go on to its limit.

@@ -1,9 +1,10 @@
 //! Measuring, checking and pruning a home's K/V files and converted weights. None of this needs a model.
 
 use super::home::Home;
-use crate::cache::disk::Folder;
+use crate::cache::disk::{Entry, Folder, file};
 use crate::cache::{self, CacheStats};
 use crate::error::{Error, Result};
+use crate::files;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -45,35 +46,36 @@ pub struct Damage {
 
 impl Home {
     /// What its cache holds, and what it has done.
-    pub fn cache_usage(&self) -> CacheUsage {
-        let entries = self.kv().entries();
-        CacheUsage {
+    pub fn cache_usage(&self) -> Result<CacheUsage> {
+        let entries = self.kv_entries()?;
+        Ok(CacheUsage {
             stats: self.kv().stats(),
             kv_files: entries.len(),
             kv_bytes: entries.iter().map(|entry| entry.bytes).sum(),
             weight_bytes: self.packs("").filter_map(|entry| entry.metadata().ok()).map(|meta| meta.len()).sum(),
-        }
+        })
     }
 
     /// Reads every layer of every K/V file.
-    pub fn check_cache(&self) -> Inspection {
+    pub fn check_cache(&self) -> Result<Inspection> {
         let folder = self.kv();
         let mut found = Inspection::default();
-        for path in self.kv_files() {
-            match sound_layers(&folder, &path) {
-                Ok(layers) => found.layers += layers,
+        for path in self.kv_files()? {
+            match files::if_present(sound_layers(&folder, &path)) {
+                Ok(Some(layers)) => found.layers += layers,
                 // Another process has evicted it.
-                Err(cause) if cause.kind() == io::ErrorKind::NotFound => continue,
-                Err(cause) => found.damaged.push(Damage { path, cause: cause.to_string() }),
+                Ok(None) => continue,
+                Err(cause) if file::is_damage(&cause) => found.damaged.push(Damage { path, cause: cause.to_string() }),
+                Err(cause) => return Err(Error::io("read", &path, cause)),
             }
             found.files += 1;
         }
-        found
+        Ok(found)
     }
 
     /// Removes damaged K/V files, and evicts others until they fit the cap.
     pub fn prune_cache(&self, cap_bytes: u64) -> Result<()> {
-        for Damage { path, .. } in self.check_cache().damaged {
+        for Damage { path, .. } in self.check_cache()?.damaged {
             std::fs::remove_file(&path).map_err(|cause| Error::io("remove", &path, cause))?;
         }
         self.evict_to(cap_bytes)
@@ -86,8 +88,14 @@ impl Home {
     }
 
     /// The finished K/V files.
-    pub(super) fn kv_files(&self) -> impl Iterator<Item = PathBuf> + use<> {
-        self.kv().entries().into_iter().filter(|entry| !entry.is_unfinished()).map(|entry| entry.path)
+    pub(super) fn kv_files(&self) -> Result<Vec<PathBuf>> {
+        let finished = self.kv_entries()?.into_iter().filter(|entry| !entry.is_unfinished());
+        Ok(finished.map(|entry| entry.path).collect())
+    }
+
+    fn kv_entries(&self) -> Result<Vec<Entry>> {
+        let folder = self.kv();
+        folder.entries().map_err(|cause| Error::io("list", folder.root(), cause))
     }
 
     fn evict_to(&self, cap_bytes: u64) -> Result<()> {
@@ -101,7 +109,7 @@ impl Home {
 fn sound_layers(folder: &Folder, path: &Path) -> io::Result<usize> {
     let (header, _) = Folder::read(path)?;
     if folder.path(header.label.parent, header.label.id()) != path {
-        return Err(io::Error::other("it holds other tokens than its name says"));
+        return Err(file::damaged("it holds other tokens than its name says"));
     }
     Ok(header.layer_sizes().count())
 }

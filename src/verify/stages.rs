@@ -66,7 +66,7 @@ fn erases(judge: &mut Judge, script: &Script) -> Result<()> {
 fn disk(judge: &mut Judge, script: &Script) -> Result<()> {
     let prefix = script.with(&[0, 1]);
     let runtime = saving(judge, "saved", &prefix)?;
-    let found = judge.home("saved").check_cache();
+    let found = judge.home("saved").check_cache()?;
     judge.stages.push(Stage {
         name: format!("3 save a prefix: {} layers whole", found.layers),
         result: Verdict::of(found.files > 0 && found.damaged.is_empty()),
@@ -110,7 +110,7 @@ fn eviction(judge: &mut Judge, script: &Script) -> Result<()> {
 fn damage(judge: &mut Judge, script: &Script) -> Result<()> {
     let prefix = script.with(&[0, 1]);
     saving(judge, "damaged", &prefix)?;
-    for path in probe::kv_files(&judge.home("damaged")) {
+    for path in probe::kv_files(&judge.home("damaged"))? {
         flip_last_bit(&path).map_err(|cause| Error::io("change", &path, cause))?;
     }
     let mut sequence = judge.sequence(&judge.runtime_in("damaged")?);

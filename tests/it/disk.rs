@@ -234,3 +234,24 @@ fn candle_on_the_cpu_shares_no_files_between_its_kinds_of_kernel() {
     cli.variables.push(("MISTRALRS_FORCE_AVX2", "1".into()));
     assert_eq!(disk_tokens(&cli), 0);
 }
+
+#[test]
+fn a_file_that_cannot_be_read_just_now_is_a_miss_and_stays() {
+    let cli = Cli::new("llama");
+    let question = "a question that is long enough to fill some pages ".repeat(4);
+    let first = cli.json(&["run", &question], "");
+    let mut files = cli.kv_files();
+    files.sort();
+    // A link to itself fails to open, as a file does when descriptors run out, and says nothing of its content.
+    let aside = |file: &std::path::Path| cli.path(&file.file_name().unwrap().to_string_lossy());
+    for file in &files {
+        std::fs::rename(file, aside(file)).unwrap();
+        std::os::unix::fs::symlink(file, file).unwrap();
+    }
+    let ran = cli.ok(&[&["chat", "--ephemeral"][..], &SHORT].concat(), &question);
+    assert_eq!(ran.warnings(), 1, "{}", ran.err);
+    assert_eq!(number(&ran.records()[0], "disk_tokens"), 0);
+    assert_eq!(logits_hash(&ran.records()[0]), logits_hash(&first[0]));
+    cli.fails(&["cache", "prune"], "", 1, &["can't read"]);
+    assert!(files.iter().all(|file| file.is_symlink()));
+}

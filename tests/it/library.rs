@@ -79,10 +79,10 @@ fn an_exported_chat_is_imported_goes_on_alike_and_is_removed_with_its_files() {
     let reply = Chat::open(&runtime, "copy").unwrap().send("More", go_on).unwrap();
     assert_eq!(bits(&reply), bits(&original.send("More", go_on).unwrap()));
     runtime.flush();
-    assert!(home_of(&cli).cache_usage().kv_files > 0);
+    assert!(home_of(&cli).cache_usage().unwrap().kv_files > 0);
     chats.remove("copy").unwrap();
     assert_eq!(chats.list().unwrap(), []);
-    assert_eq!(home_of(&cli).cache_usage().kv_files, 0);
+    assert_eq!(home_of(&cli).cache_usage().unwrap().kv_files, 0);
 }
 
 #[test]
@@ -102,7 +102,7 @@ fn a_named_prefix_serves_another_runtime_and_the_command_from_disk() {
     drop(chat);
     assert_eq!(runtime.status().unwrap().stats.disk_tokens, tokens as u64);
     drop(runtime);
-    assert_eq!(home.cache_usage().stats.disk_tokens, tokens as u64);
+    assert_eq!(home.cache_usage().unwrap().stats.disk_tokens, tokens as u64);
     assert_eq!(logits_hash(&cli.json(&["run", "--prefix", "rules", "Hello"], "")[0]), reply.logits_hash);
 
     assert!(home.remove_prefix("rules").unwrap() > 0);

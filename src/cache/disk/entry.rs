@@ -1,7 +1,7 @@
 //! A file in the folder, as a listing shows it.
 
-use crate::files::UNFINISHED;
-use std::path::PathBuf;
+use crate::files::{UNFINISHED, if_present};
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 use std::{fs, io};
 
@@ -14,15 +14,16 @@ pub struct Entry {
 }
 
 impl Entry {
-    /// There is none for a file that we can't have written, or that has just gone.
-    pub(super) fn of(listed: &fs::DirEntry) -> Option<Self> {
-        let name = listed.file_name().into_string().ok()?;
-        let has_our_extension = name.rsplit_once('.').is_some_and(|(_, extension)| extension == EXTENSION);
-        if !has_our_extension && !name.starts_with(UNFINISHED) {
-            return None;
+    /// Every file in the root's subfolders that we may have written. A failure to look never passes for an empty folder.
+    pub(super) fn all_under(root: &Path) -> io::Result<Vec<Self>> {
+        let mut entries = Vec::new();
+        for shard in listing(root)? {
+            for listed in listing(&shard.path())?.iter().filter(|listed| is_ours(listed)) {
+                let Some(metadata) = if_present(listed.metadata())? else { continue };
+                entries.push(Self { path: listed.path(), bytes: metadata.len(), used: metadata.modified()? });
+            }
         }
-        let metadata = listed.metadata().ok()?;
-        Some(Self { path: listed.path(), bytes: metadata.len(), used: metadata.modified().ok()? })
+        Ok(entries)
     }
 
     pub fn is_unfinished(&self) -> bool {
@@ -31,9 +32,17 @@ impl Entry {
 
     /// A file that has gone already is no failure.
     pub(super) fn remove(&self) -> io::Result<()> {
-        match fs::remove_file(&self.path) {
-            Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(()),
-            outcome => outcome,
-        }
+        if_present(fs::remove_file(&self.path))?;
+        Ok(())
     }
+}
+
+fn listing(folder: &Path) -> io::Result<Vec<fs::DirEntry>> {
+    if_present(fs::read_dir(folder))?.into_iter().flatten().collect()
+}
+
+fn is_ours(listed: &fs::DirEntry) -> bool {
+    let name = listed.file_name();
+    Path::new(&name).extension().is_some_and(|extension| extension == EXTENSION)
+        || name.as_encoded_bytes().starts_with(UNFINISHED.as_bytes())
 }

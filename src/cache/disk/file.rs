@@ -51,7 +51,8 @@ impl Header {
     pub fn read(reader: &mut impl Read, file_bytes: u64) -> io::Result<Self> {
         let cut_short = || damaged("it is cut short");
         let mut header = vec![0; FIXED_BYTES];
-        reader.read_exact(&mut header).map_err(|_| cut_short())?;
+        ensure!(file_bytes >= FIXED_BYTES as u64, cut_short());
+        reader.read_exact(&mut header)?;
         let fixed = Fixed::decode(&header)?;
 
         let checksum_at = FIXED_BYTES + LAYER_BYTES * usize::from(fixed.layer_count);
@@ -119,6 +120,11 @@ pub fn encode(label: &Label, layer_sizes: &[usize], mut bytes: &[u8]) -> Vec<u8>
 
 pub fn damaged(cause: impl Into<String>) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, cause.into())
+}
+
+/// Whether the file's content is at fault, and not, say, a lack of file descriptors.
+pub fn is_damage(cause: &io::Error) -> bool {
+    matches!(cause.kind(), io::ErrorKind::InvalidData | io::ErrorKind::UnexpectedEof)
 }
 
 /// The fields of fixed size, as they are stored.

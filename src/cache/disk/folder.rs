@@ -4,7 +4,7 @@
 //! or removes them holds a lock on a file beside the folder, which also notes an upper bound on the folder's size.
 
 use super::entry::{EXTENSION, Entry};
-use super::file::{Header, read_label};
+use super::file::{Header, is_damage, read_label};
 use super::lock::Lock;
 use super::survey::Survey;
 use crate::cache::label::{Id, Label};
@@ -62,9 +62,8 @@ impl Folder {
     }
 
     /// Every file that we may have written, unfinished ones too.
-    pub fn entries(&self) -> Vec<Entry> {
-        let all = files::entries(&self.root).flat_map(|shard| files::entries(&shard.path()));
-        all.filter_map(|listed| Entry::of(&listed)).collect()
+    pub fn entries(&self) -> io::Result<Vec<Entry>> {
+        Entry::all_under(&self.root)
     }
 
     /// Reads a whole file, and checks every layer.
@@ -110,7 +109,7 @@ impl Folder {
         if total_bytes > cap_bytes {
             // Going a tenth under the cap makes these surveys rare.
             let goal_bytes = cap_bytes - cap_bytes / 10;
-            let mut survey = Survey::of(self.entries());
+            let mut survey = Survey::of(self.entries()?);
             survey.add_incoming(path.clone(), bytes, label);
             let trimmed = survey.trim(cap_bytes, goal_bytes, now_ms);
             total_bytes = trimmed.total_bytes;
@@ -143,12 +142,12 @@ impl Folder {
             return Ok(0);
         }
         let lock = Lock::acquire(&self.lock_path())?;
-        let trimmed = Survey::of(self.entries()).trim(cap_bytes, cap_bytes, now_ms);
+        let trimmed = Survey::of(self.entries()?).trim(cap_bytes, cap_bytes, now_ms);
         lock.note(trimmed.total_bytes)?;
         Ok(trimmed.total_bytes)
     }
 
-    /// Removes the files that `doomed` picks, and any whose label can't be read. Returns how many.
+    /// Removes the files that `doomed` picks, and any that are unfinished or have a damaged label. Returns how many.
     pub fn remove(&self, doomed: &dyn Fn(&Label) -> bool) -> Result<usize> {
         if !self.root.is_dir() {
             return Ok(0);
@@ -158,15 +157,19 @@ impl Folder {
 
     fn remove_files(&self, doomed: &dyn Fn(&Label) -> bool) -> io::Result<usize> {
         let lock = Lock::acquire(&self.lock_path())?;
-        let is_kept =
-            |entry: &Entry| !entry.is_unfinished() && read_label(&entry.path).is_ok_and(|label| !doomed(&label));
-        let (kept, unwanted): (Vec<Entry>, Vec<Entry>) = self.entries().into_iter().partition(is_kept);
-        for entry in &unwanted {
-            entry.remove()?;
+        let mut kept_bytes = 0;
+        let mut removed = 0;
+        for entry in self.entries()? {
+            if is_doomed(&entry, doomed)? {
+                entry.remove()?;
+                removed += 1;
+            } else {
+                kept_bytes += entry.bytes;
+            }
         }
         // The old note is still an upper bound.
-        let _ = lock.note(kept.iter().map(|entry| entry.bytes).sum());
-        Ok(unwanted.len())
+        let _ = lock.note(kept_bytes);
+        Ok(removed)
     }
 
     /// The counts of all processes that have ended.
@@ -179,6 +182,17 @@ impl Folder {
         let _lock = Lock::acquire(&self.lock_path())?;
         let json = serde_json::to_vec(&self.stats().plus(stats))?;
         files::write_whole(&self.stats_path(), &[&json])
+    }
+}
+
+fn is_doomed(entry: &Entry, doomed: &dyn Fn(&Label) -> bool) -> io::Result<bool> {
+    if entry.is_unfinished() {
+        return Ok(true);
+    }
+    match files::if_present(read_label(&entry.path)) {
+        Ok(label) => Ok(label.is_some_and(|label| doomed(&label))),
+        Err(cause) if is_damage(&cause) => Ok(true),
+        Err(cause) => Err(cause),
     }
 }
 

@@ -10,6 +10,7 @@ mod outbox;
 mod queue;
 mod survey;
 
+pub use entry::Entry;
 pub use folder::Folder;
 pub use outbox::DiskSetup;
 pub use queue::WriteQueue;
@@ -17,6 +18,7 @@ pub use queue::WriteQueue;
 use super::label::{Id, Label};
 use super::tier::{Record, Tier, require};
 use crate::error::Result;
+use crate::files::if_present;
 use outbox::Outbox;
 use std::io;
 use std::path::Path;
@@ -53,27 +55,22 @@ impl Disk {
         Ok(Record { label: header.label, bytes: bytes.into(), storable: true })
     }
 
-    /// A file that is missing is a plain miss, and so is one that is damaged, once it has been discarded.
+    /// Any failure is a miss. Only a damaged file is removed, so that it is written again.
     fn accept<T>(&mut self, path: &Path, read: io::Result<T>) -> Option<T> {
-        match read {
-            Ok(value) => Some(value),
-            Err(cause) if matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => None,
-            Err(cause) => {
-                self.discard(path, &cause);
-                None
-            }
+        let cause = match if_present(read) {
+            Ok(value) => return value,
+            Err(cause) => cause,
+        };
+        if file::is_damage(&cause) {
+            // A file that stays is a miss the next time too.
+            let _ = std::fs::remove_file(path);
         }
-    }
-
-    /// Removes a damaged file, so that it is written again.
-    fn discard(&mut self, path: &Path, cause: &io::Error) {
-        // A file that stays is a miss the next time too.
-        let _ = std::fs::remove_file(path);
         if !self.warned {
             self.warned = true;
             let warning = format!("a K/V file is damaged or unreadable ({cause}), so its tokens are computed again");
             self.outbox.setup.observer.warn(warning);
         }
+        None
     }
 }
 

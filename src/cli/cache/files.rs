@@ -15,7 +15,7 @@ pub struct PruneArgs {
 }
 
 pub fn stats(home: &Home, flags: &Flags) -> Result<()> {
-    let CacheUsage { stats, kv_files, kv_bytes, weight_bytes, .. } = home.cache_usage();
+    let CacheUsage { stats, kv_files, kv_bytes, weight_bytes, .. } = home.cache_usage()?;
     let mut record = json!({
         "type": "stats",
         "saved_seconds": stats.saved_seconds(),
@@ -43,7 +43,7 @@ pub fn stats(home: &Home, flags: &Flags) -> Result<()> {
 }
 
 pub fn check(home: &Home, flags: &Flags) -> Result<Conclusion> {
-    let Inspection { files, layers, damaged, .. } = home.check_cache();
+    let Inspection { files, layers, damaged, .. } = home.check_cache()?;
     let faults: Vec<String> = damaged.iter().map(|file| format!("{}: {}", file.path.display(), file.cause)).collect();
     let verdict = match faults.len() {
         0 => "all whole".into(),
@@ -57,13 +57,13 @@ pub fn check(home: &Home, flags: &Flags) -> Result<Conclusion> {
 }
 
 pub fn prune(home: &Home, args: &PruneArgs, flags: &Flags) -> Result<()> {
-    let before = home.cache_usage();
+    let before = home.cache_usage()?;
     if args.all {
         home.clear_cache()?;
     } else {
         home.prune_cache(flags.cache.disk_cache_size.0)?;
     }
-    let after = home.cache_usage();
+    let after = home.cache_usage()?;
     let freed = (before.kv_bytes + before.weight_bytes).saturating_sub(after.kv_bytes + after.weight_bytes);
     flags.form().report(
         json!({ "type": "ok", "freed_bytes": freed, "disk_bytes": after.kv_bytes }),
