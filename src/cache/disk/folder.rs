@@ -81,8 +81,9 @@ impl Folder {
         true
     }
 
-    pub fn noted_bytes(&self) -> u64 {
-        Lock::peek(&self.lock_path()).unwrap_or(0)
+    /// An upper bound on its size, if one is known.
+    pub fn noted_bytes(&self) -> Option<u64> {
+        Lock::peek(&self.lock_path())
     }
 
     /// Adds a file, unless it is the least worth keeping under the cap. `evicted` remembers what the last trim took,

@@ -121,7 +121,7 @@ impl Tier for Disk {
     }
 
     fn bytes(&self) -> u64 {
-        self.folder().noted_bytes()
+        self.folder().noted_bytes().unwrap_or(0)
     }
 
     fn check(&self) -> Result<(), String> {

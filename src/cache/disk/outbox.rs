@@ -40,10 +40,13 @@ impl Outbox {
         labels.filter(|label| label.parent == parent).cloned().collect()
     }
 
-    /// The cap may be lower than it was. If this fails, so will the first write, which warns.
+    /// The cap may be lower than it was. A folder that is known to fit isn't looked at. If this fails, so will the
+    /// first write, which warns.
     pub fn prune(&self) {
         let DiskSetup { folder, cap_bytes, clock, .. } = &self.setup;
-        let _ = folder.prune(*cap_bytes, clock());
+        if folder.noted_bytes().is_none_or(|bytes| bytes > *cap_bytes) {
+            let _ = folder.prune(*cap_bytes, clock());
+        }
     }
 
     pub fn write(&self, id: Id) {
