@@ -3,7 +3,7 @@
 //! A position's "K/V" is a hash of its token and the position before it, so it stands for the whole prefix, and any
 //! wrong page shows in all later logits.
 
-use crate::cache::{Id, Priorities, Storing, Terms};
+use crate::cache::{Epoch, Id, Priorities, Storing, Terms};
 use crate::error::{Error, Result};
 use crate::step::{Bytes, Kind, PAGE_TOKENS, Runner, Slot, SlotSizes, Slots, Span, Token, row_count};
 use std::collections::HashMap;
@@ -28,7 +28,14 @@ pub fn sizes(recurrent: bool) -> SlotSizes {
 }
 
 pub fn terms(storing: Storing, prompt_len: usize) -> Terms {
-    Terms { root: Id([1; 32]), owner: 0, storing, priorities: Priorities::default(), prompt_len }
+    Terms {
+        root: Id([1; 32]),
+        owner: 0,
+        storing,
+        epoch: Epoch::default(),
+        priorities: Priorities::default(),
+        prompt_len,
+    }
 }
 
 pub fn mix(before: u64, token: Token) -> u64 {

@@ -93,9 +93,9 @@ impl Cache {
         }
     }
 
-    /// Destroys what `doomed` picks in every tier. In the tree, what follows it goes too, and what is held stays
+    /// Destroys what `doomed` picks, in memory. In the tree, what follows it goes too, and what is held stays
     /// for its holder alone.
-    pub fn remove(&mut self, slots: &mut dyn Slots, doomed: &dyn Fn(&Label) -> bool) -> Result<()> {
+    pub fn remove(&mut self, slots: &mut dyn Slots, doomed: &dyn Fn(&Label) -> bool) {
         self.make_private(doomed);
         let all = self.tree.nodes().map(|(id, _)| id);
         let leaves: Vec<NodeId> = all.filter(|&id| self.is_abandoned(id)).collect();
@@ -103,9 +103,8 @@ impl Cache {
             self.drop_private(slots, leaf);
         }
         for tier in &mut self.lower {
-            tier.remove(doomed)?;
+            tier.remove(doomed);
         }
-        Ok(())
     }
 
     /// Makes the nodes that `doomed` picks private, and all that follows them.
@@ -235,7 +234,7 @@ impl Cache {
 fn copy_down<'a>(slots: &mut dyn Slots, node: &mut Node, tiers: impl Iterator<Item = &'a mut Box<dyn Tier>>) -> bool {
     let mut tiers = tiers.peekable();
     let Some(first) = tiers.peek_mut() else { return false };
-    if first.is_lasting() && !node.storable {
+    if first.is_lasting() && node.storable_in.is_none() {
         return false;
     }
     if node.stored && first.refresh(&node.label) {
@@ -244,7 +243,7 @@ fn copy_down<'a>(slots: &mut dyn Slots, node: &mut Node, tiers: impl Iterator<It
     // A record that can't be copied off the device is only a later miss.
     let Ok(bytes) = slots.export(node.slot, node.label.keys.len()) else { return false };
     node.stored |= first.is_lasting();
-    pass_down(vec![Record { label: node.label.clone(), bytes, storable: node.storable }], tiers);
+    pass_down(vec![Record { label: node.label.clone(), bytes, storable_in: node.storable_in }], tiers);
     true
 }
 

@@ -71,7 +71,7 @@ impl Id {
     }
 }
 
-/// The chat whose text a page was computed from, or 0.
+/// The chat or named prefix whose text a page stands for, or 0.
 pub type Owner = u64;
 
 /// A token, or a [`private_key`] in its place.

@@ -135,7 +135,7 @@ impl Cache {
         let slot = self.import_slot(slots, record.label.kind, &record.bytes).ok()?;
         let inserted = self.insert(slots, trail, record.label, slot);
         let node = self.tree.get_mut(inserted);
-        node.storable = record.storable;
+        node.storable_in = record.storable_in;
         node.stored = from_disk;
         Some(BroughtUp { node: inserted, from_disk })
     }
@@ -238,7 +238,7 @@ impl Cache {
         }
         let page = self.tree.child(node.label.parent, Kind::Page, &node.label.keys);
         for id in page.into_iter().chain([state]) {
-            self.tree.get_mut(id).storable = true;
+            trail.vouch_for(self.tree.get_mut(id));
             self.store_node(slots, id);
         }
     }

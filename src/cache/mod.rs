@@ -7,6 +7,7 @@
 mod clock;
 mod core;
 pub mod disk;
+mod epoch;
 mod ghosts;
 mod integrity;
 mod label;
@@ -27,6 +28,7 @@ mod usage;
 
 pub use self::core::{Cache, DEFAULT_OFFLOAD_THRESHOLD, Parameters};
 pub use clock::{Clock, system_clock};
+pub use epoch::Epoch;
 pub use label::{Id, Key, Label, Owner, common_len, private_key};
 pub use ledger::{Account, Bounds, Ledger};
 pub use lookup::Match;

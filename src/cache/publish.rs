@@ -77,7 +77,7 @@ impl Cache {
             }
             // An end may be a longer page of someone else's, which `touch` has judged.
             if index < trail.chain.len() {
-                node.storable = true;
+                trail.vouch_for(node);
             }
             self.store_node(slots, id);
         }
@@ -123,7 +123,7 @@ impl Cache {
         let parent = trail.chain.last().copied();
         let private = is_private(&label.keys) || parent.is_some_and(|parent| self.tree.get(parent).private);
         let usage = self.policy.inserted(trail.visit, id, &label);
-        self.tree.insert(Node { id, label, parent, slot, holds: 0, usage, private, storable: false, stored: false })
+        self.tree.insert(Node { id, label, parent, slot, holds: 0, usage, private, storable_in: None, stored: false })
     }
 
     /// Records that the trail uses `len` tokens of a child of its chain.
@@ -141,7 +141,7 @@ impl Cache {
         // A page that holds more than this trail's tokens holds someone else's, which aren't ours to write.
         let is_ours = len == node.label.keys.len();
         if matches!(trail.terms.storing, Storing::Evicted | Storing::Always) && is_ours && !node.private {
-            node.storable = true;
+            trail.vouch_for(node);
         }
     }
 }

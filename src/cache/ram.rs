@@ -4,7 +4,7 @@ use super::clock::Clock;
 use super::label::{Id, Label};
 use super::ledger::Account;
 use super::tier::{Record, Tier, require};
-use crate::error::Result;
+
 use std::collections::{BTreeMap, HashMap};
 
 /// Expiring reads every record, so each arrival pays for reading about this many.
@@ -106,13 +106,12 @@ impl Tier for Ram {
         false
     }
 
-    fn remove(&mut self, doomed: &dyn Fn(&Label) -> bool) -> Result<()> {
+    fn remove(&mut self, doomed: &dyn Fn(&Label) -> bool) {
         let labels = self.records.values().map(|record| &record.label);
         let picked: Vec<Label> = labels.filter(|label| doomed(label)).cloned().collect();
         for label in &picked {
             self.take_label(label);
         }
-        Ok(())
     }
 
     fn is_lasting(&self) -> bool {

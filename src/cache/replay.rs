@@ -1,6 +1,7 @@
 //! The real tree and policy over a trace of block ids, with no model.
 
 use super::core::{Cache, DEFAULT_OFFLOAD_THRESHOLD, Parameters};
+use super::epoch::Epoch;
 use super::label::{Id, Key};
 use super::ledger::{Account, Bounds};
 use super::policy::Rule;
@@ -48,6 +49,7 @@ impl Replay {
             root: Id([0; 32]),
             owner: 0,
             storing: Storing::Never,
+            epoch: Epoch::default(),
             priorities: Priorities::default(),
             prompt_len: keys.len(),
         };

@@ -272,7 +272,7 @@ impl Walk {
 
     fn sometimes_remove_an_owner(&mut self) {
         if self.random.u8(..40) == 0 {
-            self.bench.cache.remove(&mut self.bench.model, &|label| label.owner == 1).unwrap();
+            self.bench.cache.remove(&mut self.bench.model, &|label| label.owner == 1);
             self.held.fill(Vec::new());
         }
     }

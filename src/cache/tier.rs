@@ -1,8 +1,9 @@
 //! What lies below the tree: tiers that take its victims, and give them back when they are asked for again.
 
+use super::epoch::Epoch;
 use super::label::{Id, Label};
 use super::ledger::Account;
-use crate::error::Result;
+
 use crate::step::Bytes;
 
 /// Somewhere below the tree for victims to go.
@@ -22,7 +23,8 @@ pub trait Tier: Send {
     fn children(&mut self, parent: Id) -> Vec<Label>;
     /// Marks a record as just used, and says whether it is there.
     fn refresh(&mut self, label: &Label) -> bool;
-    fn remove(&mut self, doomed: &dyn Fn(&Label) -> bool) -> Result<()>;
+    /// Destroys what it has in memory of the records that `doomed` picks. Files are for their folder to purge.
+    fn remove(&mut self, doomed: &dyn Fn(&Label) -> bool);
     /// Whether its records outlive the process.
     fn is_lasting(&self) -> bool;
     fn bytes(&self) -> u64;
@@ -35,14 +37,14 @@ pub trait Tier: Send {
 pub struct Record {
     pub label: Label,
     pub bytes: Bytes,
-    /// Whether it may be written to disk.
-    pub storable: bool,
+    /// The epoch in which it may be written to disk, if any.
+    pub storable_in: Option<Epoch>,
 }
 
 /// Gives records to the first of `tiers`, its victims to the next, and so on.
 pub fn pass_down<'a>(mut falling: Vec<Record>, tiers: impl IntoIterator<Item = &'a mut Box<dyn Tier>>) {
     for tier in tiers {
-        falling.retain(|record| record.storable || !tier.is_lasting());
+        falling.retain(|record| record.storable_in.is_some() || !tier.is_lasting());
         falling = falling.into_iter().flat_map(|record| tier.put(record)).collect();
     }
 }

@@ -1,10 +1,11 @@
 //! One sequence's way through the cache: the tree's pages that it stands on, then pages of its own.
 
 use super::core::Cache;
+use super::epoch::Epoch;
 use super::label::{Id, Key, Owner};
 use super::policy::Visit;
 use super::priorities::Priorities;
-use super::tree::{NodeId, Tree};
+use super::tree::{Node, NodeId, Tree};
 use crate::error::Result;
 use crate::step::{Bytes, Kind, PAGE_TOKENS, Slot, Slots};
 
@@ -29,6 +30,8 @@ pub struct Terms {
     pub root: Id,
     pub owner: Owner,
     pub storing: Storing,
+    /// The epoch in which its text was read.
+    pub epoch: Epoch,
     pub priorities: Priorities,
     /// Where the generated tokens begin.
     pub prompt_len: usize,
@@ -92,6 +95,13 @@ impl Trail {
             tree.hold(previous);
         }
         tree.release(last);
+    }
+
+    /// Lets a node of the trail's own tokens be written. Its file will be the trail's owner's, whoever computed it, so
+    /// that it goes when that owner forgets the text.
+    pub(super) fn vouch_for(&self, node: &mut Node) {
+        node.storable_in = Some(self.terms.epoch);
+        node.label.owner = self.terms.owner;
     }
 
     /// What resuming after `rest`, the keys past the chain, needs besides the chain: their page, and any state.

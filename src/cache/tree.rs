@@ -1,5 +1,6 @@
 //! The prefix tree, with its queues of evictable leaves. A node is queued exactly when it is unheld and childless.
 
+use super::epoch::Epoch;
 use super::label::{Id, Key, Label, common_len};
 use super::priorities::Hint;
 use super::usage::{Class, Usage};
@@ -31,8 +32,8 @@ pub struct Node {
     pub usage: Usage,
     /// Never found by others, and never sent down.
     pub private: bool,
-    /// Whether it may be written to disk.
-    pub storable: bool,
+    /// The epoch in which it may be written to disk, if any.
+    pub storable_in: Option<Epoch>,
     /// Whether the lasting tier was given this node as it is now.
     pub stored: bool,
 }

@@ -81,8 +81,8 @@ impl Core {
         self.end_where(|active| active.job.background);
     }
 
-    pub fn remove(&mut self, doomed: &dyn Fn(&Label) -> bool) -> Result<()> {
-        self.cache.remove(self.runner.slots(), doomed)
+    pub fn remove(&mut self, doomed: &dyn Fn(&Label) -> bool) {
+        self.cache.remove(self.runner.slots(), doomed);
     }
 
     pub(super) fn is_idle(&self) -> bool {

@@ -59,3 +59,8 @@ pub fn try_lock(file: &File) -> bool {
 pub fn sync(file: &File) -> io::Result<()> {
     file.sync_data()
 }
+
+/// The same for the names that have been added to a folder, or removed from it.
+pub fn sync_folder(path: &Path) -> io::Result<()> {
+    File::open(path)?.sync_all()
+}

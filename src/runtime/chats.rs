@@ -25,7 +25,7 @@ use std::time::{Duration, SystemTime};
 pub struct Chats {
     pub(super) store: Store,
     /// Where their K/V files are.
-    home: Option<Home>,
+    pub(super) home: Option<Home>,
 }
 
 /// What is known of a saved chat without reading it.

@@ -61,7 +61,10 @@ impl Home {
 
     /// Removes the K/V files that a chat or a named prefix wrote, and returns how many.
     pub(super) fn remove_kv_of(&self, owner: Owner) -> Result<usize> {
-        self.kv().remove(&|label| label.owner == owner)
+        let folder = self.kv();
+        folder
+            .purge(&|label| label.owner == owner)
+            .map_err(|cause| Error::io("remove K/V files from", folder.root(), cause))
     }
 
     pub(super) fn hashes(&self) -> Hashes {

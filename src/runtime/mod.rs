@@ -6,6 +6,7 @@ mod assembly;
 mod chat;
 mod chats;
 mod choices;
+mod claim;
 mod encoding;
 mod handle;
 mod home;

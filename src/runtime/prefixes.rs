@@ -1,5 +1,6 @@
 //! Named prefixes: system prompts whose K/V is computed ahead of time and kept at a priority of their own.
 
+use super::claim::{Claim, prefix_owner};
 use super::home::Home;
 use super::instance::Runtime;
 use super::preset::Preset;
@@ -8,7 +9,7 @@ use super::reply::Event;
 use super::request::Goal;
 use super::saved_model::SavedModel;
 use super::settings::Settings;
-use crate::cache::{Owner, Priorities, Retention};
+use crate::cache::{Priorities, Retention};
 use crate::error::Result;
 use crate::message::{Message, Role};
 use crate::session::{IfTaken, PrefixRecord, Setup};
@@ -74,7 +75,7 @@ impl Home {
     pub fn remove_prefix(&self, name: &str) -> Result<usize> {
         let store = self.store_to_read()?;
         store.prefix(name)?;
-        let files = self.remove_kv_of(owner(name))?;
+        let files = self.remove_kv_of(prefix_owner(name))?;
         store.remove_prefix(name)?;
         Ok(files)
     }
@@ -106,7 +107,7 @@ impl Runtime {
         let replaces_other_text = store.prefix(&prefix.name).is_ok_and(|old| old.text != prefix.text);
         store.add_prefix(&prefix.to_record(&self.saved_model()), if_taken)?;
         if replaces_other_text {
-            home.remove_kv_of(owner(&prefix.name))?;
+            home.remove_kv_of(prefix_owner(&prefix.name))?;
         }
         let reply = self.submit(request)?.watch(on_event)?;
         self.flush();
@@ -129,10 +130,6 @@ fn preset(prefix: &Prefix, tokens: usize, settings: Settings) -> Result<Preset> 
     Ok(Preset {
         system: Some(prefix.text.clone()),
         settings: Settings { priorities, ..settings },
-        owner: owner(&prefix.name),
+        claim: Claim::of_prefix(&prefix.name, &prefix.text),
     })
-}
-
-fn owner(name: &str) -> Owner {
-    Owner::from_le_bytes(*blake3::hash(name.as_bytes()).as_bytes().first_chunk().expect("a hash has eight bytes"))
 }

@@ -1,9 +1,9 @@
 //! What all requests of one program or one batch have in common.
 
+use super::claim::Claim;
 use super::prompt::{Given, Prompt};
 use super::request::Request;
 use super::settings::Settings;
-use crate::cache::Owner;
 use crate::message::{Message, Role};
 
 /// A system prompt and settings to make many requests from. [`Runtime::use_prefix`](crate::Runtime::use_prefix) makes
@@ -16,13 +16,13 @@ pub struct Preset {
     /// What each request starts with.
     pub settings: Settings,
     /// Marks K/V as a named prefix's.
-    pub(super) owner: Owner,
+    pub(super) claim: Claim,
 }
 
 impl Preset {
     /// These settings, with no system prompt.
     pub fn new(settings: Settings) -> Self {
-        Self { system: None, settings, owner: 0 }
+        Self { system: None, settings, claim: Claim::Nobody }
     }
 
     /// A request for a reply to `prompt`.
@@ -33,7 +33,7 @@ impl Preset {
             messages.insert(0, Message::new(Role::System, system));
         }
         let mut request = Request::new(prompt, &self.settings);
-        request.inner.owner = self.owner;
+        request.inner.claim = self.claim.clone();
         request
     }
 }

@@ -6,6 +6,7 @@ pub use crate::engine::sampler::log_total;
 pub use crate::model::reference::Reference;
 
 use super::chat::Chat;
+use super::chats::Chats;
 use super::home::Home;
 use super::instance::Runtime;
 use super::options::Options;
@@ -17,7 +18,7 @@ use super::settings::Settings;
 use crate::backend::cpu;
 use crate::error::{Error, Result};
 use crate::message::Message;
-use crate::session::{History, Store};
+use crate::session::History;
 use crate::step::{Kind, PAGE_TOKENS, Token};
 use std::ops::ControlFlow;
 use std::path::PathBuf;
@@ -103,7 +104,7 @@ pub fn prompt_for(chat: &Chat, question: &str) -> Result<Prompt> {
 /// An unsaved chat with a saved one's current branch and settings.
 pub fn copy_of(runtime: &Runtime, saved: &History) -> Result<Chat> {
     let settings = runtime.settings().overlaid_with(saved.settings());
-    Chat::create(runtime, &Store::in_memory()?, None, &settings, &saved.transcript().messages())
+    Chat::create(runtime, &Chats::in_memory()?, None, &settings, &saved.transcript().messages())
 }
 
 /// Stock candle-transformers on the same checkpoint and device.

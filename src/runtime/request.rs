@@ -1,8 +1,9 @@
 //! The one way to ask a runtime for work. Chats, sequences, batches and the server all make these.
 
+use super::claim::Claim;
 use super::prompt::Prompt;
 use super::settings::Settings;
-use crate::cache::{Owner, Storing};
+use crate::cache::Storing;
 use crate::step::Token;
 
 /// Work for [`Runtime::submit`](crate::Runtime::submit). Start from [`Request::new`].
@@ -40,8 +41,7 @@ pub enum Goal {
 /// What only the runtime's own parts ask for.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Inner {
-    /// The chat or named prefix that the K/V belongs to.
-    pub owner: Owner,
+    pub claim: Claim,
     /// Gives way to every other request.
     pub background: bool,
     /// Text that the reply may resemble, such as the one that it replaces.

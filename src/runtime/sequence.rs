@@ -1,5 +1,6 @@
 //! A sequence of tokens that can be extended, cut and forked.
 
+use super::claim::Claim;
 use super::instance::Runtime;
 use super::mailbox::Finished;
 use super::prompt::Encoded;
@@ -112,7 +113,7 @@ impl Sequence {
         self.runtime.check_shiftable()?;
         self.check(&range)?;
         if !range.is_empty() {
-            let terms = self.runtime.terms("", 0, Storing::Evicted, self.len());
+            let terms = self.runtime.terms("", &Claim::Nobody, Storing::Evicted, self.len());
             let (tokens, lease) = self.runtime.engine().shift(self.tokens.clone(), range, terms)?;
             self.stand_on(tokens, Some(lease));
         }

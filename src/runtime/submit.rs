@@ -1,6 +1,7 @@
 //! From a request to the engine's job.
 
 use super::assembly::Assembly;
+use super::claim::Claim;
 use super::handle::Handle;
 use super::instance::Runtime;
 use super::mailbox::Mailbox;
@@ -8,7 +9,7 @@ use super::prompt::{Encoded, Prompt};
 use super::reply::{Event, Reply};
 use super::request::{Goal, Inner, Request};
 use super::settings::{Settings, fresh_seed};
-use crate::cache::{Id, Owner, Priorities, Storing, Terms};
+use crate::cache::{Id, Priorities, Storing, Terms};
 use crate::engine::{self, Generate, Job};
 use crate::error::Result;
 use crate::message::Message;
@@ -68,7 +69,7 @@ impl Runtime {
             tokens.mark(0);
         }
         let terms =
-            Terms { priorities: settings.priorities, ..self.terms(&salt, inner.owner, storing, tokens.ids.len()) };
+            Terms { priorities: settings.priorities, ..self.terms(&salt, &inner.claim, storing, tokens.ids.len()) };
         let cancel = Arc::new(AtomicBool::new(false));
         self.engine().submit(Job {
             edges: self.edges(&tokens.ids),
@@ -82,8 +83,16 @@ impl Runtime {
         Ok(Handle::new(self, mailbox, cancel))
     }
 
-    pub(super) fn terms(&self, salt: &str, owner: Owner, storing: Storing, prompt_len: usize) -> Terms {
-        Terms { root: self.root(salt), owner, storing, priorities: Priorities::default(), prompt_len }
+    pub(super) fn terms(&self, salt: &str, claim: &Claim, storing: Storing, prompt_len: usize) -> Terms {
+        let epoch = claim.epoch(self.options());
+        Terms {
+            root: self.root(salt),
+            owner: claim.owner(),
+            storing: if epoch.is_some() { storing } else { Storing::Never },
+            epoch: epoch.unwrap_or_default(),
+            priorities: Priorities::default(),
+            prompt_len,
+        }
     }
 
     /// The root of the prefix tree for requests with this salt.

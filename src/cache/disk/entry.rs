@@ -17,8 +17,8 @@ impl Entry {
     /// Every file in the root's subfolders that we may have written. A failure to look never passes for an empty folder.
     pub(super) fn all_under(root: &Path) -> io::Result<Vec<Self>> {
         let mut entries = Vec::new();
-        for shard in listing(root)? {
-            for listed in listing(&shard.path())?.iter().filter(|listed| is_ours(listed)) {
+        for shard in shards(root)? {
+            for listed in listing(&shard)?.iter().filter(|listed| is_ours(listed)) {
                 let Some(metadata) = if_present(listed.metadata())? else { continue };
                 entries.push(Self { path: listed.path(), bytes: metadata.len(), used: metadata.modified()? });
             }
@@ -35,6 +35,12 @@ impl Entry {
         if_present(fs::remove_file(&self.path))?;
         Ok(())
     }
+}
+
+/// The root's subfolders.
+pub fn shards(root: &Path) -> io::Result<Vec<PathBuf>> {
+    let is_plain_file = |listed: &fs::DirEntry| listed.file_type().is_ok_and(|kind| kind.is_file());
+    Ok(listing(root)?.iter().filter(|listed| !is_plain_file(listed)).map(fs::DirEntry::path).collect())
 }
 
 fn listing(folder: &Path) -> io::Result<Vec<fs::DirEntry>> {

@@ -3,15 +3,16 @@
 //! A file is named for its parent and itself, so the folder is its own index. Files appear by renaming. Whoever adds
 //! or removes them holds a lock on a file beside the folder, which also notes an upper bound on the folder's size.
 
-use super::entry::{EXTENSION, Entry};
+use super::entry::{self, EXTENSION, Entry};
 use super::file::{Header, is_damage, read_label};
 use super::lock::Lock;
 use super::survey::Survey;
+use crate::cache::epoch::Epoch;
 use crate::cache::label::{Id, Label};
 use crate::cache::stats::CacheStats;
-use crate::error::{Error, Result};
-use crate::files;
+use crate::cache::tier::Record;
 use crate::step::Kind;
+use crate::{files, platform};
 use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io;
@@ -86,16 +87,22 @@ impl Folder {
         Lock::peek(&self.lock_path())
     }
 
-    /// Adds a file, unless it is the least worth keeping under the cap. `evicted` remembers what the last trim took,
-    /// since a page without its parent is of no use.
+    pub fn epoch(&self) -> io::Result<Epoch> {
+        Lock::peek_epoch(&self.lock_path())
+    }
+
+    /// Adds a file, unless its epoch is over, or it is the least worth keeping under the cap. `evicted` remembers what
+    /// the last trim took, since a page without its parent is of no use.
     pub fn write(
         &self,
-        label: &Label,
-        parts: [&[u8]; 2],
+        record: &Record,
+        header: &[u8],
         cap_bytes: u64,
         now_ms: u64,
         evicted: &mut HashSet<Id>,
     ) -> io::Result<()> {
+        let label = &record.label;
+        let parts = [header, &record.bytes];
         let id = label.id();
         let bytes = parts.iter().map(|part| part.len() as u64).sum();
         if bytes > cap_bytes || evicted.contains(&label.parent) {
@@ -106,6 +113,9 @@ impl Folder {
 
         let path = self.path(label.parent, id);
         let lock = Lock::acquire(&self.lock_path())?;
+        if record.storable_in != Some(lock.epoch()?) {
+            return Ok(());
+        }
         let mut total_bytes = lock.noted_bytes().unwrap_or(u64::MAX).saturating_add(bytes);
         if total_bytes > cap_bytes {
             // Going a tenth under the cap makes these surveys rare.
@@ -148,16 +158,11 @@ impl Folder {
         Ok(trimmed.total_bytes)
     }
 
-    /// Removes the files that `doomed` picks, and any that are unfinished or have a damaged label. Returns how many.
-    pub fn remove(&self, doomed: &dyn Fn(&Label) -> bool) -> Result<usize> {
-        if !self.root.is_dir() {
-            return Ok(0);
-        }
-        self.remove_files(doomed).map_err(|cause| Error::io("remove K/V files from", &self.root, cause))
-    }
-
-    fn remove_files(&self, doomed: &dyn Fn(&Label) -> bool) -> io::Result<usize> {
+    /// Begins an epoch, and removes for good the files that `doomed` picks, with any that are unfinished or have a
+    /// damaged label. Returns how many that was. If it fails, some may be left.
+    pub fn purge(&self, doomed: &dyn Fn(&Label) -> bool) -> io::Result<usize> {
         let lock = Lock::acquire(&self.lock_path())?;
+        lock.begin_epoch()?;
         let mut kept_bytes = 0;
         let mut removed = 0;
         for entry in self.entries()? {
@@ -167,6 +172,10 @@ impl Folder {
             } else {
                 kept_bytes += entry.bytes;
             }
+        }
+        // An earlier try may have been the one to remove a file.
+        for shard in entry::shards(&self.root)? {
+            platform::sync_folder(&shard)?;
         }
         // The old note is still an upper bound.
         let _ = lock.note(kept_bytes);

@@ -17,7 +17,7 @@ pub use queue::WriteQueue;
 
 use super::label::{Id, Label};
 use super::tier::{Record, Tier, require};
-use crate::error::Result;
+
 use crate::files::if_present;
 use outbox::Outbox;
 use std::io;
@@ -52,7 +52,7 @@ impl Disk {
         let our_sizes = self.outbox.setup.sizes.layers(header.label.kind);
         let sizes_fit = header.layer_sizes().eq(our_sizes.iter().map(|&size| size as u64));
         ensure!(header.label.id() == id && sizes_fit, file::damaged("it holds other tokens"));
-        Ok(Record { label: header.label, bytes: bytes.into(), storable: true })
+        Ok(Record { label: header.label, bytes: bytes.into(), storable_in: None })
     }
 
     /// Any failure is a miss. Only a damaged file is removed, so that it is written again.
@@ -110,10 +110,8 @@ impl Tier for Disk {
         self.outbox.pending().contains_key(&id) || self.folder().touch(label.parent, id)
     }
 
-    fn remove(&mut self, doomed: &dyn Fn(&Label) -> bool) -> Result<()> {
-        self.queue.flush();
-        self.folder().remove(doomed)?;
-        Ok(())
+    fn remove(&mut self, doomed: &dyn Fn(&Label) -> bool) {
+        self.outbox.pending().retain(|_, record| !doomed(&record.label));
     }
 
     fn is_lasting(&self) -> bool {
@@ -125,7 +123,8 @@ impl Tier for Disk {
     }
 
     fn check(&self) -> Result<(), String> {
-        let sound = self.outbox.pending().iter().all(|(&id, record)| record.storable && record.label.id() == id);
+        let sound =
+            self.outbox.pending().iter().all(|(&id, record)| record.storable_in.is_some() && record.label.id() == id);
         require(sound, "a record must not be written")
     }
 }

@@ -54,7 +54,7 @@ impl Outbox {
         let Some(record) = self.pending().get(&id).cloned() else { return };
         let header = file::encode(&record.label, sizes.layers(record.label.kind), &record.bytes);
         let mut evicted = self.evicted.lock().unwrap_or_else(PoisonError::into_inner);
-        let written = folder.write(&record.label, [&header, &record.bytes], *cap_bytes, clock(), &mut evicted);
+        let written = folder.write(&record, &header, *cap_bytes, clock(), &mut evicted);
         self.remove_unless_replaced(&record);
         if let Err(cause) = written {
             let root = folder.root().display();
@@ -68,7 +68,10 @@ impl Outbox {
     fn remove_unless_replaced(&self, record: &Record) {
         let id = record.label.id();
         let mut pending = self.pending();
-        if pending.get(&id).is_some_and(|latest| latest.label == record.label) {
+        if pending
+            .get(&id)
+            .is_some_and(|latest| latest.label == record.label && latest.storable_in == record.storable_in)
+        {
             pending.remove(&id);
         }
     }

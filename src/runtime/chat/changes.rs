@@ -1,6 +1,7 @@
 //! The changes to a chat that need no reply.
 
 use super::state::Chat;
+use crate::cache::Epoch;
 use crate::error::Result;
 use crate::message::{Message, Role};
 use crate::runtime::settings::Settings;
@@ -75,15 +76,22 @@ impl Chat {
 
     /// Reads what other processes have done to a saved chat, and says whether they did anything.
     pub fn sync(&mut self) -> Result<bool> {
-        let forgotten_before = self.history().forgotten();
+        // A purge that begins after this reading ends the epoch, and one that began before it is in the history.
+        let epoch = self.present_epoch();
         let changed = self.session.catch_up()?;
-        if self.history().forgotten() > forgotten_before {
+        self.epoch = epoch;
+        if self.history().forgotten() > self.purged {
             self.purge(&self.footing.tokens().ids.clone())?;
         }
         if changed {
             self.footing.make_exact();
         }
         Ok(changed)
+    }
+
+    fn present_epoch(&self) -> Option<Epoch> {
+        let options = self.runtime.options();
+        options.kv_folder().filter(|_| options.home == self.chats.home)?.epoch().ok()
     }
 
     pub(super) fn set_settings_by(&mut self, action: Action, mut settings: Settings) -> Result<()> {

@@ -2,9 +2,10 @@
 
 use super::footing::Footing;
 use super::state::Chat;
-use crate::cache::{Id, Label, Owner, common_len};
+use crate::cache::{Id, Label, Owner, Storing, common_len};
 use crate::engine::Tokens;
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::runtime::home::Home;
 
 use crate::runtime::reply::Event;
 use crate::step::{PAGE_TOKENS, Token};
@@ -60,12 +61,12 @@ impl Chat {
         self.footing = Footing::default();
         self.previous.clear();
         let in_tiers = taint.clone();
-        self.runtime.engine().call(move |core| core.remove(&|label| in_tiers.reaches(label)))??;
+        self.runtime.engine().call(move |core| core.remove(&|label| in_tiers.reaches(label)))?;
+        self.purged = self.history().forgotten();
         // The files go even if this runtime has the disk tier off.
-        if let Some(home) = &self.runtime.options().home
-            && self.session.store().is_saved()
-        {
-            home.kv().remove(&|label| taint.reaches(label))?;
+        if let Some(folder) = self.chats.home.as_ref().map(Home::kv) {
+            let purged = folder.purge(&|label| taint.reaches(label));
+            purged.map_err(|cause| Error::io("remove K/V files from", folder.root(), cause))?;
         }
         Ok(())
     }
@@ -79,7 +80,7 @@ impl Chat {
             return None;
         }
         let erased = start..start + before.ids.len() - after.len();
-        let terms = self.runtime.terms("", self.session.summary().owner, self.storing(), before.ids.len());
+        let terms = self.runtime.terms("", &self.claim(), Storing::Always, before.ids.len());
         let (tokens, lease) = self.runtime.engine().shift(before, erased, terms).ok()?;
         Some(Footing::new(tokens, Some(lease)))
     }

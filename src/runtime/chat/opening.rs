@@ -7,12 +7,12 @@ use crate::runtime::chats::Chats;
 use crate::runtime::instance::Runtime;
 use crate::runtime::preset::Preset;
 use crate::runtime::settings::Settings;
-use crate::session::{Action, IfTaken, Session, Store};
+use crate::session::{Action, IfTaken, Session};
 
 impl Chat {
     /// A new chat, of which nothing is ever written to disk.
     pub fn new(runtime: &Runtime) -> Result<Self> {
-        Self::create(runtime, &Store::in_memory()?, None, &runtime.settings(), &[])
+        Self::create(runtime, &Chats::in_memory()?, None, &runtime.settings(), &[])
     }
 
     /// Opens the saved chat of this name in the runtime's home, or starts it.
@@ -23,15 +23,20 @@ impl Chat {
 
     /// Opens the chat of this name among `chats` as it was left, or else starts one from `preset`. Without a name, a
     /// new chat is named for the day. The settings that a chat doesn't save are the preset's either way.
+    ///
+    /// Its K/V goes to disk only if `chats` are those of the runtime's own home, where forgetting will look for it.
     pub fn open_in(runtime: &Runtime, chats: &Chats, name: Option<&str>, preset: &Preset) -> Result<Self> {
         preset.settings.validate()?;
-        let chat = Self::open_or_create(runtime, &chats.store, name, preset)?;
-        Ok(Self { unsaved: preset.settings.clone(), ..chat })
+        let mut chat = Self::open_or_create(runtime, chats, name, preset)?;
+        chat.unsaved = preset.settings.clone();
+        chat.sync()?;
+        Ok(chat)
     }
 
-    fn open_or_create(runtime: &Runtime, store: &Store, name: Option<&str>, preset: &Preset) -> Result<Self> {
+    fn open_or_create(runtime: &Runtime, chats: &Chats, name: Option<&str>, preset: &Preset) -> Result<Self> {
+        let store = &chats.store;
         let opening: Vec<Message> = preset.system.iter().map(|text| Message::new(Role::System, text)).collect();
-        let create = || Self::create(runtime, store, name, &preset.settings, &opening);
+        let create = || Self::create(runtime, chats, name, &preset.settings, &opening);
         let Some(name) = name else { return create() };
         if store.find(name)?.is_none() {
             match create() {
@@ -40,7 +45,7 @@ impl Chat {
                 created => return created,
             }
         }
-        Ok(Self::resume(runtime, Session::open(store, name)?))
+        Ok(Self::resume(runtime, chats, Session::open(store, name)?))
     }
 
     /// Notes that the chat now goes on with these settings and this runtime's model. Unlike
@@ -66,7 +71,7 @@ impl Chat {
 
     pub(in crate::runtime) fn create(
         runtime: &Runtime,
-        store: &Store,
+        chats: &Chats,
         name: Option<&str>,
         settings: &Settings,
         messages: &[Message],
@@ -74,6 +79,6 @@ impl Chat {
         settings.validate()?;
         let setup = runtime.saved_model().to_setup();
         let saved = settings.clone().dated().to_saved();
-        Ok(Self::resume(runtime, Session::create(store, name, &setup, saved, messages, IfTaken::Refuse)?))
+        Ok(Self::resume(runtime, chats, Session::create(&chats.store, name, &setup, saved, messages, IfTaken::Refuse)?))
     }
 }

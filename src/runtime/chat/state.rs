@@ -3,8 +3,10 @@
 use super::footing::Footing;
 use super::miss::LastTurn;
 use super::window::Counts;
-use crate::cache::Storing;
+use crate::cache::Epoch;
 use crate::message::Message;
+use crate::runtime::chats::Chats;
+use crate::runtime::claim::Claim;
 use crate::runtime::instance::Runtime;
 use crate::runtime::prompt::Encoded;
 use crate::runtime::request::Request;
@@ -18,7 +20,12 @@ use crate::step::Token;
 /// change is on disk when its method returns.
 pub struct Chat {
     pub(super) runtime: Runtime,
+    pub(super) chats: Chats,
     pub(super) session: Session,
+    /// The epoch from before the history was last read, if the chat's K/V may be written.
+    pub(super) epoch: Option<Epoch>,
+    /// How much the history had forgotten when the K/V in memory was last purged.
+    pub(super) purged: usize,
     /// Holds the settings that aren't saved.
     pub(super) unsaved: Settings,
     pub(super) counts: Counts,
@@ -29,9 +36,12 @@ pub struct Chat {
 }
 
 impl Chat {
-    pub(super) fn resume(runtime: &Runtime, session: Session) -> Self {
+    pub(super) fn resume(runtime: &Runtime, chats: &Chats, session: Session) -> Self {
         Self {
             runtime: runtime.clone(),
+            chats: chats.clone(),
+            epoch: None,
+            purged: session.history().forgotten(),
             session,
             unsaved: Settings::default(),
             counts: Counts::default(),
@@ -88,8 +98,8 @@ impl Chat {
         Settings { logprobs: self.unsaved.logprobs, priorities: self.unsaved.priorities.clone(), ..saved }
     }
 
-    pub(super) fn storing(&self) -> Storing {
-        if self.session.store().is_saved() { Storing::Always } else { Storing::Never }
+    pub(super) fn claim(&self) -> Claim {
+        Claim::Chat { owner: self.session.summary().owner, epoch: self.epoch }
     }
 
     /// Gives a prompt whatever shifted K/V it still begins with.
@@ -100,9 +110,9 @@ impl Chat {
     /// A request whose K/V is this chat's.
     pub(super) fn request(&self, prompt: Encoded, settings: &Settings) -> Request {
         let mut request = Request::new(prompt.into(), settings);
-        request.storing = self.storing();
+
         request.hold = true;
-        request.inner.owner = self.session.summary().owner;
+        request.inner.claim = self.claim();
         request
     }
 }
