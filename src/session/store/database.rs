@@ -146,12 +146,14 @@ impl Store {
     }
 }
 
+/// Only macOS heeds `fullfsync`. A plain sync there leaves a commit in the drive's own cache.
 fn configure(connection: Connection) -> rusqlite::Result<Connection> {
     connection.busy_timeout(PATIENCE)?;
     connection.execute_batch(
         "PRAGMA foreign_keys = ON;
          PRAGMA secure_delete = ON;
          PRAGMA synchronous = EXTRA;
+         PRAGMA fullfsync = ON;
          PRAGMA temp_store = MEMORY",
     )?;
     Ok(connection)
