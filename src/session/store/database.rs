@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 /// Entry `n` takes a store from version `n` to the next. Entries are only ever added.
-const MIGRATIONS: [&str; 1] = [include_str!("schema.sql")];
+const MIGRATIONS: [&str; 1] = [include_str!("version-1.sql")];
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"RTKE");
 /// How long to wait for another process to end its transaction.
 const PATIENCE: Duration = Duration::from_secs(30);
