@@ -49,6 +49,34 @@ pub fn map(file: &File) -> io::Result<Mmap> {
     unsafe { Mmap::map(file) }
 }
 
+/// A private folder that goes when it is dropped. Its lock tells it from one whose process was killed.
+#[cfg_attr(not(feature = "cli"), allow(dead_code, reason = "only the command line makes one"))]
+pub struct Scratch {
+    pub folder: tempfile::TempDir,
+    _lock: File,
+}
+
+impl Scratch {
+    #[cfg(feature = "cli")]
+    pub fn new_in(root: &Path) -> io::Result<Self> {
+        platform::create_private_dir(root)?;
+        let folder = tempfile::tempdir_in(root)?;
+        let lock = File::open(folder.path())?;
+        platform::lock(&lock)?;
+        Ok(Self { folder, _lock: lock })
+    }
+
+    pub fn remove_abandoned(root: &Path) -> io::Result<()> {
+        for entry in if_present(fs::read_dir(root))?.into_iter().flatten() {
+            let path = entry?.path();
+            if if_present(File::open(&path))?.is_some_and(|folder| platform::try_lock(&folder)) {
+                if_present(fs::remove_dir_all(&path))?;
+            }
+        }
+        Ok(())
+    }
+}
+
 /// Remembers each file's hash by its size, times and inode, so that a start doesn't read the weights again.
 #[derive(Clone)]
 pub struct Hashes {

@@ -19,6 +19,7 @@ mod publish;
 mod ram;
 pub mod replay;
 mod stats;
+mod taint;
 #[cfg(test)]
 mod tests;
 mod tier;
@@ -36,5 +37,6 @@ pub use policy::Rule;
 pub use priorities::{DEFAULT_PRIORITY, Priorities, Retention};
 pub use ram::Ram;
 pub use stats::CacheStats;
+pub use taint::{Tail, Taint};
 pub use tier::{Record, Tier};
 pub use trail::{Hold, Storing, Terms, Trail};

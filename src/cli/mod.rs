@@ -54,6 +54,9 @@ fn dispatch(Arguments { command, chat, flags }: Arguments) -> Result<Conclusion>
         command.is_none() || chat == chat::Args::default(),
         error!(Setting, "put -s, --continue and --ephemeral after their command")
     );
+    if let Some(Command::Sessions { .. } | Command::Cache { .. } | Command::Models { .. }) = command {
+        startup::finish_forgetting();
+    }
     match command.unwrap_or(Command::Chat(chat)) {
         Command::Chat(args) => return chat::run(&args, &flags),
         Command::Batch(args) => return batch::run(&args, &flags),

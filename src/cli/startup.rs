@@ -1,7 +1,7 @@
 //! How the flags and the environment become validated options and settings, and a runtime.
 
 use super::flags::Flags;
-use super::{input, terminal};
+use super::{input, terminal, wording};
 use crate::{Chats, Device, Home, IfTaken, Options, Preset, Result, Runtime, SavedModel, Settings};
 
 /// A runtime, with the system prompt and the settings that the flags ask for.
@@ -121,6 +121,13 @@ pub fn home() -> Result<Home> {
     match std::env::var_os("RETAKE_HOME") {
         Some(path) if !path.is_empty() => Ok(Home::at(path)),
         _ => Home::platform(),
+    }
+}
+
+/// For the commands that open no runtime, which would do it.
+pub fn finish_forgetting() {
+    if let Ok(Err(cause)) = home().map(|home| home.finish_forgetting()) {
+        terminal::warn(cause.worded(wording::flag));
     }
 }
 

@@ -1,6 +1,7 @@
 //! Saved chats as a whole: listing, reading, renaming, importing and removing them. None of this needs a model.
 
 use super::home::Home;
+use super::purging::{self, Spared};
 use super::saved_model::SavedModel;
 use super::settings::Settings;
 use crate::error::Result;
@@ -57,7 +58,10 @@ pub struct Import {
 impl Home {
     /// Its saved chats. This creates their file if there is none.
     pub fn chats(&self) -> Result<Chats> {
-        Ok(Chats { store: self.store()?, home: Some(self.clone()) })
+        let chats = Chats { store: self.store()?, home: Some(self.clone()) };
+        // What is left stays on record, and `finish_forgetting` tells of it.
+        let _ = chats.finish_purges(None);
+        Ok(chats)
     }
 }
 
@@ -107,24 +111,20 @@ impl Chats {
     pub fn import(&self, messages: &[Message], how: &Import) -> Result<ChatInfo> {
         how.settings.validate()?;
         let name = how.name.as_deref();
-        let replaced = match name {
-            Some(name) => self.store.find(name)?,
-            None => None,
-        };
         let setup = how.model.clone().unwrap_or_else(|| SavedModel::new("")).to_setup();
         let settings = how.settings.clone().dated().to_saved_changes();
         let session = Session::create(&self.store, name, &setup, settings, messages, how.if_taken)?;
-        if let Some(replaced) = replaced {
-            self.remove_kv(&replaced)?;
+        if how.if_taken == IfTaken::Replace {
+            self.finish_purges(None)?;
         }
         Ok(info(session.summary().clone()))
     }
 
-    /// Removes a chat for good, with its K/V files.
+    /// Removes a chat for good, with its K/V files. Whoever has it open can save no more of it. If the chat is gone
+    /// and something of it is left, the error says what, and the next start removes it.
     pub fn remove(&self, name: &str) -> Result<()> {
-        let summary = self.store.get(name)?;
-        self.remove_kv(&summary)?;
-        self.store.remove(&summary)
+        self.store.remove(&self.store.get(name)?)?;
+        self.finish_purges(None)
     }
 
     /// The last thousand lines that were [noted](crate::Chat::note_typed_line) in any of the chats, oldest first.
@@ -132,10 +132,8 @@ impl Chats {
         self.store.lines()
     }
 
-    fn remove_kv(&self, chat: &Summary) -> Result<()> {
-        if let Some(home) = &self.home {
-            home.remove_kv_of(chat.owner)?;
-        }
+    pub(super) fn finish_purges(&self, spared: Option<&Spared>) -> Result<()> {
+        purging::finish(&self.store, self.home.as_ref(), spared)?;
         Ok(())
     }
 }

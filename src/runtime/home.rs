@@ -1,6 +1,5 @@
 //! Where retake keeps things.
 
-use crate::cache::Owner;
 use crate::cache::disk::Folder;
 use crate::error::{Error, Result, Setting};
 use crate::files::{self, Hashes};
@@ -41,6 +40,12 @@ impl Home {
         &self.cache
     }
 
+    /// Where a program may put a chat's text for an editor, in a folder that it locks for as long as it needs it.
+    /// Forgetting removes the folders that nobody has locked.
+    pub fn scratch_folder(&self) -> PathBuf {
+        self.cache.join("scratch")
+    }
+
     /// Whether a chat or a prefix has ever been saved here.
     pub fn has_store(&self) -> bool {
         self.store_path().exists()
@@ -57,14 +62,6 @@ impl Home {
 
     pub(super) fn kv(&self) -> Folder {
         Folder::new(self.cache.join("kv"))
-    }
-
-    /// Removes the K/V files that a chat or a named prefix wrote, and returns how many.
-    pub(super) fn remove_kv_of(&self, owner: Owner) -> Result<usize> {
-        let folder = self.kv();
-        folder
-            .purge(&|label| label.owner == owner)
-            .map_err(|cause| Error::io("remove K/V files from", folder.root(), cause))
     }
 
     pub(super) fn hashes(&self) -> Hashes {
@@ -99,7 +96,7 @@ impl Home {
         }
     }
 
-    fn store_path(&self) -> PathBuf {
+    pub(super) fn store_path(&self) -> PathBuf {
         self.data.join("chats.sqlite")
     }
 

@@ -1,5 +1,6 @@
 //! A runtime: a loaded model with its cache, on a host.
 
+use super::home::Home;
 use super::host::Host;
 use super::loading::{Language, Model};
 use super::options::Options;
@@ -33,6 +34,9 @@ impl Runtime {
     /// The same on another host.
     pub fn open_on(host: &Host, options: Options) -> Result<Self> {
         options.validate()?;
+        if let Some(Err(cause)) = options.home.as_ref().map(Home::finish_forgetting) {
+            options.observer.warn(cause.to_string());
+        }
         Self::start(Arc::new(Model::load(&options, host)?), options, host)
     }
 

@@ -21,6 +21,7 @@ mod prefixes;
 mod preset;
 pub mod probe;
 mod prompt;
+mod purging;
 mod reply;
 mod request;
 mod saved_model;

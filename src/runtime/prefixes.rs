@@ -5,6 +5,7 @@ use super::home::Home;
 use super::instance::Runtime;
 use super::preset::Preset;
 use super::prompt::Prompt;
+use super::purging;
 use super::reply::Event;
 use super::request::Goal;
 use super::saved_model::SavedModel;
@@ -71,13 +72,13 @@ impl Home {
         self.store_to_read()?.prefix(name).map(Prefix::of_record)
     }
 
-    /// Removes a prefix and its K/V files, and returns how many files that was.
+    /// Removes a prefix and its K/V files for good, as [`Chats::remove`](crate::Chats::remove) does a chat. Returns
+    /// how many files that was.
     pub fn remove_prefix(&self, name: &str) -> Result<usize> {
         let store = self.store_to_read()?;
         store.prefix(name)?;
-        let files = self.remove_kv_of(prefix_owner(name))?;
-        store.remove_prefix(name)?;
-        Ok(files)
+        store.remove_prefix(name, prefix_owner(name))?;
+        purging::finish(&store, Some(self), None)
     }
 }
 
@@ -104,11 +105,8 @@ impl Runtime {
         }
 
         let store = home.store()?;
-        let replaces_other_text = store.prefix(&prefix.name).is_ok_and(|old| old.text != prefix.text);
-        store.add_prefix(&prefix.to_record(&self.saved_model()), if_taken)?;
-        if replaces_other_text {
-            home.remove_kv_of(prefix_owner(&prefix.name))?;
-        }
+        store.add_prefix(&prefix.to_record(&self.saved_model()), prefix_owner(&prefix.name), if_taken)?;
+        purging::finish(&store, Some(home), None)?;
         let reply = self.submit(request)?.watch(on_event)?;
         self.flush();
         Ok(reply.prompt_tokens)

@@ -3,6 +3,7 @@
 use super::core::Session;
 use super::history::History;
 use super::log::{Action, Head, Operation, TextId, TurnIds};
+use super::store::PurgeId;
 use crate::error::Result;
 use std::collections::{BTreeSet, HashSet};
 use std::ops::RangeInclusive;
@@ -10,7 +11,11 @@ use std::ops::RangeInclusive;
 impl Session {
     /// Destroys every version of these turns, and the typed lines that they came from. Undone turns that nothing can
     /// bring back go too, since no number names them any more.
-    pub fn forget(&mut self, turns: RangeInclusive<usize>) -> Result<()> {
+    ///
+    /// This leaves a purge to finish, of the session's K/V files and of `others`.
+    pub fn forget(&mut self, turns: RangeInclusive<usize>, others: &str) -> Result<PurgeId> {
+        let owner = self.summary().owner;
+        let mut purge = None;
         let chosen: Vec<TextId> = self.history().select(turns)?.iter().map(|placed| placed.turn.lineage).collect();
         self.commit(|history, writer| {
             let mut lineages = BTreeSet::new();
@@ -22,10 +27,10 @@ impl Session {
                     writer.destroy_text(id, &text.content)?;
                 }
             }
+            purge = Some(writer.order_purge(owner, others)?);
             Ok(Operation { forgotten: lineages.into_iter().collect(), ..Operation::new(Action::Forget, Vec::new()) })
         })?;
-        self.store().compact();
-        Ok(())
+        Ok(purge.expect("the commit has ordered it"))
     }
 }
 

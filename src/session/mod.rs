@@ -22,5 +22,5 @@ pub use edits::Answer;
 pub use history::History;
 pub use log::Action;
 pub use names::IfTaken;
-pub use store::{PrefixRecord, Setup, Store, Summary};
+pub use store::{PrefixRecord, Purge, PurgeId, Setup, Store, Summary};
 pub use transcript::{Transcript, Turn, Version};

@@ -2,7 +2,7 @@
 
 use crate::cli::{input, startup};
 use crate::error::{Error, Result};
-use crate::{files, platform};
+use crate::files::{self, Scratch};
 use std::process::Command;
 
 pub fn edit(text: &str) -> Result<String> {
@@ -16,11 +16,10 @@ pub fn edit(text: &str) -> Result<String> {
     };
 
     // A folder of its own, so that an editor's backup files are removed with it.
-    let scratch = startup::home()?.cache_folder().join("scratch");
+    let scratch = startup::home()?.scratch_folder();
     let failed = |cause| Error::io("write to", &scratch, cause);
-    platform::create_private_dir(&scratch).map_err(failed)?;
-    let folder = tempfile::tempdir_in(&scratch).map_err(failed)?;
-    let path = folder.path().join("message.md");
+    let own = Scratch::new_in(&scratch).map_err(failed)?;
+    let path = own.folder.path().join("message.md");
     files::write_whole(&path, &[text.as_bytes(), b"\n"]).map_err(failed)?;
 
     let status = Command::new(program).args(arguments).arg(&path).status();

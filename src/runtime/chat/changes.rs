@@ -81,7 +81,7 @@ impl Chat {
         let changed = self.session.catch_up()?;
         self.epoch = epoch;
         if self.history().forgotten() > self.purged {
-            self.purge(&self.footing.tokens().ids.clone())?;
+            self.follow_forgetting()?;
         }
         if changed {
             self.footing.make_exact();

@@ -3,6 +3,7 @@
 mod changes;
 mod erasing;
 mod footing;
+mod forgetting;
 mod miss;
 mod opening;
 mod outlook;

@@ -7,7 +7,7 @@ use crate::engine::Tokens;
 use crate::error::Result;
 use crate::runtime::prompt::Encoded;
 use crate::runtime::request::{Goal, Request};
-use crate::session::Turn;
+use crate::session::{Transcript, Turn};
 use crate::step::Token;
 
 /// What a short next question would begin with.
@@ -54,14 +54,21 @@ impl Chat {
     }
 
     pub(super) fn outlook(&self) -> Result<Outlook> {
-        let dropped_turns = self.view_with("A")?.dropped_turns;
-        let messages = self.history().transcript().messages_from(dropped_turns);
+        self.outlook_of(&self.history().transcript())
+    }
+
+    pub(super) fn outlook_of(&self, transcript: &Transcript) -> Result<Outlook> {
+        let dropped_turns = self.view_after(transcript.clone(), "A")?.dropped_turns;
+        let messages = transcript.messages_from(dropped_turns);
         Ok(Outlook { tokens: self.runtime.coming_prefix(&messages, &self.settings())?, dropped_turns })
     }
 
     /// What the model would see if this were the next question.
     pub(super) fn view_with(&self, question: &str) -> Result<View> {
-        let mut transcript = self.history().transcript();
+        self.view_after(self.history().transcript(), question)
+    }
+
+    fn view_after<'a>(&self, mut transcript: Transcript<'a>, question: &'a str) -> Result<View> {
         transcript.turns.push(Turn::asking(question));
         self.counts.view(&self.runtime, &transcript, &self.settings())
     }

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 /// Entry `n` takes a store from version `n` to the next. Entries are only ever added.
-const MIGRATIONS: [&str; 1] = [include_str!("version-1.sql")];
+const MIGRATIONS: [&str; 2] = [include_str!("version-1.sql"), include_str!("version-2.sql")];
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"RTKE");
 /// How long to wait for another process to end its transaction.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -140,9 +140,10 @@ impl Store {
     }
 
     /// Rewrites the file, so that no stale copy of a deleted row survives in a page's unused space.
-    pub(in crate::session) fn compact(&self) {
-        // Without room for this, the rows themselves have still been overwritten.
-        let _ = self.lock().execute_batch("VACUUM");
+    pub(super) fn compact(&self) -> Result<()> {
+        self.lock().execute_batch("VACUUM").map_err(|cause| {
+            error!(Store, "pieces of the removed text may be left in {} ({cause})", name_of(self.path()))
+        })
     }
 }
 

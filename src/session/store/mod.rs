@@ -1,4 +1,4 @@
-//! The SQLite file that holds sessions, typed lines and named prefixes.
+//! The SQLite file that holds sessions, typed lines, named prefixes and unfinished purges.
 //!
 //! A commit is on disk when it returns. A file that is damaged, foreign or from a newer release is never written to.
 //! Deleted content is overwritten, and the journal is removed after each transaction.
@@ -7,10 +7,12 @@ mod database;
 mod failure;
 mod lines;
 mod prefixes;
+mod purges;
 mod records;
 mod sessions;
 
 pub use database::Store;
 pub use prefixes::PrefixRecord;
+pub use purges::{Purge, PurgeId};
 pub use records::{NewText, Reader, Text, Writer};
 pub use sessions::{Setup, Summary};

@@ -1,9 +1,10 @@
 //! Named prefixes: texts whose K/V a user wants kept.
 
 use super::database::Store;
+use super::purges;
 use crate::error::Result;
 use crate::session::names::{IfTaken, Named};
-use rusqlite::{Row, params};
+use rusqlite::{OptionalExtension, Row, params};
 
 #[derive(Clone, Debug)]
 pub struct PrefixRecord {
@@ -26,21 +27,31 @@ impl Store {
         found.ok_or_else(|| Named::Prefix.missing(name, prefixes.iter().map(|prefix| prefix.name.as_str())))
     }
 
-    pub fn add_prefix(&self, prefix: &PrefixRecord, if_taken: IfTaken) -> Result<()> {
+    /// Other text that it replaces leaves a purge of `owner` to finish.
+    pub fn add_prefix(&self, prefix: &PrefixRecord, owner: u64, if_taken: IfTaken) -> Result<()> {
         let PrefixRecord { name, text, model, quant, priority, deadline_ms } = prefix;
         Named::Prefix.check(name)?;
-        let statement = match if_taken {
-            IfTaken::Refuse => "INSERT OR IGNORE INTO prefixes VALUES (?1, ?2, ?3, ?4, ?5, ?6)",
-            IfTaken::Replace => "INSERT OR REPLACE INTO prefixes VALUES (?1, ?2, ?3, ?4, ?5, ?6)",
-        };
-        let added = self.execute(statement, params![name, text, model, quant, priority, deadline_ms])?;
-        ensure!(added > 0, Named::Prefix.taken(name));
-        Ok(())
+        self.change(|db| {
+            let removal = "DELETE FROM prefixes WHERE name = ?1 RETURNING text";
+            if let Some(old_text) = db.query_row(removal, [name], |row| row.get::<_, String>(0)).optional()? {
+                ensure!(if_taken == IfTaken::Replace, Named::Prefix.taken(name));
+                if old_text != *text {
+                    purges::order(db, owner, None)?;
+                }
+            }
+            let values = params![name, text, model, quant, priority, deadline_ms];
+            db.execute("INSERT INTO prefixes VALUES (?1, ?2, ?3, ?4, ?5, ?6)", values)?;
+            Ok(())
+        })
     }
 
-    pub fn remove_prefix(&self, name: &str) -> Result<()> {
-        self.execute("DELETE FROM prefixes WHERE name = ?1", [name])?;
-        Ok(())
+    /// Leaves a purge of `owner` to finish.
+    pub fn remove_prefix(&self, name: &str, owner: u64) -> Result<()> {
+        self.change(|db| {
+            db.execute("DELETE FROM prefixes WHERE name = ?1", [name])?;
+            purges::order(db, owner, None)?;
+            Ok(())
+        })
     }
 }
 

@@ -2,6 +2,7 @@
 
 use super::database::Store;
 use super::failure::{damaged, explain};
+use super::purges::{self, PurgeId};
 use crate::error::{Error, Result};
 use crate::session::log::{Operation, TextId};
 use rusqlite::{Connection, Params, Row, params};
@@ -132,6 +133,10 @@ impl Writer<'_> {
              WHERE ?2 != '' AND (line = ?2 OR (session = ?1 AND (instr(line, ?2) OR instr(?2, line))))",
             params![self.session, content.trim()],
         )
+    }
+
+    pub fn order_purge(&self, owner: u64, others: &str) -> Result<PurgeId> {
+        purges::order(self.db, owner, Some(others)).map_err(|cause| explain(self.path, &cause))
     }
 
     fn execute(&self, statement: &str, values: impl Params) -> Result<()> {

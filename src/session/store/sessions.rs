@@ -1,6 +1,7 @@
 //! The list of sessions: their names, and what each was last run with.
 
 use super::database::{Store, all};
+use super::purges;
 use super::records::Writer;
 use crate::error::Result;
 use crate::session::names::{IfTaken, Named, first_free};
@@ -58,6 +59,7 @@ impl Store {
     }
 
     /// Adds a session and what `start` writes to it, or else neither. Returns its name.
+    /// One that it replaces leaves a purge to finish.
     pub(in crate::session) fn create(
         &self,
         name: Option<&str>,
@@ -73,7 +75,10 @@ impl Store {
                 None => first_free(&jiff::ZonedDateTime::now().date().to_string(), is_taken),
             };
             ensure!(if_taken == IfTaken::Replace || !is_taken(&name), Named::Chat.taken(&name));
-            db.execute("DELETE FROM sessions WHERE name = ?1", [&name])?;
+            let removal = "DELETE FROM sessions WHERE name = ?1 RETURNING owner";
+            if let Some(owner) = db.query_row(removal, [&name], |row| row.get::<_, i64>(0)).optional()? {
+                purges::order(db, owner.cast_unsigned(), None)?;
+            }
             let id = insert_session(db, &name, setup)?;
             start(&self.writer(db, id))?;
             Ok(name)
@@ -86,10 +91,13 @@ impl Store {
         Ok(())
     }
 
+    /// Leaves a purge to finish.
     pub fn remove(&self, session: &Summary) -> Result<()> {
-        self.execute("DELETE FROM sessions WHERE id = ?1", [session.id])?;
-        self.compact();
-        Ok(())
+        self.change(|db| {
+            db.execute("DELETE FROM sessions WHERE id = ?1", [session.id])?;
+            purges::order(db, session.owner, None)?;
+            Ok(())
+        })
     }
 
     /// Removes a session in which nothing was done after it was made.

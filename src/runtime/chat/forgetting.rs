@@ -1,0 +1,61 @@
+//! Destroying a chat's text for good, with all K/V that may derive from it.
+
+use super::footing::Footing;
+use super::state::Chat;
+use crate::cache::{Tail, Taint};
+use crate::error::Result;
+use crate::runtime::purging::Spared;
+use crate::session::Transcript;
+use crate::step::Token;
+use std::ops::RangeInclusive;
+
+impl Chat {
+    /// Destroys turns for good: all their versions on every branch, the typed lines that they came from, and all K/V
+    /// that may derive from them, in memory and on disk. Later replies that repeat their text are left as they are.
+    pub fn forget(&mut self, turns: RangeInclusive<usize>) -> Result<()> {
+        self.history().check_range(turns.clone())?;
+        let mut kept = self.history().transcript();
+        kept.turns.drain(turns.start() - 1..*turns.end());
+        let tail = self.tail(&self.tokens_of(&self.history().transcript()), &kept);
+        let others = serde_json::to_string(&tail).expect("a tail is plain data");
+        let purge = self.session.forget(turns, &others)?;
+
+        let taint = self.taint(tail);
+        // An engine that has stopped has no K/V, and mustn't keep the files from going.
+        let _ = self.purge_memory(taint.clone());
+        self.chats.finish_purges(Some(&Spared { purge, pages: taint.innocent }))?;
+        // It is done, whatever becomes of this. Until a sync succeeds, the chat only writes no K/V.
+        let _ = self.sync();
+        Ok(())
+    }
+
+    /// Destroys the K/V in memory that may derive from what another process has forgotten.
+    pub(super) fn follow_forgetting(&mut self) -> Result<()> {
+        let tail = self.tail(&self.footing.tokens().ids, &self.history().transcript());
+        self.purge_memory(self.taint(tail))
+    }
+
+    fn purge_memory(&mut self, taint: Taint) -> Result<()> {
+        self.runtime.engine().call(|core| core.end_background())?;
+        self.footing = Footing::default();
+        self.previous.clear();
+        self.runtime.engine().call(move |core| core.remove(&|label| taint.reaches(label)))?;
+        self.purged = self.history().forgotten();
+        Ok(())
+    }
+
+    fn tail(&self, before: &[Token], kept: &Transcript) -> Tail {
+        Tail::of(self.runtime.root(""), before, &self.tokens_of(kept))
+    }
+
+    /// All of the chat's K/V but that of the current branch as it is now.
+    fn taint(&self, tail: Tail) -> Taint {
+        let innocent = self.runtime.root("").chain(&self.tokens_of(&self.history().transcript())).collect();
+        Taint { owner: self.session.summary().owner, tail, innocent }
+    }
+
+    /// Forgetting must work in a chat that can't be rendered, too.
+    fn tokens_of(&self, transcript: &Transcript) -> Vec<Token> {
+        self.outlook_of(transcript).map(|outlook| outlook.tokens).unwrap_or_default()
+    }
+}
