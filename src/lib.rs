@@ -71,7 +71,7 @@ pub use runtime::{
     Inspection, LastTurn, MemoryUse, Miss, Options, Overflow, Prefix, Preset, Prompt, Quant, Reply, Request, Runtime,
     SavedModel, Sequence, Settings, Status, TierUse, TurnSize, Update, models,
 };
-pub use session::{ChangeKind, History, IfTaken, Transcript, Turn, Version};
+pub use session::{ChangeKind, Forget, History, Holders, IfTaken, Loss, Transcript, Turn, Version};
 
 /// The `retake` command. It is public only so that the binary can call it.
 #[cfg(feature = "cli")]

@@ -6,7 +6,7 @@ use super::saved_model::SavedModel;
 use super::settings::Settings;
 use crate::error::Result;
 use crate::message::Message;
-use crate::session::{History, IfTaken, Session, Store, Summary};
+use crate::session::{History, Holders, IfTaken, Session, Store, Summary};
 use std::time::{Duration, SystemTime};
 
 /// The chats of one [`Home`]. Other processes may use them at the same time.
@@ -125,6 +125,11 @@ impl Chats {
     pub fn remove(&self, name: &str) -> Result<()> {
         self.store.remove(&self.store.get(name)?)?;
         self.finish_purges(None)
+    }
+
+    /// The chats and the named prefixes that hold exactly this text, in view or not.
+    pub fn holders(&self, text: &str) -> Result<Holders> {
+        self.store.holders(text)
     }
 
     /// The last thousand lines that were [noted](crate::Chat::note_typed_line) in any of the chats, oldest first.

@@ -20,12 +20,12 @@ impl History {
         self.texts.extend(texts);
 
         let first_new = self.next_number();
-        let forgotten_before = self.forgotten.len();
+        let forgotten_before = self.gone.count();
         for operation in operations {
             self.apply(operation)?;
         }
-        if self.forgotten.len() > forgotten_before {
-            self.texts.retain(|_, text| !self.forgotten.contains(&text.lineage));
+        if self.gone.count() > forgotten_before {
+            self.texts.retain(|&id, text| !self.gone.has_text(id, text.lineage));
         }
         // Only now is it known which texts a later operation has destroyed.
         let mut new_revisions = (first_new..=self.operations).filter_map(|number| self.revision(number));
@@ -38,18 +38,20 @@ impl History {
 
     fn has_texts_of(&self, revision: &Revision) -> bool {
         let turns = revision.insert.iter().filter(|turn| !self.is_forgotten(turn));
-        let mut ids = turns.flat_map(|turn| [turn.question, turn.reply]).flatten().chain(revision.system);
+        let system = revision.system.filter(|id| !self.gone.texts.contains(id));
+        let mut ids = turns.flat_map(|turn| turn.texts()).chain(system);
         ids.all(|id| self.texts.contains_key(&id))
     }
 
     fn apply(&mut self, operation: Operation) -> Result<(), Fault> {
-        let Operation { action, revision, changes, forgotten } = operation;
+        let Operation { action, revision, changes, forgotten, destroyed } = operation;
         self.operations += 1;
         let number = self.operations;
         if let Some(revision) = revision {
             self.add_revision(number, revision)?;
         }
-        self.forgotten.extend(forgotten);
+        self.gone.lineages.extend(forgotten);
+        self.gone.texts.extend(destroyed);
         let changes = self.make_changes(changes);
         match action {
             Action::Start | Action::Reopen | Action::Forget => {}

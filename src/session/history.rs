@@ -1,13 +1,14 @@
 //! A session's state, from replaying its log: versions, the names for them, and what can be undone.
 
 use super::change_kind::ChangeKind;
+use super::gone::Gone;
 use super::log::{Action, Change, EMPTY_HEAD, Head, Revision, TextId, TurnIds};
 use super::names::Named;
 use super::store::Text;
 use super::transcript::{Transcript, Turn, Version};
 use crate::error::Result;
 use serde_json::Value;
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::ops::RangeInclusive;
 
 pub const FIRST_BRANCH: &str = "main";
@@ -18,8 +19,7 @@ pub struct History {
     pub(super) last_text: TextId,
     pub(super) operations: usize,
     pub(super) revisions: HashMap<Head, CountedRevision>,
-    /// The lineages that are gone for good.
-    pub(super) forgotten: HashSet<TextId>,
+    pub(super) gone: Gone,
     pub(super) branch: String,
     pub(super) branches: BTreeMap<String, Head>,
     pub(super) marks: BTreeMap<String, Head>,
@@ -64,7 +64,7 @@ impl History {
             last_text: 0,
             operations: 0,
             revisions: HashMap::new(),
-            forgotten: HashSet::new(),
+            gone: Gone::default(),
             branch: FIRST_BRANCH.into(),
             branches: [(FIRST_BRANCH.into(), EMPTY_HEAD)].into(),
             marks: BTreeMap::new(),
@@ -129,7 +129,7 @@ impl History {
         self.branches.contains_key(name) || self.marks.contains_key(name)
     }
 
-    fn named_heads(&self) -> impl Iterator<Item = (&String, &Head)> {
+    pub(super) fn named_heads(&self) -> impl Iterator<Item = (&String, &Head)> {
         self.branches.iter().chain(&self.marks)
     }
 
@@ -142,9 +142,9 @@ impl History {
         head.copied().ok_or_else(|| Named::Version.missing(name, self.branches().chain(self.marks())))
     }
 
-    /// How many turns have been destroyed.
+    /// A count that grows whenever something is destroyed.
     pub(crate) fn forgotten(&self) -> usize {
-        self.forgotten.len()
+        self.gone.count()
     }
 
     /// Every head that a name has now, or would have after some undos or redos.
@@ -171,15 +171,29 @@ impl History {
         stack.iter().rev().find(|reversal| !self.is_void(reversal)).and_then(|reversal| ChangeKind::of(reversal.action))
     }
 
-    /// Whether an operation did nothing but make a version of one turn, which is now forgotten.
+    /// Whether an operation did nothing but make a version, in a way that forgetting has left no sign of.
     pub(super) fn is_void(&self, reversal: &Reversal) -> bool {
         let Some(revision) = self.revision(reversal.number) else { return false };
         let only_moved_its_branch = reversal.changes.len() == 1;
-        only_moved_its_branch && matches!(&revision.insert[..], [turn] if self.is_forgotten(turn))
+        let made_a_forgotten_turn =
+            matches!(&revision.insert[..], [turn] if self.gone.lineages.contains(&turn.lineage));
+        only_moved_its_branch && (made_a_forgotten_turn || self.changed_only_destroyed_texts(reversal.number, revision))
+    }
+
+    /// Stored undos are replayed by this rule, so it must stay false in logs that destroy no single texts.
+    fn changed_only_destroyed_texts(&self, head: Head, revision: &Revision) -> bool {
+        if self.gone.texts.is_empty() || self.system_at(head) != self.system_at(revision.base) {
+            return false;
+        }
+        let removed = &self.turns_at(revision.base)[revision.at..][..revision.remove];
+        let changed = || removed.iter().chain(&revision.insert);
+        let old_system = self.revision(revision.base).and_then(|base| base.system);
+        let mut texts = changed().flat_map(|turn| turn.texts()).chain(old_system).chain(revision.system);
+        changed().all(|turn| self.is_forgotten(turn)) && texts.any(|id| self.gone.texts.contains(&id))
     }
 
     pub(super) fn is_forgotten(&self, turn: &TurnIds) -> bool {
-        self.forgotten.contains(&turn.lineage)
+        self.gone.has_turn(turn)
     }
 
     /// What the operation of this number made, if it made a version.
@@ -188,7 +202,7 @@ impl History {
     }
 
     pub(super) fn system_at(&self, head: Head) -> Option<TextId> {
-        self.revision(head)?.system
+        self.revision(head)?.system.filter(|id| !self.gone.texts.contains(id))
     }
 
     /// How many turns a version has, forgotten ones included.
@@ -212,7 +226,7 @@ impl History {
         turns
     }
 
-    fn visible_at(&self, head: Head) -> Vec<Placed> {
+    pub(super) fn visible_at(&self, head: Head) -> Vec<Placed> {
         let all = self.turns_at(head).into_iter().enumerate().map(|(place, turn)| Placed { place, turn });
         all.filter(|placed| !self.is_forgotten(&placed.turn)).collect()
     }
@@ -224,7 +238,7 @@ impl History {
         }
     }
 
-    fn read_turn(&self, ids: TurnIds) -> Turn<'_> {
+    pub(super) fn read_turn(&self, ids: TurnIds) -> Turn<'_> {
         let question = ids.question.map(|id| &self.texts[&id]);
         let reply = ids.reply.map(|id| &self.texts[&id]);
         Turn {

@@ -13,11 +13,14 @@ pub struct Operation {
     /// The lineages that are gone for good.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub forgotten: Vec<TextId>,
+    /// Single texts that are gone for good. Each version of a turn that has one is forgotten.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub destroyed: Vec<TextId>,
 }
 
 impl Operation {
     pub fn new(action: Action, changes: Vec<Change>) -> Self {
-        Self { action, revision: None, changes, forgotten: Vec::new() }
+        Self { action, revision: None, changes, forgotten: Vec::new(), destroyed: Vec::new() }
     }
 }
 
@@ -78,6 +81,12 @@ pub struct TurnIds {
     pub lineage: TextId,
     pub question: Option<TextId>,
     pub reply: Option<TextId>,
+}
+
+impl TurnIds {
+    pub fn texts(self) -> impl Iterator<Item = TextId> {
+        self.question.into_iter().chain(self.reply)
+    }
 }
 
 /// Without a head, the name is removed.

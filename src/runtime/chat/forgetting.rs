@@ -5,7 +5,7 @@ use super::state::Chat;
 use crate::cache::{Tail, Taint};
 use crate::error::Result;
 use crate::runtime::purging::Spared;
-use crate::session::Transcript;
+use crate::session::{Forget, Loss, Transcript};
 use crate::step::Token;
 use std::ops::RangeInclusive;
 
@@ -13,12 +13,25 @@ impl Chat {
     /// Destroys turns for good: all their versions on every branch, the typed lines that they came from, and all K/V
     /// that may derive from them, in memory and on disk. Later replies that repeat their text are left as they are.
     pub fn forget(&mut self, turns: RangeInclusive<usize>) -> Result<()> {
-        self.history().check_range(turns.clone())?;
-        let mut kept = self.history().transcript();
-        kept.turns.drain(turns.start() - 1..*turns.end());
+        self.destroy(&Forget::Turns(turns))?;
+        Ok(())
+    }
+
+    /// What [`destroy`](Self::destroy) would take. This changes nothing.
+    pub fn would_destroy(&self, what: &Forget) -> Result<Loss> {
+        self.session.loss(what)
+    }
+
+    /// Destroys messages for good, with the typed lines that they came from and all K/V that may derive from them.
+    ///
+    /// It succeeds only once no file of the home has them, and no other process can write them again. If they are gone
+    /// from the chat and something is left, the error says what. The next start of any process then removes that, as
+    /// it does after a kill.
+    pub fn destroy(&mut self, what: &Forget) -> Result<Loss> {
+        let kept = self.history().transcript_without(what)?;
         let tail = self.tail(&self.tokens_of(&self.history().transcript()), &kept);
         let others = serde_json::to_string(&tail).expect("a tail is plain data");
-        let purge = self.session.forget(turns, &others)?;
+        let (loss, purge) = self.session.forget(what, &others)?;
 
         let taint = self.taint(tail);
         // An engine that has stopped has no K/V, and mustn't keep the files from going.
@@ -26,7 +39,7 @@ impl Chat {
         self.chats.finish_purges(Some(&Spared { purge, pages: taint.innocent }))?;
         // It is done, whatever becomes of this. Until a sync succeeds, the chat only writes no K/V.
         let _ = self.sync();
-        Ok(())
+        Ok(loss)
     }
 
     /// Destroys the K/V in memory that may derive from what another process has forgotten.

@@ -16,8 +16,8 @@ use crate::step::Token;
 
 /// A conversation. Turn N is the Nth question and its reply, counted from 1.
 ///
-/// Every change but [`forget`](Self::forget) can be undone, and one that fails changes nothing. In a saved chat, a
-/// change is on disk when its method returns.
+/// Every change but [forgetting](Self::destroy) can be undone, and one that fails changes nothing. In a saved chat,
+/// a change is on disk when its method returns.
 pub struct Chat {
     pub(super) runtime: Runtime,
     pub(super) chats: Chats,

@@ -5,6 +5,7 @@
 
 mod database;
 mod failure;
+mod holders;
 mod lines;
 mod prefixes;
 mod purges;
@@ -12,7 +13,8 @@ mod records;
 mod sessions;
 
 pub use database::Store;
+pub use holders::Holders;
 pub use prefixes::PrefixRecord;
 pub use purges::{Purge, PurgeId};
-pub use records::{NewText, Reader, Text, Writer};
+pub use records::{Line, NewText, Reader, Text, Writer};
 pub use sessions::{Setup, Summary};

@@ -28,6 +28,20 @@ pub struct Text {
     pub seed: Option<u64>,
 }
 
+impl Text {
+    pub fn holds(&self, needle: &str) -> bool {
+        self.content.contains(needle) || self.reasoning.as_ref().is_some_and(|reasoning| reasoning.contains(needle))
+    }
+}
+
+/// A line that was typed.
+pub struct Line {
+    id: i64,
+    pub text: String,
+    /// Whether that was in this session.
+    pub is_own: bool,
+}
+
 pub struct NewText<'a> {
     /// A text without a lineage begins one.
     pub lineage: Option<TextId>,
@@ -82,11 +96,18 @@ impl Reader<'_> {
         self.rows(query, id, read_text)
     }
 
+    /// Those of all sessions.
+    pub fn lines(&self) -> Result<Vec<Line>> {
+        self.rows("SELECT id, line, session = ?1 FROM lines WHERE id > ?2", 0, |row| {
+            Ok(Some(Line { id: row.get(0)?, text: row.get(1)?, is_own: row.get(2)? }))
+        })
+    }
+
     pub fn damaged(&self, what: &str) -> Error {
         damaged(self.path, what)
     }
 
-    /// The rows of this session after a number. `read` gives nothing for one that is damaged.
+    /// The rows of a query that is given this session and a number. `read` gives nothing for one that is damaged.
     fn rows<T>(
         &self,
         query: &str,
@@ -125,14 +146,12 @@ impl Writer<'_> {
         Ok(self.db.last_insert_rowid())
     }
 
-    /// Also deletes this session's typed lines that hold the text or are part of it, and others' that are the text.
-    pub fn destroy_text(&self, id: TextId, content: &str) -> Result<()> {
-        self.execute("DELETE FROM texts WHERE id = ?1", [id])?;
-        self.execute(
-            "DELETE FROM lines
-             WHERE ?2 != '' AND (line = ?2 OR (session = ?1 AND (instr(line, ?2) OR instr(?2, line))))",
-            params![self.session, content.trim()],
-        )
+    pub fn destroy_text(&self, id: TextId) -> Result<()> {
+        self.execute("DELETE FROM texts WHERE id = ?1", [id])
+    }
+
+    pub fn destroy_line(&self, line: &Line) -> Result<()> {
+        self.execute("DELETE FROM lines WHERE id = ?1", [line.id])
     }
 
     pub fn order_purge(&self, owner: u64, others: &str) -> Result<PurgeId> {
