@@ -1,12 +1,11 @@
 //! The commands that change a chat's history or its settings.
 
 use super::repl::{Repl, Response};
-use super::syntax::{first_word, number, range};
+use super::syntax::{first_word, name_turns, number, range};
 use super::{external, set};
-use crate::cli::terminal::{self, counted};
+use crate::cli::terminal;
 use crate::{ChangeKind, Chat, Result, Turn};
 use serde_json::json;
-use std::ops::RangeInclusive;
 
 const SHIFT: &str = "--shift";
 
@@ -35,7 +34,11 @@ impl Repl {
     }
 
     pub fn clear(&mut self, _: &str) -> Result<Response> {
+        let had_turns = self.chat.turns() > 0;
         self.chat.rewind(0)?;
+        if had_turns {
+            self.mention_forgetting();
+        }
         Ok(Response::Done("cleared; /undo brings the turns back".into()))
     }
 
@@ -44,35 +47,17 @@ impl Repl {
         let named = name_turns(&turns);
         if !rest.contains(SHIFT) {
             self.chat.erase(turns)?;
+            self.mention_forgetting();
             return Ok(self.changed(format_args!("erased {named}")));
         }
         self.chat.erase_shifted(turns)?;
+        self.mention_forgetting();
         let how = if self.chat.is_approximate() {
             "by shifting; replies are approximate until /recompute"
         } else {
             "exactly, since there was no later K/V to shift"
         };
         Ok(self.changed(format_args!("erased {named} {how}")))
-    }
-
-    pub fn forget(&mut self, rest: &str) -> Result<Response> {
-        let turns = range(rest)?;
-        self.chat.history().check_range(turns.clone())?;
-        let named = name_turns(&turns);
-        if let Some(editor) = &mut self.editor {
-            let opening = terminal::excerpt(turn(&self.chat, *turns.start())?.question.unwrap_or_default(), 40);
-            if !editor.confirm(&format!("Destroy {named} (\"{opening}\") for good? [y/N] "))? {
-                return Ok(Response::Done("nothing was forgotten".into()));
-            }
-        }
-        let forgotten = self.chat.forget(turns);
-        // The lines may be gone even if some K/V couldn't be removed.
-        if let Some(editor) = &mut self.editor {
-            editor.reload_history()?;
-        }
-        forgotten?;
-        self.last_reply = None;
-        Ok(Response::Done(format!("forgot {named} for good · {}", counted(self.chat.turns(), "turn"))))
     }
 
     pub fn edit(&mut self, rest: &str) -> Result<Response> {
@@ -158,14 +143,6 @@ impl Repl {
 fn turn(chat: &Chat, number: usize) -> Result<Turn<'_>> {
     chat.history().check_range(number..=number)?;
     Ok(chat.history().transcript().turns[number - 1])
-}
-
-fn name_turns(turns: &RangeInclusive<usize>) -> String {
-    if turns.start() == turns.end() {
-        format!("turn {}", turns.start())
-    } else {
-        format!("turns {}-{}", turns.start(), turns.end())
-    }
 }
 
 fn describe(kind: Option<ChangeKind>) -> String {

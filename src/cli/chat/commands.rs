@@ -30,7 +30,12 @@ static COMMANDS: [Command; 27] = [
     command("/edit", "N [TEXT]", "change a question and keep the rest", Repl::edit),
     command("/edit-reply", "N [TEXT]", "change a reply and keep the rest", Repl::edit_reply),
     command("/replay", "N", "ask turn N and every later question again", Repl::replay),
-    command("/forget", "RANGE", "erase for good, on every branch and on disk", Repl::forget),
+    command(
+        "/forget",
+        "RANGE|system|--hidden|--text TEXT",
+        "destroy for good, on every branch and on disk",
+        Repl::forget,
+    ),
     command("/clear", "", "remove all turns and keep the system prompt", Repl::clear),
     command("/mark", "NAME", "name this point, to rewind to", Repl::mark),
     command("/fork", "NAME", "start a branch here", Repl::fork),
@@ -104,9 +109,13 @@ fn looks_like_command(word: &str) -> bool {
 }
 
 fn help() -> Response {
+    const CALL_WIDTH: usize = 24;
     let mut text = String::new();
     for Command { syntax, about, .. } in &COMMANDS {
-        text += &format!("{:24}{about}\n", format!("{} {}", syntax.name, syntax.usage));
+        let call = format!("{} {}", syntax.name, syntax.usage);
+        let gap = if call.len() < CALL_WIDTH { "" } else { "\n" };
+        let padding = if gap.is_empty() { CALL_WIDTH - call.len() } else { CALL_WIDTH };
+        text += &format!("{call}{gap}{:padding$}{about}\n", "");
     }
     text += "\nTab completes. Ctrl-C stops a reply. ";
     text += r#"For several lines, paste them, press Alt-Enter, or put them between """."#;

@@ -42,6 +42,9 @@ impl Helper {
             }
             Some(command) if command.takes("KEY") && start == command.name.len() + 1 => set::KEYS.into(),
             Some(command) if command.takes("--shift") && typed.starts_with('-') => vec!["--shift"],
+            Some(command) if command.takes("--hidden") && start == command.name.len() + 1 => {
+                vec!["system", "--hidden", "--text"]
+            }
             _ => Vec::new(),
         };
         words.retain(|word| word.starts_with(typed));

@@ -1,7 +1,7 @@
 //! The line editor, with typed lines that outlive a restart.
 
 use super::completion::{Helper, QUOTES, is_colored};
-use super::syntax::Syntax;
+use super::syntax::{Syntax, first_word};
 use crate::cli::terminal::{self, BOLD};
 use crate::{Chat, Chats, Error, Result};
 use rustyline::error::ReadlineError;
@@ -45,7 +45,7 @@ impl Editor {
             helper.names = chat.history().branches().chain(chat.history().marks()).map(Into::into).collect();
         }
         let Some(line) = self.read_line(&prompt(chat))? else { return Ok(None) };
-        let is_new = !line.trim().is_empty() && self.inner.add_history_entry(&line).map_err(failed)?;
+        let is_new = is_worth_keeping(&line) && self.inner.add_history_entry(&line).map_err(failed)?;
         if is_new {
             // If the store can't be written, the line's own change will say so.
             let _ = chat.note_typed_line(&line);
@@ -76,6 +76,12 @@ impl Editor {
             }
         }
     }
+}
+
+/// A line that asks to forget may hold the very text.
+fn is_worth_keeping(line: &str) -> bool {
+    let (word, _) = first_word(line.trim_start().trim_start_matches(QUOTES).trim_start());
+    !word.is_empty() && !word.eq_ignore_ascii_case("/forget")
 }
 
 fn prompt(chat: &Chat) -> String {

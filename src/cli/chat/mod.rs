@@ -6,6 +6,7 @@ mod completion;
 mod conversation;
 mod editor;
 mod external;
+mod forget;
 mod looks;
 mod repl;
 mod replies;
@@ -46,8 +47,8 @@ pub fn run(args: &Args, flags: &Flags) -> Result<Conclusion> {
     let chat = open(&started, &chats, name.as_deref(), flags)?;
 
     let is_terminal = std::io::stdin().is_terminal();
-    let editor = if is_terminal { Some(Editor::new(chats, commands::syntaxes())?) } else { None };
-    let mut repl = Repl::new(chat, editor, flags.form());
+    let editor = if is_terminal { Some(Editor::new(chats.clone(), commands::syntaxes())?) } else { None };
+    let mut repl = Repl::new(chat, chats, editor, flags.form());
     repl.prepares = !args.no_background;
     interrupt::catch();
     let ended = repl.converse();

@@ -3,12 +3,13 @@
 use super::editor::Editor;
 use crate::cli::conclusion::Conclusion;
 use crate::cli::terminal::{Form, counted};
-use crate::{Chat, Reply};
+use crate::{Chat, Chats, Reply};
 use serde_json::{Value, json};
 use std::fmt::Display;
 
 pub struct Repl {
     pub chat: Chat,
+    pub chats: Chats,
     /// Absent when the input is piped.
     pub editor: Option<Editor>,
     pub form: Form,
@@ -17,6 +18,7 @@ pub struct Repl {
     /// What goes before the next message.
     pub attached: Vec<Attachment>,
     pub last_reply: Option<Reply>,
+    pub has_mentioned_forgetting: bool,
     pub conclusion: Conclusion,
 }
 
@@ -41,14 +43,16 @@ pub enum Response {
 }
 
 impl Repl {
-    pub fn new(chat: Chat, editor: Option<Editor>, form: Form) -> Self {
+    pub fn new(chat: Chat, chats: Chats, editor: Option<Editor>, form: Form) -> Self {
         Self {
             chat,
+            chats,
             editor,
             form,
             prepares: true,
             attached: Vec::new(),
             last_reply: None,
+            has_mentioned_forgetting: false,
             conclusion: Conclusion::Passed,
         }
     }

@@ -41,3 +41,11 @@ pub fn range(text: &str) -> Result<RangeInclusive<usize>> {
     let (first, last) = text.split_once('-').filter(|(first, _)| !first.is_empty()).unwrap_or((text, text));
     Ok(number(first)?..=number(last)?)
 }
+
+pub fn name_turns(turns: &RangeInclusive<usize>) -> String {
+    if turns.start() == turns.end() {
+        format!("turn {}", turns.start())
+    } else {
+        format!("turns {}-{}", turns.start(), turns.end())
+    }
+}
