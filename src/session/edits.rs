@@ -3,7 +3,7 @@
 use super::core::Session;
 use super::history::{History, Placed};
 use super::log::{Action, Change, Head, Operation, Revision, TextId, TurnIds};
-use super::names::first_free;
+
 use super::store::{NewText, Writer};
 use crate::error::Result;
 use crate::message::Role;
@@ -16,43 +16,45 @@ pub struct Answer {
 }
 
 impl Session {
-    /// Adds a turn at the end of the branch that it was asked on, wherever another process has moved that end.
-    pub fn ask(&mut self, question: &str, answer: &Answer) -> Result<()> {
-        let branch = self.history().branch.clone();
+    /// Adds a turn to the history that the caller saw. If another process has moved the branch since, the turn goes on
+    /// a new branch, whose name is returned.
+    pub fn ask(&mut self, question: &str, answer: &Answer) -> Result<Option<String>> {
+        let seen = self.history().sight();
+        let mut put_on = None;
         self.commit(|history, writer| {
+            history.check_remembered(&seen)?;
             let lineage = writer.add_text(NewText::plain(question))?;
             let reply = add_answer(writer, lineage, answer)?;
             let turn = TurnIds { lineage, question: Some(lineage), reply: Some(reply) };
-            let head = history.branches.get(&branch).copied().unwrap_or(history.head());
-            let end = history.len_at(head);
-            let revision = splice(history, head, end..end, vec![turn]);
-            Ok(revise(history, Action::Ask, &branch, revision))
-        })
+            let end = history.len_at(seen.head);
+            let revision = splice(history, seen.head, end..end, vec![turn]);
+            if history.branches.get(&seen.branch) != Some(&seen.head) {
+                put_on = Some(history.free_take());
+            }
+            Ok(revise(history, Action::Ask, put_on.as_ref().unwrap_or(&seen.branch), revision))
+        })?;
+        Ok(put_on)
     }
 
     /// Gives turns from `first` on new replies, as of the history that the caller saw. A retry drops the turns after
     /// them. What is displaced by that, or by a change from another process, stays on a branch, whose name is returned.
     pub fn answer_again(&mut self, action: Action, first: usize, answers: &[Answer]) -> Result<Option<String>> {
         let is_retry = action == Action::Retry;
-        let branch = self.history().branch.clone();
-        let seen_head = self.history().head();
+        let seen = self.history().sight();
         let turns = self.history().select(first..=first + answers.len() - 1)?;
         let mut kept_on = None;
         self.commit(|history, writer| {
-            ensure!(
-                !turns.iter().any(|placed| history.is_forgotten(&placed.turn)),
-                error!(Request, "another process has forgotten that turn")
-            );
+            history.check_remembered(&seen)?;
             let mut replaced = places(&turns);
             if is_retry {
-                replaced.end = history.len_at(seen_head);
+                replaced.end = history.len_at(seen.head);
             }
-            let revision = splice(history, seen_head, replaced, add_answers(writer, &turns, answers)?);
-            let mut operation = revise(history, action, &branch, revision);
-            if let Some(&displaced) = history.branches.get(&branch)
-                && (is_retry || displaced != seen_head)
+            let revision = splice(history, seen.head, replaced, add_answers(writer, &turns, answers)?);
+            let mut operation = revise(history, action, &seen.branch, revision);
+            if let Some(&displaced) = history.branches.get(&seen.branch)
+                && (is_retry || displaced != seen.head)
             {
-                let name = first_free("take", |name| history.is_name(name));
+                let name = history.free_take();
                 operation.changes.push(Change::Branch { name: name.clone(), head: Some(displaced) });
                 kept_on = Some(name);
             }

@@ -15,6 +15,7 @@ mod gone;
 mod history;
 mod log;
 mod names;
+mod sight;
 mod store;
 mod transcript;
 

@@ -1,6 +1,7 @@
 //! Saved chats: nothing acknowledged is lost, and nothing damaged is overwritten.
 
 use crate::support::*;
+use retake::{Chat, Event, Home, Message};
 use serde_json::json;
 use std::os::unix::fs::PermissionsExt;
 use std::time::Duration;
@@ -69,18 +70,48 @@ fn a_store_of_version_1_opens_whole() {
 }
 
 #[test]
-fn two_processes_on_one_chat_lose_no_turn() {
+fn two_processes_on_one_chat_lose_no_turn_and_save_each_reply_after_what_it_saw() {
     let cli = &Cli::new("llama");
     let questions = |speaker: &str| -> Vec<String> { (0..25).map(|turn| format!("{speaker} {turn}")).collect() };
-    std::thread::scope(|scope| {
-        for speaker in ["left", "right"] {
-            scope.spawn(move || cli.json(&["chat", "-s", "shared"], &(questions(speaker).join("\n") + "\n")));
-        }
+    let flags = ["chat", "-s", "shared", "--date", "2025-01-15"];
+    let converse = |speaker| cli.json(&flags, &(questions(speaker).join("\n") + "\n"));
+    let records = std::thread::scope(|scope| {
+        let left = scope.spawn(|| converse("left"));
+        [converse("right"), left.join().unwrap()].concat()
     });
-    let messages = cli.exported("shared");
-    for speaker in ["left", "right"] {
-        let saved = messages.iter().step_by(2).map(|message| string(message, "content"));
-        assert_eq!(saved.filter(|text| text.starts_with(speaker)).collect::<Vec<_>>(), questions(speaker));
+
+    let history = Home::at(cli.path("home")).chats().unwrap().read("shared").unwrap();
+    let versions: Vec<Vec<Message>> = history.versions().map(|version| version.transcript.messages()).collect();
+    let cold = open(&model("llama"), make_cold);
+    let mut settings = seeded(1, 8);
+    settings.sampling = cold.settings().sampling;
+    for (question, record) in [questions("right"), questions("left")].concat().iter().zip(&records) {
+        let saved = versions
+            .iter()
+            .find_map(|messages| Some(&messages[..=messages.iter().position(|message| message.content == *question)?]));
+        let in_view = &saved.expect(question)[2 * number(record, "dropped_turns") as usize..];
+        assert_eq!(cold.reply(in_view, &settings, go_on).unwrap().logits_hash, logits_hash(record), "{question}");
+    }
+}
+
+#[test]
+fn a_reply_that_another_turn_overtakes_goes_on_a_branch() {
+    let folder = tempfile::tempdir().unwrap();
+    let runtime = open(&model("llama"), |options| options.home = Some(Home::at(folder.path())));
+    let [mut slow, mut quick] = [(); 2].map(|()| Chat::open(&runtime, "a").unwrap());
+    slow.set_settings(seeded(1, 4)).unwrap();
+    let mut overtaking = Some("quick");
+    let meanwhile = |event: Event| {
+        if let Some(question) = overtaking.take() {
+            quick.send(question, go_on).unwrap();
+        }
+        go_on(event)
+    };
+    slow.send("slow", meanwhile).unwrap();
+    assert_eq!(slow.last_turn().unwrap().moved_to.as_deref(), Some("take-1"));
+    for (branch, question) in [("main", "quick"), ("take-1", "slow")] {
+        let turns = slow.history().version(branch).unwrap().transcript.turns;
+        assert_eq!(turns.iter().map(|turn| turn.question.unwrap()).collect::<Vec<_>>(), [question]);
     }
 }
 

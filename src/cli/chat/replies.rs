@@ -20,6 +20,11 @@ impl Repl {
         }
         let reply = outcome?;
         self.attached.clear();
+        if let Some(branch) = self.chat.last_turn().and_then(|turn| turn.moved_to.as_ref()) {
+            terminal::warn(format_args!(
+                "another process changed this chat meanwhile, so this turn is on the branch {branch}"
+            ));
+        }
         Ok(Response::Reply(reply.into()))
     }
 

@@ -13,6 +13,8 @@ pub struct LastTurn {
     pub miss: Miss,
     /// After a retry, the new branch that has the reply that it replaced.
     pub replaced_on: Option<String>,
+    /// The new branch that has this turn, if another process changed the current one while the reply was made.
+    pub moved_to: Option<String>,
 }
 
 /// Why a prompt wasn't reused further than it was.

@@ -22,11 +22,17 @@ impl Chat {
     ///
     /// A stopped reply is kept as far as it got. If it had no token yet, the question is taken back too, and the
     /// error's kind is [`Interrupted`](crate::ErrorKind::Interrupted).
+    ///
+    /// A reply is saved only after the turns that it saw. If another process changes the branch meanwhile, the turn goes
+    /// on a new branch, which [`last_turn`](Self::last_turn) names.
     pub fn send(&mut self, question: &str, on_event: impl FnMut(Event) -> ControlFlow<()>) -> Result<Reply> {
         Message::check_text(question)?;
         self.sync()?;
         let reply = self.answer(self.view_with(question)?, &self.settings(), &[], on_event)?;
-        self.session.ask(question, &answer_of(&reply))?;
+        let branch = self.session.ask(question, &answer_of(&reply))?;
+        if let Some(last_turn) = &mut self.last_turn {
+            last_turn.moved_to = branch;
+        }
         Ok(reply)
     }
 
@@ -111,7 +117,7 @@ impl Chat {
 
         let reply = Reply { dropped_turns: view.dropped_turns, ..handle.watch(on_event)? };
         let miss = Miss::explain(&self.runtime, &self.footing.tokens().ids, &tokens.ids, &reply);
-        self.last_turn = Some(LastTurn { miss, replaced_on: None });
+        self.last_turn = Some(LastTurn { miss, replaced_on: None, moved_to: None });
         tokens.ids.extend(&reply.token_ids);
         self.previous.clone_from(&tokens.ids);
         self.footing = Footing::new(tokens, handle.into_lease());

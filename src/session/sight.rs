@@ -1,0 +1,36 @@
+//! What a process saw of a session when it began a reply, which others may have changed by the time that it ends.
+
+use super::history::History;
+use super::log::{Head, TextId, TurnIds};
+use super::names::first_free;
+use crate::error::Result;
+
+pub struct Sight {
+    pub branch: String,
+    pub head: Head,
+    system: Option<TextId>,
+    turns: Vec<TurnIds>,
+}
+
+impl History {
+    pub(super) fn sight(&self) -> Sight {
+        let head = self.head();
+        let turns = self.visible_at(head).into_iter().map(|placed| placed.turn).collect();
+        Sight { branch: self.branch.clone(), head, system: self.system_at(head), turns }
+    }
+
+    /// A reply may repeat anything that it saw, so it mustn't be saved once some of that is forgotten.
+    pub(super) fn check_remembered(&self, seen: &Sight) -> Result<()> {
+        ensure!(
+            self.system_at(seen.head) == seen.system && !seen.turns.iter().any(|turn| self.is_forgotten(turn)),
+            error!(Request, "another process has forgotten text that this reply saw, so the reply wasn't saved")
+                .with_hint("ask again")
+        );
+        Ok(())
+    }
+
+    /// A name for a branch that nobody asked for.
+    pub(super) fn free_take(&self) -> String {
+        first_free("take", |name| self.is_name(name))
+    }
+}
