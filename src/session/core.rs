@@ -2,19 +2,22 @@
 
 use super::History;
 use super::log::Operation;
-use super::store::{Reader, Store, Summary, Writer};
+use super::store::{self, Reader, Store, Summary, Writer};
 use crate::error::Result;
+use std::mem;
 
 pub struct Session {
     store: Store,
     summary: Summary,
     history: History,
+    /// Whether another process is known to have removed it.
+    is_removed: bool,
 }
 
 impl Session {
     pub fn open(store: &Store, name: &str) -> Result<Self> {
         let summary = store.get(name)?;
-        let mut session = Self { store: store.clone(), summary, history: History::new() };
+        let mut session = Self { store: store.clone(), summary, history: History::new(), is_removed: false };
         session.catch_up()?;
         Ok(session)
     }
@@ -35,15 +38,25 @@ impl Session {
         self.history
     }
 
-    /// Reads what has been added to the log, and says whether there was anything.
+    pub fn is_removed(&self) -> bool {
+        self.is_removed
+    }
+
+    pub fn check_present(&self) -> Result<()> {
+        if self.is_removed { Err(store::removed()) } else { Ok(()) }
+    }
+
+    /// Reads what has been added to the log, and says whether there was anything, or it has just been removed.
     pub fn catch_up(&mut self) -> Result<bool> {
-        let Self { store, summary, history } = self;
-        store.read(summary.id, |reader| catch_up(history, reader))
+        let Self { store, summary, history, is_removed } = self;
+        store.read(summary.id, |reader| {
+            if reader.is_present()? { catch_up(history, reader) } else { Ok(!mem::replace(is_removed, true)) }
+        })
     }
 
     /// Makes one operation and stores it. If either fails, nothing has changed.
     pub(super) fn commit(&mut self, make: impl FnOnce(&History, &Writer) -> Result<Operation>) -> Result<()> {
-        let Self { store, summary, history } = self;
+        let Self { store, summary, history, .. } = self;
         store.write(summary.id, |writer| {
             catch_up(history, writer)?;
             let operation = make(history, writer)?;

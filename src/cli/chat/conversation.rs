@@ -1,6 +1,7 @@
 //! The loop that reads a line and answers it. With `--json`, each line gets exactly one line back.
 
 use super::commands::{self, Input};
+use super::editor::Editor;
 use super::repl::{Repl, Response};
 use crate::cli::conclusion::Conclusion;
 use crate::cli::terminal::{self, Form, counted};
@@ -77,10 +78,7 @@ impl Repl {
     }
 
     fn respond(&mut self, line: &str) -> Result<Response> {
-        if self.chat.sync()? {
-            let turns = counted(self.chat.turns(), "turn");
-            terminal::note(format_args!("another process has changed this chat, which now has {turns}"));
-        }
+        self.sync()?;
         match commands::parse(line)? {
             Input::Command(command, rest) => command.run(self, rest),
             Input::Message(text) => {
@@ -92,6 +90,20 @@ impl Repl {
                 response
             }
         }
+    }
+
+    fn sync(&mut self) -> Result<()> {
+        if !self.chat.sync()? {
+            return Ok(());
+        }
+        if self.chat.name().is_none() {
+            terminal::warn("another process has removed this chat, so it can only be read from now on");
+        } else {
+            let turns = counted(self.chat.turns(), "turn");
+            terminal::note(format_args!("another process has changed this chat, which now has {turns}"));
+        }
+        // It may have destroyed typed lines.
+        self.editor.as_mut().map_or(Ok(()), Editor::reload_history)
     }
 
     fn show_reply(&mut self, reply: Reply) -> Result<()> {

@@ -53,6 +53,8 @@ pub fn run(args: &Args, flags: &Flags) -> Result<Conclusion> {
     interrupt::catch();
     let ended = repl.converse();
 
+    // It may have been removed since the last line.
+    let _ = repl.chat.sync();
     let saved_as = repl.chat.name().map(str::to_owned);
     let is_discarded = name.is_none() && repl.chat.discard_if_unused().unwrap_or(false);
     if let Some(name) = saved_as.filter(|_| is_terminal && !is_discarded) {

@@ -79,7 +79,7 @@ impl Chat {
         // A purge that begins after this reading ends the epoch, and one that began before it is in the history.
         let epoch = self.present_epoch();
         let changed = self.session.catch_up()?;
-        self.epoch = epoch;
+        self.epoch = epoch.filter(|_| !self.session.is_removed());
         if self.history().forgotten() > self.purged {
             self.follow_forgetting()?;
         }

@@ -61,7 +61,13 @@ impl Chat {
 
     /// Removes the chat if nothing has been done in it since it was started, and says whether it did.
     pub fn discard_if_unused(self) -> Result<bool> {
-        self.session.store().remove_if_unused(self.session.summary())
+        let summary = self.session.summary();
+        let is_removed = self.chats.store.remove_if_unused(summary)?;
+        if is_removed && self.has_asked {
+            self.chats.store.order_purge(summary.owner)?;
+            self.chats.finish_purges(None)?;
+        }
+        Ok(is_removed)
     }
 
     /// Keeps a line for [`Chats::typed_lines`]. It is destroyed with the chat, or with a turn that it is part of.

@@ -33,6 +33,8 @@ pub struct Chat {
     /// The latest prompt and reply, which the next may resemble.
     pub(super) previous: Vec<Token>,
     pub(super) last_turn: Option<LastTurn>,
+    /// Whether it has sent a prompt, which may have left K/V files even if it got no reply.
+    pub(super) has_asked: bool,
 }
 
 impl Chat {
@@ -48,12 +50,14 @@ impl Chat {
             footing: Footing::default(),
             previous: Vec::new(),
             last_turn: None,
+            has_asked: false,
         }
     }
 
-    /// The name that it is saved under.
+    /// The name that it is saved under. It has none once a [`sync`](Self::sync) finds it removed.
     pub fn name(&self) -> Option<&str> {
-        self.session.store().is_saved().then_some(&self.session.summary().name)
+        let is_saved = self.session.store().is_saved() && !self.session.is_removed();
+        is_saved.then_some(&self.session.summary().name)
     }
 
     /// What it runs on.

@@ -107,6 +107,7 @@ impl Chat {
         old_reply: &[Token],
         on_event: impl FnMut(Event) -> ControlFlow<()>,
     ) -> Result<Reply> {
+        self.session.check_present()?;
         let prompt = self.on_held_kv(view.prompt);
         let mut tokens = prompt.tokens.clone();
         let parted = common_len(&self.previous, &tokens.ids);
@@ -114,6 +115,7 @@ impl Chat {
         let mut request = self.request(prompt, settings);
         request.inner.draft_sources = [rolled_back, old_reply].concat();
         let mut handle = self.runtime.submit(request)?;
+        self.has_asked = true;
 
         let reply = Reply { dropped_turns: view.dropped_turns, ..handle.watch(on_event)? };
         let miss = Miss::explain(&self.runtime, &self.footing.tokens().ids, &tokens.ids, &reply);

@@ -31,6 +31,10 @@ pub fn damaged(path: Option<&Path>, what: &str) -> Error {
         .with_hint("restore a backup, or move it away to start afresh")
 }
 
+pub fn removed() -> Error {
+    error!(Store, "another process has removed this chat, so nothing more of it is saved").with_hint("start a new one")
+}
+
 pub fn explain(path: Option<&Path>, cause: &rusqlite::Error) -> Error {
     let place = name_of(path);
     match cause.sqlite_error_code() {

@@ -13,6 +13,7 @@ mod records;
 mod sessions;
 
 pub use database::Store;
+pub use failure::removed;
 pub use holders::Holders;
 pub use prefixes::PrefixRecord;
 pub use purges::{Purge, PurgeId};

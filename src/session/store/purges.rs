@@ -37,6 +37,10 @@ impl Store {
         })
     }
 
+    pub fn order_purge(&self, owner: u64) -> Result<PurgeId> {
+        self.change(|db| Ok(order(db, owner, None)?))
+    }
+
     /// Ends the purges up to `last`, whose files are gone, with the store's own part of them.
     pub fn close_purges(&self, last: PurgeId) -> Result<()> {
         self.compact()?;

@@ -1,7 +1,7 @@
 //! One session's operations and texts, inside a transaction. Each row carries a checksum, since SQLite has none.
 
 use super::database::Store;
-use super::failure::{damaged, explain};
+use super::failure::{damaged, explain, removed};
 use super::purges::{self, PurgeId};
 use crate::error::{Error, Result};
 use crate::session::log::{Operation, TextId};
@@ -65,7 +65,7 @@ impl Store {
         self.change(|db| {
             let now_ms = jiff::Timestamp::now().as_millisecond();
             let found = db.execute("UPDATE sessions SET updated_ms = ?2 WHERE id = ?1", [session, now_ms])?;
-            ensure!(found == 1, error!(Store, "another process has removed this chat").with_hint("start a new one"));
+            ensure!(found == 1, removed());
             Ok(work(&self.writer(db, session))?)
         })
     }
@@ -80,6 +80,11 @@ impl Store {
 }
 
 impl Reader<'_> {
+    pub fn is_present(&self) -> Result<bool> {
+        let found = self.db.prepare_cached("SELECT 1 FROM sessions WHERE id = ?1");
+        found.and_then(|mut query| query.exists([self.session])).map_err(|cause| explain(self.path, &cause))
+    }
+
     pub fn operations_after(&self, count: usize) -> Result<Vec<Operation>> {
         let query = "SELECT body, checksum FROM operations WHERE session = ?1 AND number > ?2 ORDER BY number";
         // The numbers are counted here and not read, so that a missing row makes the next one fail its checksum.
