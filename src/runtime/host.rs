@@ -2,7 +2,7 @@
 
 use super::memory::{self, Memory, MemoryUse, Reservation};
 use crate::backend::cpu::SharedPool;
-use crate::cache::disk::WriteQueue;
+use crate::cache::disk::TaskQueue;
 use crate::engine::Driver;
 use crate::error::Result;
 use crate::platform;
@@ -26,7 +26,7 @@ pub(super) struct Parts {
     pub driver: Arc<Driver>,
     pub pool: SharedPool,
     pub memory: Arc<Memory>,
-    pub writes: Arc<WriteQueue>,
+    pub writes: Arc<TaskQueue>,
 }
 
 impl Host {
@@ -49,7 +49,7 @@ impl Host {
             driver: Arc::new(Driver::start().map_err(no_thread)?),
             pool: SharedPool::new(),
             memory: Arc::new(Memory::new(total_bytes)),
-            writes: Arc::new(WriteQueue::start().map_err(no_thread)?),
+            writes: Arc::new(TaskQueue::start().map_err(no_thread)?),
         })))
     }
 

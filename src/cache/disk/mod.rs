@@ -13,7 +13,7 @@ mod survey;
 pub use entry::Entry;
 pub use folder::Folder;
 pub use outbox::DiskSetup;
-pub use queue::WriteQueue;
+pub use queue::TaskQueue;
 
 use super::label::{Id, Label};
 use super::tier::{Record, Tier, require};
@@ -30,12 +30,12 @@ const MOST_CHILDREN: usize = 256;
 /// Dropping it waits until its records are files.
 pub struct Disk {
     outbox: Arc<Outbox>,
-    queue: Arc<WriteQueue>,
+    queue: Arc<TaskQueue>,
     warned: bool,
 }
 
 impl Disk {
-    pub fn open(setup: DiskSetup, queue: Arc<WriteQueue>) -> Self {
+    pub fn open(setup: DiskSetup, queue: Arc<TaskQueue>) -> Self {
         let outbox = Arc::new(Outbox::new(setup));
         let pruning = outbox.clone();
         queue.push(0, move || pruning.prune());

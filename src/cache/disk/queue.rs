@@ -11,7 +11,7 @@ use std::thread::{self, JoinHandle};
 const BACKLOG_BYTES: usize = 1 << 30;
 
 /// Dropping it waits for what is queued.
-pub struct WriteQueue {
+pub struct TaskQueue {
     tasks: Option<Sender<Task>>,
     backlog_bytes: Arc<AtomicUsize>,
     thread: Option<JoinHandle<()>>,
@@ -23,7 +23,7 @@ struct Task {
     work: Box<dyn FnOnce() + Send>,
 }
 
-impl WriteQueue {
+impl TaskQueue {
     pub fn start() -> io::Result<Self> {
         let (tasks, inbox) = mpsc::channel();
         let backlog_bytes = Arc::new(AtomicUsize::new(0));
@@ -54,7 +54,7 @@ impl WriteQueue {
     }
 }
 
-impl Drop for WriteQueue {
+impl Drop for TaskQueue {
     fn drop(&mut self) {
         self.tasks = None;
         if let Some(thread) = self.thread.take() {
