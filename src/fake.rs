@@ -18,6 +18,8 @@ pub struct Fake {
     pub next: u32,
     /// Called at the start of each step, with its count of rows.
     pub on_step: Option<Box<dyn FnMut(usize) + Send>>,
+    /// The logits after this token are NaN.
+    pub poison: Option<Token>,
 }
 
 pub fn sizes(recurrent: bool) -> SlotSizes {
@@ -70,7 +72,7 @@ impl Fake {
             hash = mix(hash, token);
             self.content_mut(page_of(position))[position % PAGE_TOKENS] = hash;
             if position + span.wanted >= span.positions().end {
-                out.extend(logits(hash));
+                out.extend(logits(hash).map(|logit| if self.poison == Some(token) { f32::NAN } else { logit }));
             }
         }
         if let Some(state) = span.state {

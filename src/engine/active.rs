@@ -5,7 +5,7 @@ use super::job::{FinishReason, Flow, Goal, Job, Outcome};
 use super::lease::Lease;
 use super::sampler::Sampler;
 use crate::cache::{Key, Match};
-use crate::error::Result;
+use crate::error::{Error, Result, Setting};
 use crate::step::Token;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
@@ -31,7 +31,7 @@ pub struct Active {
     /// Whether it waits because there was no memory for it.
     pub lacks_memory: bool,
     pub submitted: Instant,
-    pub finish: Option<FinishReason>,
+    pub finish: Option<Result<FinishReason>>,
     /// This step's tokens: those that lack K/V, then any drafts.
     pub rows: Vec<Token>,
     drafts: usize,
@@ -152,7 +152,7 @@ impl Active {
         }
         self.score(each_row);
         if known == self.pending() {
-            self.finish = Some(FinishReason::Stop);
+            self.finish.get_or_insert(Ok(FinishReason::Stop));
         }
         known
     }
@@ -170,6 +170,10 @@ impl Active {
     fn score<'a>(&mut self, each_row: impl Iterator<Item = &'a [f32]>) {
         let Goal::Score { next } = &mut self.job.goal else { return };
         for (logits, &token) in each_row.zip(&self.job.tokens.ids[*next..]) {
+            if !are_finite(logits) {
+                self.finish = Some(Err(overflowed()));
+                return;
+            }
             self.job.sink.token(token, logits);
             *next += 1;
         }
@@ -180,6 +184,11 @@ impl Active {
         let Goal::Generate(goal) = &self.job.goal else { return 0 };
         let mut accepted = 0;
         for logits in each_row {
+            // Only here is it known that the row counts. That of a wrong draft may hold anything.
+            if !are_finite(logits) {
+                self.finish = Some(Err(overflowed()));
+                break;
+            }
             let generated = self.generated();
             let ids = &mut self.job.tokens.ids;
             let token = sampler.sample(logits, &goal.sampling, goal.seed, goal.first_index + generated, ids);
@@ -189,9 +198,9 @@ impl Active {
             ids.push(token);
             self.keys.push(token);
             if self.job.sink.token(token, logits) == Flow::Stop || goal.end_tokens.contains(&token) {
-                self.finish = Some(FinishReason::Stop);
+                self.finish = Some(Ok(FinishReason::Stop));
             } else if generated + 1 == goal.max_tokens {
-                self.finish = Some(FinishReason::Length);
+                self.finish = Some(Ok(FinishReason::Length));
             }
             // The next logits came after the draft, so they count only if the draft was this very token.
             if self.finish.is_some() || self.rows.get(known + accepted) != Some(&token) {
@@ -202,4 +211,14 @@ impl Active {
         self.drafted += accepted;
         accepted
     }
+}
+
+fn are_finite(logits: &[f32]) -> bool {
+    // Without an early exit, this is vectorized.
+    logits.iter().fold(true, |all, logit| all & logit.is_finite())
+}
+
+fn overflowed() -> Error {
+    error!(Model, "the model computed NaN or infinity, so its weights are damaged or overflow this type")
+        .with_hint(phrase!["get the model again, or use ", Setting::Dtype, " f32"])
 }

@@ -4,7 +4,7 @@ use super::active::Active;
 use super::core::{Core, Neighbors};
 use super::timings::LONG_STEP_ROWS;
 use crate::cache::Trail;
-use crate::error::{Error, ErrorKind, Result, Setting};
+use crate::error::{Error, ErrorKind, Result};
 use crate::step::Span;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -31,13 +31,6 @@ impl Core {
         self.runner.step(&spans, &abandon, &mut self.logits)?;
         self.count_time(started.elapsed());
 
-        // One NaN anywhere in a row's pass spreads to all of its logits.
-        let mut first_logits = self.logits.iter().step_by(self.vocabulary().max(1));
-        ensure!(
-            first_logits.all(|logit| !logit.is_nan()),
-            error!(Model, "the model computed NaN, so its weights are damaged or overflow this type")
-                .with_hint(phrase!["get the model again, or use ", Setting::Dtype, " f32"])
-        );
         Ok(())
     }
 
@@ -73,8 +66,8 @@ impl Core {
         }
         self.logits = all_logits;
         for index in (0..self.running.len()).rev() {
-            if let Some(reason) = self.running[index].0.finish {
-                self.end(index, Ok(reason));
+            if let Some(outcome) = self.running[index].0.finish.take() {
+                self.end(index, outcome);
             }
         }
     }

@@ -363,3 +363,17 @@ fn sampling_follows_the_probabilities_within_each_cut() {
     }
     assert_eq!(sampler.sample(&[1.0, 3.0, 3.0], &greedy, 0, 0, &[]), 1);
 }
+
+#[test]
+fn a_job_whose_logits_are_nan_fails_alone() {
+    const POISON: Token = 99;
+    for sizes in paged_and_recurrent() {
+        let engine = Host::roomy().engine(Fake { poison: Some(POISON), ..Fake::default() }, sizes, 64);
+        let prompts = [vec![1, 2], vec![3, POISON], vec![2, 1]];
+        let [first, poisoned, last] = together(&engine, &prompts, 20).try_into().ok().unwrap();
+        assert_eq!(poisoned.err().unwrap().kind(), ErrorKind::Model);
+        assert_eq!(first.unwrap().0, cold(&prompts[0], 20));
+        assert_eq!(last.unwrap().0, cold(&prompts[2], 20));
+        engine.call(|core| core.check()).unwrap().unwrap();
+    }
+}
