@@ -9,6 +9,7 @@ use crate::cache::{Cache, Hold, Label, Trail};
 use crate::error::Result;
 use crate::step::Runner;
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::time::Instant;
 
 pub struct Core {
@@ -25,6 +26,8 @@ pub struct Core {
     pub(super) pace: Pace,
     pub(super) sampler: Sampler,
     pub(super) logits: Vec<f32>,
+    /// Lets other threads see, without asking, whether this has been dropped.
+    pub(super) pulse: Arc<()>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -65,6 +68,7 @@ impl Core {
             pace: Pace::default(),
             sampler: Sampler::default(),
             logits: Vec::new(),
+            pulse: Arc::default(),
         }
     }
 

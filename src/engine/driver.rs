@@ -10,9 +10,9 @@ use crate::error::{Error, Result};
 use crate::step::Runner;
 use std::io;
 use std::ops::Range;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
+use std::sync::{Arc, Weak};
 use std::thread::{self, JoinHandle};
 
 pub struct Driver {
@@ -26,8 +26,8 @@ pub struct Driver {
 pub struct Engine {
     driver: Arc<Driver>,
     id: EngineId,
+    pulse: Weak<()>,
 }
-
 enum Command {
     Call(Box<dyn FnOnce(&mut Rota) + Send>),
     Release(EngineId, LeaseId),
@@ -91,8 +91,13 @@ impl Engine {
             let _ = commands.send(Command::Release(id, lease));
         }));
         let core = Core::new(runner, cache, limits, leases);
+        let pulse = Arc::downgrade(&core.pulse);
         driver.send(move |rota| rota.add(id, core));
-        Self { driver: driver.clone(), id }
+        Self { driver: driver.clone(), id, pulse }
+    }
+
+    pub fn is_alive(&self) -> bool {
+        self.pulse.strong_count() > 0
     }
 
     pub fn submit(&self, job: Job) {

@@ -7,7 +7,7 @@ use super::options::Options;
 use super::saved_model::SavedModel;
 use super::settings::Settings;
 use super::tiers;
-use crate::engine::{Engine, Limits};
+use crate::engine::{self, Engine, Limits};
 use crate::error::{Result, Setting};
 use std::sync::Arc;
 
@@ -78,6 +78,12 @@ impl Runtime {
     /// Stands for everything about the model that the logits depend on, in hex.
     pub fn fingerprint(&self) -> String {
         self.model().placement.fingerprint.to_hex().to_string()
+    }
+
+    /// Fails once the engine has stopped, after which every request does. It never waits for the engine.
+    pub fn check_health(&self) -> Result<()> {
+        ensure!(self.engine().is_alive(), engine::stopped());
+        Ok(())
     }
 
     /// Another runtime on the same weights and host, with an engine and a cache of its own.

@@ -41,7 +41,7 @@ fn table() -> Router<Arc<Server>> {
         .route("/v1/completions", post(|State(server), request| completion::respond(Api::Text, server, request)))
         .route("/v1/models", get(models))
         .route("/v1/models/{*id}", get(model))
-        .route("/health", get(async || Json(json!({ "status": "ok" }))))
+        .route("/health", get(health))
         .route("/metrics", get(metrics))
         .method_not_allowed_fallback(other_method)
 }
@@ -58,6 +58,11 @@ async fn admit(State(gate): State<Arc<Gate>>, request: Request, next: Next) -> R
     };
     gate.server.metrics.count_response(response.status());
     response
+}
+
+async fn health(State(server): State<Arc<Server>>) -> Result<Json<Value>, Problem> {
+    server.runtime.check_health().map_err(|cause| Problem::new(StatusCode::SERVICE_UNAVAILABLE, cause))?;
+    Ok(Json(json!({ "status": "ok" })))
 }
 
 async fn models(State(server): State<Arc<Server>>) -> Json<Value> {
