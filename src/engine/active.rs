@@ -58,7 +58,11 @@ impl Active {
     }
 
     pub fn is_cancelled(&self) -> bool {
-        self.job.cancel.load(Relaxed)
+        self.job.wishes.cancel.load(Relaxed)
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.job.wishes.pause.load(Relaxed) && !self.is_cancelled()
     }
 
     pub fn prompt_len(&self) -> usize {

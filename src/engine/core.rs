@@ -20,6 +20,8 @@ pub struct Core {
     pub(super) waiting: VecDeque<Active>,
     /// Oldest first.
     pub(super) running: Vec<(Active, Trail)>,
+    /// Jobs that take no place in a step, and hold no memory.
+    pub(super) paused: Vec<Active>,
     /// The limit at which memory ran out, until some is given back.
     pub(super) starved_at_bytes: Option<u64>,
     pub timings: Timings,
@@ -63,6 +65,7 @@ impl Core {
             leases,
             waiting: VecDeque::new(),
             running: Vec::new(),
+            paused: Vec::new(),
             starved_at_bytes: None,
             timings: Timings::default(),
             pace: Pace::default(),
@@ -73,7 +76,11 @@ impl Core {
     }
 
     pub fn load(&self) -> Load {
-        Load { running: self.running.len(), waiting: self.waiting.len(), leases: self.leases.holds().len() }
+        Load {
+            running: self.running.len(),
+            waiting: self.waiting.len() + self.paused.len(),
+            leases: self.leases.holds().len(),
+        }
     }
 
     pub fn check(&self) -> Result<(), String> {
@@ -138,6 +145,7 @@ impl Core {
     }
 
     pub(super) fn end_all(&mut self) {
+        self.waiting.extend(self.paused.drain(..));
         self.end_where(|_| true);
     }
 

@@ -107,6 +107,14 @@ impl Engine {
         });
     }
 
+    /// Has the engine look at its paused jobs.
+    pub fn wake(&self) {
+        let id = self.id;
+        self.driver.send(move |rota| {
+            rota.with(id, Core::wake);
+        });
+    }
+
     /// Runs `work` on the driver's thread, between two steps.
     pub fn call<T: Send + 'static>(&self, work: impl FnOnce(&mut Core) -> T + Send + 'static) -> Result<T> {
         let id = self.id;

@@ -17,8 +17,16 @@ pub struct Job {
     pub edges: Vec<usize>,
     /// Runs only while nothing else wants to, and ends when something does.
     pub background: bool,
-    pub cancel: Arc<AtomicBool>,
+    pub wishes: Arc<Wishes>,
     pub sink: Box<dyn Sink>,
+}
+
+/// What a job's caller wants of it now. The engine looks before each step.
+#[derive(Default)]
+pub struct Wishes {
+    pub cancel: AtomicBool,
+    /// The engine doesn't look at a paused job again until it is [woken](super::Engine::wake).
+    pub pause: AtomicBool,
 }
 
 pub enum Goal {

@@ -21,7 +21,7 @@ mod tokens;
 
 pub use self::core::{Limits, Load};
 pub use driver::{Driver, Engine, stopped};
-pub use job::{FinishReason, Flow, Generate, Goal, Job, Outcome, Sink};
+pub use job::{FinishReason, Flow, Generate, Goal, Job, Outcome, Sink, Wishes};
 pub use lease::Lease;
 pub use sampler::Sampling;
 pub use timings::Timings;

@@ -23,6 +23,7 @@ const SPARE_SLOTS: u64 = 3;
 impl Core {
     pub(super) fn schedule(&mut self, neighbors: Neighbors) {
         self.end_where(Active::is_cancelled);
+        self.set_paused_aside();
         self.admit(neighbors);
         let started = Instant::now();
         self.plan(neighbors);
@@ -41,6 +42,21 @@ impl Core {
         let wanted_bytes = prompt_pages as u64 * sizes.bytes(Kind::Page) + spare_bytes;
         let account = self.cache.account();
         (account.used_bytes() + wanted_bytes).saturating_sub(account.limit_bytes())
+    }
+
+    /// Puts the jobs that are no longer paused before those that have yet to start.
+    pub(super) fn wake(&mut self) {
+        for active in self.paused.extract_if(.., |active| !active.is_paused()) {
+            self.waiting.push_front(active);
+        }
+    }
+
+    fn set_paused_aside(&mut self) {
+        while let Some(index) = self.running.iter().position(|(active, _)| active.is_paused()) {
+            let active = self.take_off(index);
+            self.paused.push(active);
+            self.starved_at_bytes = None;
+        }
     }
 
     fn admit(&mut self, neighbors: Neighbors) {
@@ -189,11 +205,17 @@ impl Core {
     }
 
     fn put_youngest_back(&mut self) {
-        let (mut youngest, trail) = self.running.pop().expect("a job is running");
+        let mut youngest = self.take_off(self.running.len() - 1);
         youngest.lacks_memory = true;
-        let hold = self.cache.close(self.runner.slots(), trail, youngest.computed_keys());
-        self.release_hold(hold);
         self.waiting.push_front(youngest);
         self.starve();
+    }
+
+    /// Leaves a running job's K/V to the cache, from which it can go on exactly.
+    fn take_off(&mut self, index: usize) -> Active {
+        let (active, trail) = self.running.remove(index);
+        let hold = self.cache.close(self.runner.slots(), trail, active.computed_keys());
+        self.release_hold(hold);
+        active
     }
 }

@@ -5,7 +5,7 @@ use crate::error::{ErrorKind, Result};
 use crate::fake::{self, Fake, PAGE_BYTES};
 use crate::step::{SlotSizes, Token};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::Duration;
 
@@ -83,7 +83,7 @@ fn job(prompt: &[Token], goal: Goal) -> (Job, Receiver<Answer>) {
         goal,
         edges: Vec::new(),
         background: false,
-        cancel: Arc::default(),
+        wishes: Arc::default(),
         sink: Box::new(Collector { tokens: Vec::new(), answer }),
     };
     (job, outcome)
@@ -278,16 +278,16 @@ fn drafts_that_are_right_are_taken_and_wrong_ones_change_nothing() {
 
 #[test]
 fn a_cancelled_prompt_stops_within_a_chunk_and_its_pages_are_reused() {
-    let cancel = Arc::new(AtomicBool::new(false));
-    let flag = cancel.clone();
+    let wishes = Arc::new(Wishes::default());
+    let shared = wishes.clone();
     let mut steps = 0;
     let cancel_the_fourth = move |_| {
         steps += 1;
-        flag.store(steps == 4, Relaxed);
+        shared.cancel.store(steps == 4, Relaxed);
     };
     let engine = Host::roomy().engine(watched(cancel_the_fourth), paged(), 50);
     let (first, outcome) = job(&[2; 400], generate(3, None));
-    engine.submit(Job { cancel, ..first });
+    engine.submit(Job { wishes, ..first });
     assert_eq!(outcome.recv().unwrap().unwrap().1.reason, FinishReason::Interrupted);
     let (tokens, again) = alone(&engine, &[2; 400], 3).unwrap();
     assert_eq!(tokens, cold(&[2; 400], 3));
@@ -375,5 +375,34 @@ fn a_job_whose_logits_are_nan_fails_alone() {
         assert_eq!(first.unwrap().0, cold(&prompts[0], 20));
         assert_eq!(last.unwrap().0, cold(&prompts[2], 20));
         engine.call(|core| core.check()).unwrap().unwrap();
+    }
+}
+
+#[test]
+fn paused_jobs_leave_their_places_to_others_and_go_on_exactly() {
+    for sizes in paged_and_recurrent() {
+        let prompts: Vec<Vec<Token>> = (1..=8).map(|len| vec![1; len]).collect();
+        let (jobs, outcomes): (Vec<_>, Vec<_>) = prompts.iter().map(|prompt| job(prompt, generate(90, None))).unzip();
+        let wishes: Vec<Arc<Wishes>> = jobs.iter().map(|job| job.wishes.clone()).collect();
+        let to_pause = wishes.clone();
+        let mut steps = 0;
+        let pause_all_once = move |_| {
+            steps += 1;
+            for wishes in to_pause.iter().filter(|_| steps == 40) {
+                wishes.pause.store(true, Relaxed);
+            }
+        };
+        let engine = Host::roomy().engine(watched(pause_all_once), sizes, 64);
+        engine.call(|core| jobs.into_iter().for_each(|job| core.submit(job))).unwrap();
+        assert_eq!(alone(&engine, &[2], 200).unwrap().0, cold(&[2], 200));
+        assert!(outcomes.iter().all(|outcome| outcome.try_recv().is_err()));
+
+        for wishes in &wishes {
+            wishes.pause.store(false, Relaxed);
+        }
+        engine.wake();
+        for (prompt, outcome) in prompts.iter().zip(outcomes) {
+            assert_eq!(outcome.recv().unwrap().unwrap().0, cold(prompt, 90));
+        }
     }
 }

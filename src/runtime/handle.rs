@@ -3,12 +3,12 @@
 use super::instance::Runtime;
 use super::mailbox::{Finished, Mailbox};
 use super::reply::{Event, Reply, Update};
-use crate::engine::Lease;
+use crate::engine::{Lease, Wishes};
 use crate::error::Result;
 use std::ops::ControlFlow;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, Wake, Waker, ready};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
@@ -40,19 +40,32 @@ const TICK: Duration = Duration::from_millis(25);
 #[must_use = "dropping a handle cancels its request"]
 pub struct Handle {
     mailbox: Arc<Mailbox>,
-    cancel: Arc<AtomicBool>,
-
-    _runtime: Runtime,
+    wishes: Arc<Wishes>,
+    runtime: Runtime,
 }
 
 impl Handle {
-    pub(super) fn new(runtime: &Runtime, mailbox: Arc<Mailbox>, cancel: Arc<AtomicBool>) -> Self {
-        Self { mailbox, cancel, _runtime: runtime.clone() }
+    pub(super) fn new(runtime: &Runtime, mailbox: Arc<Mailbox>, wishes: Arc<Wishes>) -> Self {
+        Self { mailbox, wishes, runtime: runtime.clone() }
     }
 
     /// Ends the reply early. What there is of it still arrives.
     pub fn stop(&self) {
-        self.cancel.store(true, Relaxed);
+        self.wishes.cancel.store(true, Relaxed);
+        self.resume();
+    }
+
+    /// Makes no more of the reply until [`resume`](Self::resume), and leaves its place and memory to other requests.
+    /// A few updates may still arrive. The reply's bits are the same as without the pause.
+    pub fn pause(&self) {
+        self.wishes.pause.store(true, Relaxed);
+    }
+
+    /// Goes on after a [`pause`](Self::pause).
+    pub fn resume(&self) {
+        if self.wishes.pause.swap(false, Relaxed) {
+            self.runtime.engine().wake();
+        }
     }
 
     /// Blocks until the reply is whole. The reply is given once.

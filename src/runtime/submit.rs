@@ -10,13 +10,12 @@ use super::reply::{Event, Reply};
 use super::request::{Goal, Inner, Request};
 use super::settings::{Settings, fresh_seed};
 use crate::cache::{Id, Priorities, Storing, Terms};
-use crate::engine::{self, Generate, Job};
+use crate::engine::{self, Generate, Job, Wishes};
 use crate::error::Result;
 use crate::message::Message;
 use crate::step::Token;
 use std::ops::ControlFlow;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
 /// How many of the last turn edges a recurrent model keeps its state at, besides the first.
 const LATE_EDGES: usize = 3;
@@ -70,17 +69,17 @@ impl Runtime {
         }
         let terms =
             Terms { priorities: settings.priorities, ..self.terms(&salt, &inner.claim, storing, tokens.ids.len()) };
-        let cancel = Arc::new(AtomicBool::new(false));
+        let wishes = Arc::new(Wishes::default());
         self.engine().submit(Job {
             edges: self.edges(&tokens.ids),
             tokens,
             terms,
             goal,
             background: inner.background,
-            cancel: cancel.clone(),
+            wishes: wishes.clone(),
             sink: Box::new(assembly),
         });
-        Ok(Handle::new(self, mailbox, cancel))
+        Ok(Handle::new(self, mailbox, wishes))
     }
 
     pub(super) fn terms(&self, salt: &str, claim: &Claim, storing: Storing, prompt_len: usize) -> Terms {
