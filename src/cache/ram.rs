@@ -97,6 +97,10 @@ impl Tier for Ram {
         Some(record)
     }
 
+    fn has(&self, parent: Id, id: Id) -> bool {
+        self.places.get(&parent).is_some_and(|children| children.contains_key(&id))
+    }
+
     fn children(&mut self, parent: Id) -> Vec<Label> {
         let Some(children) = self.places.get(&parent) else { return Vec::new() };
         children.values().map(|place| self.records[place].label.clone()).collect()

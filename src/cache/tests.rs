@@ -1,6 +1,6 @@
 //! The cache on a model with no weights, whose K/V shows any wrong page.
 
-use super::disk::{Disk, DiskSetup, Folder, TaskQueue};
+use super::disk::{Disk, DiskSetup, Folder, Queues};
 use super::replay::{Replay, TraceRequest};
 use super::*;
 use crate::error::{ErrorKind, Result};
@@ -54,7 +54,7 @@ impl Bench {
                 clock: clock.clone(),
                 observer: Default::default(),
             };
-            lower.push(Box::new(Disk::open(disk, TaskQueue::start().unwrap().into())));
+            lower.push(Box::new(Disk::open(disk, Queues::start().unwrap().into())));
         }
         let parameters = Parameters { sizes, offload_threshold: 30, rule: Rule::Learned, clock };
         Self {

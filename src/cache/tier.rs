@@ -1,10 +1,12 @@
 //! What lies below the tree: tiers that take its victims, and give them back when they are asked for again.
 
 use super::epoch::Epoch;
+use super::errand::{Errand, Wanted};
 use super::label::{Id, Label};
 use super::ledger::Account;
 
 use crate::step::Bytes;
+use std::sync::Arc;
 
 /// Somewhere below the tree for victims to go.
 pub trait Tier: Send {
@@ -20,6 +22,11 @@ pub trait Tier: Send {
     }
     /// Gives a record to the tier above. A lasting tier keeps it too.
     fn take(&mut self, parent: Id, id: Id) -> Option<Record>;
+    fn has(&self, parent: Id, id: Id) -> bool;
+    /// Starts reading on another thread, if the tier is slow enough for that.
+    fn send_for(&mut self, _wanted: Wanted) -> Option<Arc<Errand>> {
+        None
+    }
     fn children(&mut self, parent: Id) -> Vec<Label>;
     /// Marks a record as just used, and says whether it is there.
     fn refresh(&mut self, label: &Label) -> bool;

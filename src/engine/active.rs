@@ -4,9 +4,10 @@ use super::draft::{Drafter, StepCost};
 use super::job::{FinishReason, Flow, Goal, Job, Outcome};
 use super::lease::Lease;
 use super::sampler::Sampler;
-use crate::cache::{Key, Match};
+use crate::cache::{Errand, Key, Match};
 use crate::error::{Error, Result, Setting};
 use crate::step::Token;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
@@ -30,6 +31,8 @@ pub struct Active {
     pub refused: bool,
     /// Whether it waits because there was no memory for it.
     pub lacks_memory: bool,
+    /// What is being read from disk for it while it waits.
+    pub errand: Option<Arc<Errand>>,
     pub submitted: Instant,
     pub finish: Option<Result<FinishReason>>,
     /// This step's tokens: those that lack K/V, then any drafts.
@@ -49,6 +52,7 @@ impl Active {
             drafted: 0,
             refused: false,
             lacks_memory: false,
+            errand: None,
             submitted: Instant::now(),
             finish: None,
             rows: Vec::new(),

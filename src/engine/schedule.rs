@@ -9,7 +9,7 @@ use super::job::FinishReason;
 use crate::cache::{Trail, common_len};
 use crate::error::{ErrorKind, Result};
 use crate::step::{Kind, PAGE_TOKENS};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 /// A job waits for another's prompt if that saves it at least this many tokens.
 const WORTH_WAITING: usize = 16;
@@ -19,6 +19,9 @@ const MOST_DRAFTING: usize = 2;
 const SHORT_STEP_DIVISOR: usize = 8;
 /// The most pages, and the most states, that a job takes in one step beyond those of its prompt.
 const SPARE_SLOTS: u64 = 3;
+
+/// How long an engine with nothing else to do waits for the disk before it looks for new jobs.
+const IDLE_WAIT: Duration = Duration::from_millis(2);
 
 impl Core {
     pub(super) fn schedule(&mut self, neighbors: Neighbors) {
@@ -67,12 +70,13 @@ impl Core {
                 return;
             }
             let is_behind = neighbors.starved_since.is_some_and(|since| since < self.waiting[index].submitted);
-            if is_behind || self.should_wait(index) {
+            if is_behind || self.should_wait(index) || self.awaits_disk(index, neighbors) {
                 index += 1;
                 continue;
             }
             let mut active = self.waiting.remove(index).expect("the index is in range");
             let opened = self.open(&mut active);
+            active.errand = None;
             active.lacks_memory = opened.is_err();
             match opened {
                 Ok(trail) => self.begin(active, trail),
@@ -127,6 +131,25 @@ impl Core {
             }
         }
         false
+    }
+
+    /// While anyone is generating, another thread reads a job's K/V from disk, for one job at a time.
+    fn awaits_disk(&mut self, index: usize, neighbors: Neighbors) -> bool {
+        let active = &self.waiting[index];
+        if let Some(errand) = &active.errand {
+            let has_other_work = !self.running.is_empty() || neighbors.generating;
+            return !errand.ends_within(if has_other_work { Duration::ZERO } else { IDLE_WAIT });
+        }
+        let is_anyone_reading = self.waiting.iter().any(|other| other.errand.is_some());
+        if !self.is_generating() && !neighbors.generating && !is_anyone_reading {
+            return false;
+        }
+        let Some(wanted) = self.cache.wanted_from_disk(active.job.terms.root, active.reusable()) else { return false };
+        if is_anyone_reading {
+            return true;
+        }
+        self.waiting[index].errand = self.cache.send_for(wanted);
+        self.waiting[index].errand.is_some()
     }
 
     fn open(&mut self, active: &mut Active) -> Result<Trail> {

@@ -1,8 +1,8 @@
-//! What the runtimes of a process share: their threads, their memory budget and the writer of K/V files.
+//! What the runtimes of a process share: their threads, their memory budget and their way to the disk.
 
 use super::memory::{self, Memory, MemoryUse, Reservation};
 use crate::backend::cpu::SharedPool;
-use crate::cache::disk::TaskQueue;
+use crate::cache::disk::Queues;
 use crate::engine::Driver;
 use crate::error::Result;
 use crate::platform;
@@ -26,7 +26,7 @@ pub(super) struct Parts {
     pub driver: Arc<Driver>,
     pub pool: SharedPool,
     pub memory: Arc<Memory>,
-    pub writes: Arc<TaskQueue>,
+    pub disk: Arc<Queues>,
 }
 
 impl Host {
@@ -49,7 +49,7 @@ impl Host {
             driver: Arc::new(Driver::start().map_err(no_thread)?),
             pool: SharedPool::new(),
             memory: Arc::new(Memory::new(total_bytes)),
-            writes: Arc::new(TaskQueue::start().map_err(no_thread)?),
+            disk: Arc::new(Queues::start().map_err(no_thread)?),
         })))
     }
 

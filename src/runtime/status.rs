@@ -49,6 +49,6 @@ impl Runtime {
     /// Waits until all K/V that is due to be written is on disk.
     pub fn flush(&self) {
         // Pages are queued before their request ends. Waiting here, not on the engine's thread, holds up no other.
-        self.host().0.writes.flush();
+        self.host().0.disk.flush();
     }
 }

@@ -24,7 +24,7 @@ pub fn build(model: &Model, options: &Options, host: &Host) -> Cache {
             clock: clock.clone(),
             observer: options.observer.clone(),
         };
-        lower.push(Box::new(Disk::open(disk_setup, host.0.writes.clone())));
+        lower.push(Box::new(Disk::open(disk_setup, host.0.disk.clone())));
     }
     let parameters =
         Parameters { sizes: model.sizes(), offload_threshold: options.offload_threshold, rule: Rule::Learned, clock };

@@ -1,7 +1,10 @@
 //! K/V on disk: a hit has a miss's bits, and no damage costs more than a warning.
 
 use crate::support::*;
+use retake::{Handle, Prompt, Request, Runtime, Update};
 use serde_json::Value;
+use std::sync::{Arc, Barrier};
+use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
 fn long() -> String {
@@ -254,4 +257,87 @@ fn a_file_that_cannot_be_read_just_now_is_a_miss_and_stays() {
     assert_eq!(logits_hash(&ran.records()[0]), logits_hash(&first[0]));
     cli.fails(&["cache", "prune"], "", 1, &["can't read"]);
     assert!(files.iter().all(|file| file.is_symlink()));
+}
+
+#[test]
+fn a_disk_that_is_slow_for_one_request_stalls_no_other() {
+    for family in ["llama", "qwen3_5"] {
+        let cli = Cli::new(family);
+        let with_home = || open(&model(family), |options| options.home = Some(retake::Home::at(cli.path("home"))));
+        let request = |prompt: Vec<u32>, count| Request::new(Prompt::tokens(prompt), &seeded(1, count));
+        let long: Vec<u32> = (10..139).collect();
+        let expected = with_home().submit(request(long.clone(), 4)).unwrap().wait().unwrap();
+        // Whoever opens a pipe waits for its other end. This one stands in for the second page.
+        let second: Vec<u8> = long[32..64].iter().flat_map(|token| token.to_le_bytes()).collect();
+        let slow = cli.kv_files().into_iter().find(|file| file_holds(file, &second)).unwrap();
+        std::fs::remove_file(&slow).unwrap();
+        assert!(std::process::Command::new("mkfifo").arg(&slow).status().unwrap().success());
+
+        let runtime = with_home();
+        let (mut other, mut reading) = submit_during_a_reply(&runtime, request(vec![7], 60), request(long, 4));
+        assert_eq!(other.wait().unwrap().token_ids.len(), 60);
+        runtime.submit(request(vec![8], 4)).unwrap().wait().unwrap();
+        assert_eq!(Handle::wait_for_any([&mut reading], std::time::Duration::ZERO), None);
+
+        drop(std::fs::File::create(&slow).unwrap());
+        assert_eq!(bits(&reading.wait().unwrap()), bits(&expected));
+    }
+}
+
+#[test]
+fn kv_that_is_read_beside_a_reply_is_all_found() {
+    for family in ["llama", "qwen3_5"] {
+        let cli = Cli::new(family);
+        let with_home = || open(&model(family), |options| options.home = Some(retake::Home::at(cli.path("home"))));
+        let request = |prompt: Vec<u32>, count| Request::new(Prompt::tokens(prompt), &seeded(1, count));
+        let expected = with_home().submit(request((10..150).collect(), 4)).unwrap().wait().unwrap();
+        let (_other, mut reading) =
+            submit_during_a_reply(&with_home(), request(vec![7], 60), request((10..150).collect(), 4));
+        let reply = reading.wait().unwrap();
+        assert_eq!(bits(&reply), bits(&expected));
+        assert_eq!(reply.disk_tokens, 139);
+    }
+}
+
+/// Submits `second` just after the first token of `first`, however fast the engine is.
+fn submit_during_a_reply(runtime: &Runtime, first: Request, second: Request) -> (Handle, Handle) {
+    /// The engine's thread calls this, and so takes no step until it returns.
+    struct Gate(Barrier);
+    impl Wake for Gate {
+        fn wake(self: Arc<Self>) {
+            self.0.wait();
+            self.0.wait();
+        }
+    }
+    loop {
+        let gate = Arc::new(Gate(Barrier::new(2)));
+        let waker = Waker::from(gate.clone());
+        let mut handle = runtime.submit(first.clone()).unwrap();
+        let mut is_holding = false;
+        let mut tokens = 0;
+        loop {
+            match handle.poll_update(&mut Context::from_waker(&waker)) {
+                Poll::Ready(Some(update)) => tokens += usize::from(matches!(update, Update::Token { .. })),
+                // The reply ended before this thread ran.
+                Poll::Ready(None) => break,
+                Poll::Pending if is_holding && (1..10).contains(&tokens) => {
+                    // The gate must not be left as the waker.
+let _ = handle.poll_update(&mut Context::from_waker(Waker::noop()));
+                    let second = runtime.submit(second).unwrap();
+                    gate.0.wait();
+                    return (handle, second);
+                }
+                Poll::Pending => {
+                    if is_holding {
+                        gate.0.wait();
+                    }
+                    gate.0.wait();
+                    is_holding = true;
+                }
+            }
+        }
+        if is_holding {
+            gate.0.wait();
+        }
+    }
 }

@@ -2,6 +2,7 @@
 //!
 //! Any trouble here costs one warning and a recompute. It never changes a reply or fails one.
 
+mod courier;
 mod entry;
 pub mod file;
 mod folder;
@@ -14,28 +15,49 @@ mod survey;
 pub use entry::Entry;
 pub use folder::Folder;
 pub use outbox::DiskSetup;
-pub use queue::TaskQueue;
 
+use super::errand::{Errand, Wanted};
 use super::label::{Id, Label};
 use super::tier::{Record, Tier, require};
 
+use courier::Courier;
 use outbox::Outbox;
+use queue::TaskQueue;
 use reader::Reader;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 /// Dropping it waits until its records are files.
 pub struct Disk {
     outbox: Arc<Outbox>,
-    queue: Arc<TaskQueue>,
+    queues: Arc<Queues>,
     reader: Arc<Reader>,
+    /// The latest one.
+    errand: Weak<Errand>,
+}
+
+/// The threads that all of a host's caches use the disk on. Reads never wait behind writes.
+pub struct Queues {
+    writes: TaskQueue,
+    reads: TaskQueue,
+}
+
+impl Queues {
+    pub fn start() -> std::io::Result<Self> {
+        Ok(Self { writes: TaskQueue::start("retake-write")?, reads: TaskQueue::start("retake-read")? })
+    }
+
+    /// Returns once every write that was asked for is done.
+    pub fn flush(&self) {
+        self.writes.flush();
+    }
 }
 
 impl Disk {
-    pub fn open(setup: DiskSetup, queue: Arc<TaskQueue>) -> Self {
+    pub fn open(setup: DiskSetup, queues: Arc<Queues>) -> Self {
         let outbox = Arc::new(Outbox::new(setup));
         let pruning = outbox.clone();
-        queue.push(0, move || pruning.prune());
-        Self { reader: Arc::new(Reader::new(outbox.clone())), outbox, queue }
+        queues.writes.push(0, move || pruning.prune());
+        Self { reader: Arc::new(Reader::new(outbox.clone())), outbox, queues, errand: Weak::new() }
     }
 
     fn folder(&self) -> &Folder {
@@ -49,12 +71,24 @@ impl Tier for Disk {
         let bytes = record.bytes.len();
         self.outbox.pending().insert(id, record);
         let outbox = self.outbox.clone();
-        self.queue.push(bytes, move || outbox.write(id));
+        self.queues.writes.push(bytes, move || outbox.write(id));
         Vec::new()
     }
 
     fn take(&mut self, parent: Id, id: Id) -> Option<Record> {
-        self.reader.record(parent, id)
+        self.errand.upgrade().and_then(|errand| errand.take(id)).or_else(|| self.reader.record(parent, id))
+    }
+
+    fn has(&self, parent: Id, id: Id) -> bool {
+        self.folder().path(parent, id).exists()
+    }
+
+    fn send_for(&mut self, wanted: Wanted) -> Option<Arc<Errand>> {
+        let errand = Arc::new(Errand::default());
+        self.errand = Arc::downgrade(&errand);
+        let courier = Courier { reader: self.reader.clone(), errand: self.errand.clone(), wanted };
+        self.queues.reads.push(0, move || courier.run());
+        Some(errand)
     }
 
     fn children(&mut self, parent: Id) -> Vec<Label> {
@@ -68,6 +102,9 @@ impl Tier for Disk {
 
     fn remove(&mut self, doomed: &dyn Fn(&Label) -> bool) {
         self.outbox.pending().retain(|_, record| !doomed(&record.label));
+        if let Some(errand) = self.errand.upgrade() {
+            errand.remove(doomed);
+        }
     }
 
     fn is_lasting(&self) -> bool {
@@ -87,6 +124,6 @@ impl Tier for Disk {
 
 impl Drop for Disk {
     fn drop(&mut self) {
-        self.queue.flush();
+        self.queues.flush();
     }
 }

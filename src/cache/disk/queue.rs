@@ -1,4 +1,4 @@
-//! The one thread that writes K/V files, for any number of caches, in the order in which they ask.
+//! A thread that works on K/V files for any number of caches, in the order in which they ask.
 
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -24,11 +24,11 @@ struct Task {
 }
 
 impl TaskQueue {
-    pub fn start() -> io::Result<Self> {
+    pub fn start(name: &str) -> io::Result<Self> {
         let (tasks, inbox) = mpsc::channel();
         let backlog_bytes = Arc::new(AtomicUsize::new(0));
         let backlog = backlog_bytes.clone();
-        let thread = thread::Builder::new().name("retake-disk".into()).spawn(move || serve(inbox, &backlog))?;
+        let thread = thread::Builder::new().name(name.into()).spawn(move || serve(inbox, &backlog))?;
         Ok(Self { tasks: Some(tasks), backlog_bytes, thread: Some(thread) })
     }
 
@@ -66,7 +66,7 @@ impl Drop for TaskQueue {
 
 fn serve(inbox: Receiver<Task>, backlog_bytes: &AtomicUsize) {
     for Task { bytes, work } in inbox {
-        // A task may call a user's observer, whose panic mustn't stop the other caches' writes.
+        // A task may call a user's observer, whose panic mustn't stop the other caches' tasks.
         let _ = catch_unwind(AssertUnwindSafe(work));
         backlog_bytes.fetch_sub(bytes, Relaxed);
     }
