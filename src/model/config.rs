@@ -85,10 +85,14 @@ impl Config {
     }
 
     pub fn unsupported(&self, key: &str) -> Error {
-        let value = self.0.get(key).unwrap_or(&Value::Null).to_string();
-        let shown: String = value.chars().take(SHOWN_CHARS).collect();
+        let shown = self.shown(key);
         error!(Model, "the model's setting `{key}` = {shown} isn't supported")
             .with_hint("choose another model (see docs/models.md)")
+    }
+
+    /// The start of a value, for an error.
+    pub fn shown(&self, key: &str) -> String {
+        self.0.get(key).unwrap_or(&Value::Null).to_string().chars().take(SHOWN_CHARS).collect()
     }
 
     pub fn to_json(&self) -> String {

@@ -322,7 +322,7 @@ fn submit_during_a_reply(runtime: &Runtime, first: Request, second: Request) -> 
                 Poll::Ready(None) => break,
                 Poll::Pending if is_holding && (1..10).contains(&tokens) => {
                     // The gate must not be left as the waker.
-let _ = handle.poll_update(&mut Context::from_waker(Waker::noop()));
+                    let _ = handle.poll_update(&mut Context::from_waker(Waker::noop()));
                     let second = runtime.submit(second).unwrap();
                     gate.0.wait();
                     return (handle, second);

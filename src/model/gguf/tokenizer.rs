@@ -69,7 +69,7 @@ pub fn text_parts(header: &Header) -> Result<TextParts> {
 }
 
 fn strings<'a>(header: &'a Header, list: &str) -> Vec<&'a str> {
-    header.tokenizer_list(list).iter().filter_map(|item| item.to_string().ok()).map(String::as_str).collect()
+    header.tokenizer_strings(list).iter().map(String::as_str).collect()
 }
 
 fn assemble(
@@ -91,10 +91,10 @@ fn assemble(
 
 fn added_tokens(header: &Header, tokens: &[&str]) -> Vec<AddedToken> {
     let mut added = Vec::new();
-    for (&token, kind) in tokens.iter().zip(header.tokenizer_list("token_type")) {
-        let special = match kind.to_i32() {
-            Ok(UNKNOWN | CONTROL) => true,
-            Ok(USER_DEFINED) => false,
+    for (&token, &kind) in tokens.iter().zip(header.tokenizer_numbers("token_type")) {
+        let special = match kind as i32 {
+            UNKNOWN | CONTROL => true,
+            USER_DEFINED => false,
             _ => continue,
         };
         added.push(AddedToken::from(token, special).normalized(false));
@@ -110,7 +110,7 @@ fn split_merge(merge: &str) -> Option<(String, String)> {
 
 /// SentencePiece joins the pair whose result scores highest, which is BPE with merges in that order.
 fn merges_from_scores(header: &Header, tokens: &[&str], vocabulary: &Vocab) -> Merges {
-    let scores = header.tokenizer_list("scores").iter().filter_map(|score| score.to_f32().ok());
+    let scores = header.tokenizer_numbers("scores").iter().copied();
     let mut scored = Vec::new();
     for (token, score) in tokens.iter().zip(scores) {
         if token.len() > LONGEST_MERGED_BYTES {
