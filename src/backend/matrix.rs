@@ -1,11 +1,14 @@
 //! A model's matrices as a back end receives them: still in the checkpoint's files, mapped and unread.
 
+use crate::error::Error;
 use crate::kernels::format::Format;
 use memmap2::Mmap;
 use std::sync::Arc;
 
 /// A matrix in a checkpoint, one row for each output.
 pub struct Matrix {
+    /// The tensor that it is, or is part of.
+    pub name: String,
     pub file: Arc<Mmap>,
     pub offset: usize,
     pub stored: Format,
@@ -24,6 +27,10 @@ impl Matrix {
         &self.file[self.offset + index * size..][..size]
     }
 
+    pub(super) fn is_finite(&self, output: usize) -> bool {
+        self.stored.is_finite(self.row(output), self.format)
+    }
+
     pub fn bytes(&self) -> u64 {
         (self.outputs * self.format.row_bytes(self.inputs)) as u64
     }
@@ -31,3 +38,8 @@ impl Matrix {
 
 #[derive(Clone, Copy, Debug)]
 pub struct MatrixId(pub usize);
+
+pub fn not_finite(tensor: &str) -> Error {
+    error!(Model, "the tensor `{tensor}` has a weight that is NaN, infinite or too large for its format")
+        .with_hint("the model is damaged, so get it again")
+}

@@ -15,7 +15,7 @@ pub use crate::kernels::page::Section;
 pub use crate::kernels::rowwise::Activation;
 pub use crate::kernels::{ARITHMETIC_VERSION, InstructionSet};
 pub use layout::{Layout, PageLayer, Recurrence, RopeId, VectorId};
-pub use matrix::{Matrix, MatrixId};
+pub use matrix::{Matrix, MatrixId, not_finite};
 
 use crate::error::Result;
 use crate::step::{Slots, Span};

@@ -88,6 +88,31 @@ impl Format {
         }
     }
 
+    /// Whether a row stays finite when it runs in the format `running`. A quantized one does if its scales are.
+    pub fn is_finite(self, row: &[u8], running: Self) -> bool {
+        // Sign-free floats order as their bits do, NaN last.
+        let largest_half = |bytes: &[u8]| {
+            bytes.as_chunks().0.iter().fold(0, |peak, &half| peak.max(u16::from_le_bytes(half) & i16::MAX as u16))
+        };
+        let peak = match self {
+            Self::F32 => {
+                let bits = row.as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes).abs().to_bits());
+                f32::from_bits(bits.fold(0, u32::max))
+            }
+            Self::F16 => f16::from_bits(largest_half(row)).to_f32(),
+            Self::BF16 => bf16::from_bits(largest_half(row)).to_f32(),
+            _ => {
+                let scales = row.chunks_exact(self.unit_bytes()).map(|unit| largest_half(self.unit_scales(unit)));
+                return f16::from_bits(scales.fold(0, u16::max)).is_finite();
+            }
+        };
+        match running {
+            Self::Q8_0 => f16::from_f32(peak / 127.0).is_finite(),
+            Self::Q4_0 => f16::from_f32(peak / 8.0).is_finite(),
+            _ => peak.is_finite(),
+        }
+    }
+
     /// The F16 scales that a whole unit shares.
     pub(super) fn unit_scales(self, unit: &[u8]) -> &[u8] {
         match self {

@@ -1,7 +1,7 @@
 //! A model's weights on a candle device. Quantized matrices stay quantized.
 
 use super::Target;
-use crate::backend::{Format, Layout, Matrix, MatrixId};
+use crate::backend::{Format, Layout, Matrix, MatrixId, not_finite};
 use crate::error::{Result, Setting};
 use crate::notice::Observer;
 use crate::platform;
@@ -100,6 +100,7 @@ fn float_dtype(format: Format) -> DType {
 }
 
 fn upload(matrix: &Matrix, dtype: DType, target: &Target) -> Result<QMatMul> {
+    ensure!((0..matrix.outputs).all(|output| matrix.is_finite(output)), not_finite(&matrix.name));
     // Candle has no padded blocks.
     let has_whole_blocks = matrix.inputs.is_multiple_of(matrix.format.unit_weights());
     let format = if has_whole_blocks { matrix.format } else { matrix.stored };

@@ -1,10 +1,11 @@
 //! A model's matrices in panel layout, kept in a file that later starts only map.
 //!
 //! The file is the matrices in order, each on a cache line, then a key and a checksum. The key names the weights and
-//! the layout's version. A file that fails either test is made again.
+//! the layout's version. A file that fails either test is made again. Weights are checked as they are converted, so
+//! a file that passes holds only finite ones.
 
-use crate::backend::{Matrix, MatrixId};
-use crate::error::Result;
+use crate::backend::{Matrix, MatrixId, not_finite};
+use crate::error::{Error, Result};
 use crate::files::{self, Hashes};
 use crate::kernels::pack::{PACK_VERSION, Packed, Shape};
 use crate::kernels::pool::SharedPool;
@@ -15,6 +16,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::ops::Range;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 const ALIGNMENT_BYTES: usize = 64;
 const TRAILER_BYTES: usize = 2 * blake3::OUT_LEN;
@@ -58,14 +60,18 @@ impl PackedWeights {
                     return Ok(Self { bytes, places });
                 }
                 Err(cause) => {
+                    let cause = unless_ours(cause)?;
                     observer.warn(format!("can't keep converted weights in {}: {cause}", file.path.display()));
                 }
             }
         }
-        let bytes = conversion
-            .to_memory()
-            .map_err(|cause| error!(Memory, "no memory for the weights ({cause})").with_hint("try a smaller model"))?;
-        Ok(Self { bytes, places })
+        match conversion.to_memory() {
+            Ok(bytes) => Ok(Self { bytes, places }),
+            Err(cause) => {
+                let cause = unless_ours(cause)?;
+                Err(error!(Memory, "no memory for the weights ({cause})").with_hint("try a smaller model"))
+            }
+        }
     }
 
     pub fn bytes(&self) -> u64 {
@@ -138,7 +144,7 @@ impl Conversion<'_> {
             while first < shape.panels() {
                 let to_fill_buffer = (WRITE_BYTES - buffer.len()).div_ceil(shape.panel_bytes());
                 let end = shape.panels().min(first + to_fill_buffer);
-                self.append_panels(matrix, first..end, &mut buffer);
+                self.append_panels(matrix, first..end, &mut buffer).map_err(io::Error::other)?;
                 first = end;
                 while buffer.len() >= WRITE_BYTES {
                     write(&buffer[..WRITE_BYTES])?;
@@ -151,18 +157,32 @@ impl Conversion<'_> {
     }
 
     /// A matrix's last panel is followed by its padding.
-    fn append_panels(&self, matrix: &Matrix, panels: Range<usize>, buffer: &mut Vec<u8>) {
+    fn append_panels(&self, matrix: &Matrix, panels: Range<usize>, buffer: &mut Vec<u8>) -> Result<()> {
+        let is_finite = AtomicBool::new(true);
         let shape = shape_of(matrix);
         let start = buffer.len();
         buffer.resize(start + panels.len() * shape.panel_bytes(), 0);
         self.pool.lock().each(&mut buffer[start..], shape.panel_bytes(), 1, |index, panel| {
             let first_output = (panels.start + index) * Shape::PANEL_OUTPUTS;
             let outputs = (first_output..shape.outputs).take(Shape::PANEL_OUTPUTS);
+            if !outputs.clone().all(|output| matrix.is_finite(output)) {
+                is_finite.store(false, Relaxed);
+            }
             shape.pack(matrix.stored, outputs.map(|output| matrix.row(output)), panel);
         });
         if panels.end == shape.panels() {
             buffer.resize(buffer.len().next_multiple_of(ALIGNMENT_BYTES), 0);
         }
+        ensure!(is_finite.into_inner(), not_finite(&matrix.name));
+        Ok(())
+    }
+}
+
+/// A conversion fails for the system's reasons, which this gives back, or for the weights' own.
+fn unless_ours(cause: io::Error) -> Result<io::Error> {
+    match cause.downcast::<Error>() {
+        Ok(ours) => Err(ours),
+        Err(other) => Ok(other),
     }
 }
 

@@ -1,7 +1,7 @@
 //! Takes tensors from a checkpoint by name, checks their shapes and formats, and notices any that are left over.
 
 use super::Linear;
-use crate::backend::{Format, Layout, Matrix, MatrixId, VectorId};
+use crate::backend::{Format, Layout, Matrix, MatrixId, VectorId, not_finite};
 use crate::error::{Error, Result};
 use crate::model::checkpoint::Checkpoint;
 use crate::model::contents::{Stored, unsupported_type};
@@ -138,9 +138,11 @@ impl<'a> Reader<'a> {
     fn floats_named(&mut self, name: &str, len: usize) -> Result<Vec<f32>> {
         let (stored, format) = self.take(name)?;
         ensure!(stored.shape.iter().product::<usize>() == len, wrong_shape(name, stored, &[len]));
-        stored.floats().ok_or_else(|| {
+        let values = stored.floats().ok_or_else(|| {
             error!(Model, "the tensor `{name}` is {format:?} but must be a float").with_hint("get another file")
-        })
+        })?;
+        ensure!(values.iter().all(|value| value.is_finite()), not_finite(name));
+        Ok(values)
     }
 
     /// A tensor whose name has no further suffix.
@@ -212,6 +214,7 @@ impl<'a> Reader<'a> {
             _ => Some((0..outputs).map(|output| rows.stored_row(output) as u32).collect()),
         };
         self.matrices.push(Matrix {
+            name: name.into(),
             file: stored.file.clone(),
             offset: stored.offset,
             stored: format,
