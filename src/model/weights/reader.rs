@@ -173,7 +173,7 @@ impl<'a> Reader<'a> {
 
     /// Here and below, `shape` is the stored one: `[rows, inputs]`.
     pub fn matrix(&mut self, name: Name, shape: [usize; 2]) -> Result<MatrixId> {
-        Ok(self.linear(name, shape, Rows::All, Bias::Unstated)?.weight)
+        self.weight(&self.full_name(name, ".weight"), shape, Rows::All)
     }
 
     /// Two matrices, each with its count of outputs. GGUF may store one after the other under the name `merged`.
@@ -187,9 +187,10 @@ impl<'a> Reader<'a> {
             ]);
         }
         let shape = [first_len + second_len, inputs];
-        let first = self.linear(merged, shape, Rows::Range { start: 0, len: first_len }, Bias::Unstated)?;
-        let second = self.linear(merged, shape, Rows::Range { start: first_len, len: second_len }, Bias::Unstated)?;
-        Ok([first.weight, second.weight])
+        let merged = self.full_name(merged, ".weight");
+        let first = self.weight(&merged, shape, Rows::Range { start: 0, len: first_len })?;
+        let second = self.weight(&merged, shape, Rows::Range { start: first_len, len: second_len })?;
+        Ok([first, second])
     }
 
     pub fn linear(&mut self, name: Name, shape: [usize; 2], rows: Rows, bias: Bias) -> Result<Linear> {
