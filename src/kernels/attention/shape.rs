@@ -6,7 +6,7 @@ use std::ops::Range;
 /// Positions that are weighed together. Chunks start at multiples of this.
 pub const CHUNK: usize = 256;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub struct Attention {
     pub section: Section,
     pub query_heads: usize,

@@ -1,4 +1,6 @@
 //! The weights of the one decoder, as handles into a back end. Fields carry the checkpoint's names.
+//!
+//! Their `Debug` form is part of the fingerprint.
 
 mod loading;
 mod reader;
@@ -8,6 +10,7 @@ pub use loading::Loaded;
 use super::spec::Spec;
 use crate::backend::{Attention, MatrixId, Recurrence, RopeId, VectorId};
 
+#[derive(Debug)]
 pub struct Weights {
     pub spec: Spec,
     pub(super) embed_tokens: MatrixId,
@@ -18,6 +21,7 @@ pub struct Weights {
 }
 
 /// An extra embedding for each layer, made once for a step.
+#[derive(Debug)]
 pub struct PerLayerInputs {
     pub width: usize,
     pub embed_tokens: MatrixId,
@@ -25,12 +29,13 @@ pub struct PerLayerInputs {
     pub projection_norm: VectorId,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub struct Linear {
     pub weight: MatrixId,
     pub bias: Option<VectorId>,
 }
 
+#[derive(Debug)]
 pub struct Layer {
     pub input_norm: VectorId,
     pub mixer: Mixer,
@@ -45,6 +50,7 @@ pub struct Layer {
 }
 
 /// How a layer takes in its part of the [`PerLayerInputs`].
+#[derive(Debug)]
 pub struct PerLayerGate {
     pub width: usize,
     pub input_gate: MatrixId,
@@ -52,11 +58,13 @@ pub struct PerLayerGate {
     pub norm: VectorId,
 }
 
+#[derive(Debug)]
 pub enum Mixer {
     Attention(AttentionWeights),
     Recurrent(RecurrentWeights),
 }
 
+#[derive(Debug)]
 pub struct AttentionWeights {
     pub attention: Attention,
     pub rope: Option<RopeId>,
@@ -68,6 +76,7 @@ pub struct AttentionWeights {
     pub o_proj: Linear,
 }
 
+#[derive(Debug)]
 pub struct KeysAndValues {
     pub k_proj: Linear,
     pub k_norm: Option<VectorId>,
@@ -76,6 +85,7 @@ pub struct KeysAndValues {
     pub v_norm: Option<VectorId>,
 }
 
+#[derive(Debug)]
 pub struct RecurrentWeights {
     pub recurrence: Recurrence,
     /// Queries, keys and values together; the output's gate; and the raw gates `a` and `b`.

@@ -76,7 +76,7 @@ impl Site {
             let file = self.pack_path.map(|path| PackFile { path, identity, hashes });
             return Ok(Placement {
                 weights: Placed::Cpu(pack(&loaded.matrices, file, options, host)?.into()),
-                fingerprint: fingerprint::of_model(identity, "cpu"),
+                fingerprint: fingerprint::of_model(identity, loaded, "cpu"),
                 device_memory: None,
                 _in_ram: self.in_ram,
             });
@@ -85,7 +85,7 @@ impl Site {
         let weights = DeviceWeights::load(&loaded.matrices, &loaded.layout, target, float, &options.observer)?;
         let location = format!("{:?}", weights.target.device.location());
         Ok(Placement {
-            fingerprint: fingerprint::of_model(identity, &weights.arithmetic()),
+            fingerprint: fingerprint::of_model(identity, loaded, &weights.arithmetic()),
             device_memory: weights.target.free_bytes().map(|free_bytes| host.0.memory.device(location, free_bytes)),
             weights: Placed::Candle(weights.into()),
             _in_ram: self.in_ram,
