@@ -6,11 +6,11 @@ use memmap2::{Mmap, MmapMut};
 pub fn memory_bytes() -> u64 {
     let mut system = sysinfo::System::new();
     system.refresh_memory();
-    let total = match system.total_memory() {
+    match system.total_memory() {
+        // It couldn't be read, and asking for the container's share would panic.
         0 => u64::MAX,
-        known => known,
-    };
-    system.cgroup_limits().map_or(total, |limits| limits.total_memory.min(total))
+        total => system.cgroup_limits().map_or(total, |limits| limits.total_memory.min(total)),
+    }
 }
 
 /// The physical cores, within the affinity mask and the container's quota.

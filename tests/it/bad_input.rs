@@ -176,3 +176,11 @@ fn a_closed_pipe_is_success() {
         assert_eq!(String::from_utf8_lossy(&output.stderr), "", "{arguments:?}");
     }
 }
+
+#[test]
+fn too_few_file_descriptors_are_an_error_and_no_panic() {
+    let cli = Cli::new("llama");
+    let run = |limit| cli.run_under(Some(&format!("-n {limit}")), &["chat", "--max-tokens", "1"], "hi\n").code;
+    let codes: Vec<i32> = (4..20).map(run).collect();
+    assert_eq!((codes[0], codes.iter().max(), codes.last()), (1, Some(&1), Some(&0)));
+}

@@ -43,9 +43,10 @@ impl Model {
 
         // Reading the tokenizer takes as long as everything else in a second start.
         let (language, placement) = std::thread::scope(|scope| {
-            let language = scope.spawn(|| Language::read(&checkpoint));
+            let reading = std::thread::Builder::new().spawn_scoped(scope, || Language::read(&checkpoint));
             let placement = site.place(&checkpoint, &loaded, options, host);
-            (language.join().unwrap_or_else(|_| Err(language::damaged())), placement)
+            let joined = reading.map(|thread| thread.join().unwrap_or_else(|_| Err(language::damaged())));
+            (joined.unwrap_or_else(|_| Language::read(&checkpoint)), placement)
         });
         Ok(Self {
             name: fetched.name,
