@@ -45,7 +45,7 @@ pub fn if_present<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
 
 pub fn map(file: &File) -> io::Result<Mmap> {
     // SAFETY: the map is only read. Our own files are replaced by renaming, never in place; a checkpoint that someone
-    // rewrites while it is being loaded is beyond what any mapping can guard against.
+    // rewrites while it is being loaded is beyond what any mapping can guard against. Reading past a new end raises SIGBUS.
     unsafe { Mmap::map(file) }
 }
 

@@ -30,10 +30,13 @@ use conclusion::Conclusion;
 use std::process::ExitCode;
 
 const WRONG_USAGE: u8 = 2;
+const LOST_MAP: &str = "\nerror: a file of the model's weights was cut short or became unreadable while in use; \
+                        saved chats are intact, so check the disk and start again\n";
 
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
     signals::survive_file_size_limit();
+    signals::explain_lost_maps(LOST_MAP);
     let cause = match dispatch(Arguments::parse()) {
         Ok(Conclusion::Passed) => return ExitCode::SUCCESS,
         Ok(Conclusion::Failed) => return ExitCode::FAILURE,

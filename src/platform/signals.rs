@@ -1,7 +1,7 @@
 //! Signals. Only a program may decide what they do, so the library never calls these.
 
-use signal_hook::consts::{SIGINT, SIGXFSZ};
-use signal_hook::flag;
+use signal_hook::consts::{SIGBUS, SIGINT, SIGXFSZ};
+use signal_hook::{flag, low_level};
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -20,6 +20,17 @@ pub fn catch_interrupt(asked: Arc<AtomicBool>, fatal: Arc<AtomicBool>) {
 /// Makes a write past the limit on file sizes fail like one to a full disk.
 pub fn survive_file_size_limit() {
     let _ = flag::register(SIGXFSZ, Arc::default());
+}
+
+/// Reading a mapped file that has been cut short, or whose disk has gone, can't be recovered from. From now on it ends
+/// the process with this message and the exit code 1, instead of in silence.
+pub fn explain_lost_maps(message: &'static str) {
+    let explain = move || {
+        let _ = rustix::io::write(rustix::stdio::stderr(), message.as_bytes());
+        low_level::exit(1)
+    };
+    // SAFETY: the handler only makes the system calls `write` and `_exit`, which a handler may.
+    let _ = unsafe { low_level::register(SIGBUS, explain) };
 }
 
 /// Ctrl-C, and the system's own request to stop.

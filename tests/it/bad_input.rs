@@ -184,3 +184,19 @@ fn too_few_file_descriptors_are_an_error_and_no_panic() {
     let codes: Vec<i32> = (4..20).map(run).collect();
     assert_eq!((codes[0], codes.iter().max(), codes.last()), (1, Some(&1), Some(&0)));
 }
+
+#[test]
+fn weights_that_are_cut_short_while_in_use_end_the_process_with_a_message() {
+    let cli = Cli::new("llama");
+    let mut chat = cli.chat(&["-s", "a", "--no-background"]);
+    chat.send("one");
+    chat.receive().unwrap();
+    for file in files_under(&cli.path("home/weights")) {
+        File::create(file).unwrap();
+    }
+    chat.send("two");
+    assert_contains(&std::io::read_to_string(chat.child.stderr.take().unwrap()).unwrap(), "cut short");
+    assert_eq!(chat.child.wait().unwrap().code(), Some(1));
+    assert_eq!(cli.json(&["chat", "-s", "a"], "two\n")[0]["type"], "reply");
+    assert_eq!(cli.exported("a").len(), 4);
+}
