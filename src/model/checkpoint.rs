@@ -34,7 +34,7 @@ impl Checkpoint {
 
     pub fn text_parts(&self) -> Result<TextParts> {
         match &self.gguf {
-            Some(header) => gguf::text_parts(header),
+            Some(header) => gguf::text_parts(header, &self.path),
             None => folder::text_parts(&self.path, &self.config),
         }
     }

@@ -3,7 +3,7 @@
 use super::config::Config;
 use super::contents::{Contents, Stored, WeightFile, unreadable};
 use super::families::Family;
-use super::text_parts::TextParts;
+use super::text_parts::{TemplateText, TextParts};
 use crate::backend::Format;
 use crate::error::{Error, Result};
 use safetensors::{Dtype, SafeTensors};
@@ -13,6 +13,12 @@ use std::fmt::Display;
 use std::path::Path;
 use tokenizers::Tokenizer;
 
+pub const CONFIG: &str = "config.json";
+pub const TOKENIZER: &str = "tokenizer.json";
+pub const TOKENIZER_SETTINGS: &str = "tokenizer_config.json";
+pub const GENERATION: &str = "generation_config.json";
+pub const TEMPLATE: &str = "chat_template.jinja";
+pub const OLDER_TEMPLATE: &str = "chat_template.json";
 pub const WEIGHTS: &str = "model.safetensors";
 pub const INDEX: &str = "model.safetensors.index.json";
 
@@ -22,7 +28,7 @@ const PREFIXES: [&str; 4] = ["model.language_model.", "language_model.model.", "
 const LENGTH_BYTES: usize = size_of::<u64>();
 
 pub fn open(folder: &Path) -> Result<Contents> {
-    let config = Config::text_part(read_json(&folder.join("config.json"))?);
+    let config = Config::text_part(read_json(&folder.join(CONFIG))?);
     Family::of(&config)?;
     let mut files = Vec::new();
     let mut tensors = BTreeMap::new();
@@ -91,10 +97,10 @@ pub fn is_whole(path: &Path) -> bool {
 }
 
 pub fn text_parts(folder: &Path, config: &Config) -> Result<TextParts> {
-    let path = folder.join("tokenizer.json");
+    let path = folder.join(TOKENIZER);
     let tokenizer = Tokenizer::from_bytes(read_text(&path)?).map_err(|cause| invalid(&path, cause))?;
-    let settings = read_optional_json(&folder.join("tokenizer_config.json"))?;
-    let generation = read_optional_json(&folder.join("generation_config.json"))?;
+    let settings = read_optional_json(&folder.join(TOKENIZER_SETTINGS))?;
+    let generation = read_optional_json(&folder.join(GENERATION))?;
     let template = template(folder, &settings)?;
 
     let bos_token = token_text(&settings, "bos_token");
@@ -107,19 +113,20 @@ pub fn text_parts(folder: &Path, config: &Config) -> Result<TextParts> {
 }
 
 /// The chat template, from the first of the places where transformers may have put it.
-fn template(folder: &Path, settings: &Config) -> Result<Option<String>> {
-    let own_file = folder.join("chat_template.jinja");
-    if own_file.exists() {
-        return read_text(&own_file).map(Some);
+fn template(folder: &Path, settings: &Config) -> Result<Option<TemplateText>> {
+    let path = folder.join(TEMPLATE);
+    if path.exists() {
+        return Ok(Some(TemplateText { source: read_text(&path)?, path }));
     }
-    match settings.0.get("chat_template") {
-        Some(Value::String(template)) => Ok(Some(template.clone())),
+    let (name, source) = match settings.0.get("chat_template") {
+        Some(Value::String(template)) => (TOKENIZER_SETTINGS, Some(template.clone())),
         Some(Value::Array(named)) => {
             let default = named.iter().find(|entry| entry["name"] == "default");
-            Ok(default.and_then(|entry| entry["template"].as_str()).map(Into::into))
+            (TOKENIZER_SETTINGS, default.and_then(|entry| entry["template"].as_str()).map(Into::into))
         }
-        _ => read_optional_json(&folder.join("chat_template.json"))?.get("chat_template"),
-    }
+        _ => (OLDER_TEMPLATE, read_optional_json(&folder.join(OLDER_TEMPLATE))?.get("chat_template")?),
+    };
+    Ok(source.map(|source| TemplateText { source, path: folder.join(name) }))
 }
 
 /// A token is written as its text, or as an object that holds it.

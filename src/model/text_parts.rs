@@ -1,11 +1,12 @@
 //! The parts of a checkpoint that aren't the decoder's.
 
 use super::config::Config;
+use std::path::PathBuf;
 
 /// What a checkpoint says about text and generation.
 pub struct TextParts {
     pub tokenizer: tokenizers::Tokenizer,
-    pub template: Option<String>,
+    pub template: Option<TemplateText>,
     pub bos_token: String,
     pub eos_token: String,
     /// Whether text that is not a chat begins with `bos_token`.
@@ -13,4 +14,10 @@ pub struct TextParts {
     pub end_tokens: Vec<u32>,
     /// Recommended sampling, under the names of generation_config.json.
     pub generation: Config,
+}
+
+pub struct TemplateText {
+    pub source: String,
+    /// The file that has it.
+    pub path: PathBuf,
 }

@@ -7,6 +7,7 @@ use minijinja::value::{Kwargs, Serde};
 use minijinja::{Environment, ErrorKind, Value};
 use serde::Serialize;
 use std::io::{self, Write};
+use std::path::Path;
 
 const NAME: &str = "chat";
 /// Real templates take a few hundred instructions for each message.
@@ -39,6 +40,29 @@ impl Template {
                 .with_hint(phrase!["choose its instruct version, or use ", Setting::TextPrompt])),
         };
         Self { environment, bos_token, eos_token }
+    }
+
+    /// Makes a template unusable if it leaves a user's message out, as a web page or any other text in its place does.
+    /// That error, and one of syntax, names the file at `path`.
+    #[must_use]
+    pub fn checked(mut self, path: &Path) -> Self {
+        if self.drops_a_question() {
+            self.environment = Err(error!(Model, "the chat template leaves out the user's message")
+                .with_hint("it may be a web page or a Git LFS pointer, so get the file again"));
+        }
+        self.environment = self.environment.map_err(|cause| cause.within(format_args!("{}: ", path.display())));
+        self
+    }
+
+    /// Messages that the template refuses, or fails on, get that error when they are rendered.
+    fn drops_a_question(&self) -> bool {
+        const QUESTION: &str = "Quixotic zebras";
+        let earlier = [Message::user("a"), Message::new(Role::Assistant, "b")];
+        let rendering = Rendering { date: jiff::civil::date(2025, 1, 15), think: None };
+        [&[][..], &[Message::new(Role::System, "a")], &earlier].into_iter().any(|before| {
+            let prompt = self.render(&[before, &[Message::user(QUESTION)]].concat(), rendering);
+            prompt.is_ok_and(|prompt| !prompt.to_lowercase().contains(&QUESTION.to_lowercase()))
+        })
     }
 
     /// The prompt for a reply to `messages`.

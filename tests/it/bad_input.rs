@@ -71,7 +71,7 @@ fn a_truncated_checkpoint_and_templates_that_never_end() {
     }
     let weights = std::fs::read(cli.path("m/model.safetensors")).unwrap();
     cli.write("m/model.safetensors", [&weights[..weights.len() - 8], &[0xff; 8]].concat());
-    cli.fails(&["run", "hi", "--raw", "-m", "m"], "", 1, &["NaN"]);
+    cli.fails(&["run", "hi", "--raw", "-m", "m"], "", 1, &["NaN", "the tensor `"]);
     for len in [0, 5, 200, weights.len() - 1] {
         cli.write("m/model.safetensors", &weights[..len]);
         cli.fails(&["run", "hi", "-m", "m"], "", 1, &["truncated"]);
@@ -199,4 +199,61 @@ fn weights_that_are_cut_short_while_in_use_end_the_process_with_a_message() {
     assert_eq!(chat.child.wait().unwrap().code(), Some(1));
     assert_eq!(cli.json(&["chat", "-s", "a"], "two\n")[0]["type"], "reply");
     assert_eq!(cli.exported("a").len(), 4);
+}
+
+#[test]
+fn a_template_that_drops_the_question_is_an_error_that_names_its_file() {
+    let cli = Cli::new("llama");
+    cli.copy_model("llama", "m");
+    let pointer = "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 12\n";
+    for template in ["<html><body>502 Bad Gateway</body></html>", pointer, "", "{{ messages[0].content }}"] {
+        cli.write("m/chat_template.jinja", template);
+        cli.fails(&["run", "hi", "-m", "m"], "", 1, &["m/chat_template.jinja", "leaves out"]);
+    }
+    assert_eq!(cli.json(&["run", "hi", "--raw", "-m", "m"], "")[0]["type"], "reply");
+}
+
+#[test]
+fn one_weight_that_is_not_finite_is_an_error_that_names_its_tensor() {
+    let cli = Cli::new("llama_f32");
+    cli.copy_model("llama_f32", "m");
+    let sound = std::fs::read(cli.path("m/model.safetensors")).unwrap();
+    let (header_bytes, header) = safetensors::SafeTensors::read_metadata(&sound).unwrap();
+    let spoil = |tensor: &str, value: f32| {
+        let end = 8 + header_bytes + header.info(&format!("model.{tensor}")).unwrap().data_offsets.1;
+        cli.write("m/model.safetensors", [&sound[..end - 4], &value.to_le_bytes(), &sound[end..]].concat());
+    };
+    let matrix = "layers.1.mlp.down_proj.weight";
+    for tensor in ["embed_tokens.weight", matrix, "layers.0.input_layernorm.weight"] {
+        for (value, flags) in
+            [(f32::NAN, "--quant=q8_0"), (f32::INFINITY, "--quant=none"), (f32::NAN, "--device=candle-cpu")]
+        {
+            spoil(tensor, value);
+            cli.fails(&["run", "hi", "-m", "m", flags], "", 1, &[tensor, "NaN"]);
+        }
+    }
+    // It is finite, but its block's scale wouldn't be.
+    spoil(matrix, 1e7);
+    cli.fails(&["run", "hi", "-m", "m"], "", 1, &[matrix, "too large"]);
+    assert!(files_under(&cli.path("home/weights")).is_empty());
+
+    let mut gguf = std::fs::read(model("llama_k.gguf")).unwrap();
+    let content = candle_core::quantized::gguf_file::Content::read(&mut std::io::Cursor::new(&gguf)).unwrap();
+    let is_q4_k = |name: &&String| content.tensor_infos[*name].ggml_dtype == candle_core::quantized::GgmlDType::Q4K;
+    let name = content.tensor_infos.keys().filter(is_q4_k).min().unwrap();
+    let start = (content.tensor_data_offset + content.tensor_infos[name].offset) as usize;
+    gguf[start..start + 2].copy_from_slice(&half::f16::INFINITY.to_le_bytes());
+    cli.write("m.gguf", gguf);
+    cli.fails(&["run", "hi", "-m", "m.gguf"], "", 1, &[name, "infinite"]);
+}
+
+#[test]
+fn a_gguf_alignment_of_zero_is_an_error_wherever_it_is_in_the_header() {
+    let cli = Cli::new("llama");
+    let string = |text: &str| [&(text.len() as u64).to_le_bytes(), text.as_bytes()].concat();
+    let padding = [string("general.description"), 8_u32.to_le_bytes().into(), string(&"x".repeat(100_000))].concat();
+    let alignment = [string("general.alignment"), 4_u32.to_le_bytes().into(), vec![0; 4]].concat();
+    let counts = [0_u64, 2].map(u64::to_le_bytes).concat();
+    cli.write("m.gguf", [b"GGUF".into(), 3_u32.to_le_bytes().into(), counts, padding, alignment].concat());
+    cli.fails(&["run", "hi", "-m", "m.gguf"], "", 1, &["m.gguf", "alignment is 0"]);
 }

@@ -4,7 +4,8 @@ use super::Header;
 use super::pipeline::Pipeline;
 use crate::error::Result;
 use crate::model::config::Config;
-use crate::model::text_parts::TextParts;
+use crate::model::text_parts::{TemplateText, TextParts};
+use std::path::Path;
 use tokenizers::models::bpe::{BPE, Merges, Vocab};
 use tokenizers::{AddedToken, Tokenizer};
 
@@ -29,7 +30,7 @@ const SAMPLING: [(&str, &str); 5] = [
 /// A token's splits cost the square of its length, so longer ones get no merges.
 const LONGEST_MERGED_BYTES: usize = 256;
 
-pub fn text_parts(header: &Header) -> Result<TextParts> {
+pub fn text_parts(header: &Header, path: &Path) -> Result<TextParts> {
     let settings = &header.settings;
     let tokens = strings(header, "tokens");
     ensure!(!tokens.is_empty(), error!(Model, "the file has no tokenizer").with_hint("get one that does"));
@@ -59,7 +60,7 @@ pub fn text_parts(header: &Header) -> Result<TextParts> {
     let usually_has_bos = model != "gpt2" || pipeline.whole_words;
     Ok(TextParts {
         tokenizer,
-        template: settings.get("tokenizer.chat_template")?,
+        template: settings.get("tokenizer.chat_template")?.map(|source| TemplateText { source, path: path.into() }),
         bos_token: text_of(id_of("bos")?),
         eos_token: text_of(id_of("eos")?),
         starts_with_bos: settings.get("tokenizer.ggml.add_bos_token")?.unwrap_or(usually_has_bos),

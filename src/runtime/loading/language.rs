@@ -21,13 +21,14 @@ impl Language {
     pub(super) fn read(checkpoint: &Checkpoint) -> Result<Self> {
         let parts = checkpoint.text_parts()?;
         let sampling = recommended_sampling(&parts)?;
-        let template = parts.template.as_deref();
+        let template = parts.template.as_ref().map(|template| template.source.as_str());
+        let path = parts.template.as_ref().map_or(&checkpoint.path, |template| &template.path);
         let thinking = template.and_then(Thinking::of_template);
         let visible: Vec<&str> = thinking.iter().flat_map(|markers| [markers.open, markers.close]).collect();
         let tokenizer = Tokenizer::new(parts.tokenizer, template.unwrap_or_default(), &visible);
         Ok(Self {
             first_token: tokenizer.id(&parts.bos_token).filter(|_| parts.starts_with_bos),
-            template: Template::new(template, parts.bos_token, parts.eos_token),
+            template: Template::new(template, parts.bos_token, parts.eos_token).checked(path),
             tokenizer,
             thinking,
             end_tokens: parts.end_tokens.into(),
