@@ -17,6 +17,7 @@ pub struct Lines<'a> {
     after_return: bool,
     /// The rest of a line that was too long is still to be passed over.
     skipping: bool,
+    keeps_nul: bool,
 }
 
 /// What a piece of a line ended with.
@@ -31,7 +32,18 @@ impl<'a> Lines<'a> {
     pub fn new(reader: impl Read + 'a, limit_bytes: usize) -> Self {
         // Bytes that aren't UTF-16 pass as they are, since they may be Windows-1252.
         let reader = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(reader);
-        Self { reader: Box::new(BufReader::new(reader)), limit_bytes, after_return: false, skipping: false }
+        Self {
+            reader: Box::new(BufReader::new(reader)),
+            limit_bytes,
+            after_return: false,
+            skipping: false,
+            keeps_nul: false,
+        }
+    }
+
+    /// Gives out lines with NUL bytes too, for a caller that will [check](check_no_nul) larger units than lines.
+    pub fn keeping_nul(self) -> Self {
+        Self { keeps_nul: true, ..self }
     }
 
     /// All of them, with `\n` between and none after the last.
@@ -61,9 +73,14 @@ impl<'a> Lines<'a> {
             match end {
                 End::Buffer => {}
                 End::Stream if line.is_empty() => return Ok(None),
-                End::Line | End::Stream => return decode(line).map(Some),
+                End::Line | End::Stream => break,
             }
         }
+        let line = decode(line);
+        if !self.keeps_nul {
+            check_no_nul(&line)?;
+        }
+        Ok(Some(line))
     }
 
     /// Appends what the reader has of the present line.
@@ -99,14 +116,17 @@ pub fn open(path: &Path) -> Result<File> {
     File::open(path).map_err(|cause| Error::io("open", path, cause).with_hint("check the path"))
 }
 
-fn decode(line: Vec<u8>) -> Result<String> {
+pub fn check_no_nul(text: &str) -> Result<()> {
     ensure!(
-        !line.contains(&0),
+        !text.contains('\0'),
         error!(Request, "it holds NUL bytes, so it is binary, or UTF-16 without a byte-order mark")
             .with_hint("save it as UTF-8")
     );
-    Ok(String::from_utf8(line)
-        .unwrap_or_else(|other| WINDOWS_1252.decode_without_bom_handling(other.as_bytes()).0.into()))
+    Ok(())
+}
+
+fn decode(line: Vec<u8>) -> String {
+    String::from_utf8(line).unwrap_or_else(|other| WINDOWS_1252.decode_without_bom_handling(other.as_bytes()).0.into())
 }
 
 fn unreadable(cause: io::Error) -> Error {

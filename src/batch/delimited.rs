@@ -46,7 +46,7 @@ impl Fit {
 
 fn rows<'a>(reader: impl Read + 'a, delimiter: u8) -> impl Iterator<Item = Result<Cells>> + 'a {
     let mut quoting = Quoting { delimiter: delimiter.into(), in_quotes: false };
-    let lines = Lines::new(reader, Message::LIMIT_BYTES).map(move |line| quoting.made_strict(&line?));
+    let lines = Lines::new(reader, Message::LIMIT_BYTES).keeping_nul().map(move |line| quoting.made_strict(&line?));
     let feed = Feed { lines: Box::new(lines.chain([Ok(END.into())])), line: io::Cursor::default(), row_bytes: 0 };
     let mut csv = csv::ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(feed);
     std::iter::from_fn(move || next_row(&mut csv).transpose())

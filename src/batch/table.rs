@@ -2,8 +2,9 @@
 
 use super::columns;
 use super::reading::Reading;
-use super::records::{Fields, Record, Records};
+use super::records::{Fields, Record, Records, at_line};
 use crate::Result;
+use crate::lines::check_no_nul;
 
 /// How many rows from the top the header may be.
 pub const HEADER_ROWS: usize = 30;
@@ -29,7 +30,12 @@ impl Cells {
 pub fn under_header<'a>(rows: impl Iterator<Item = Result<Cells>> + 'a, reading: &Reading) -> Result<Records<'a>> {
     let mut rows = rows.filter(|row| !row.as_ref().is_ok_and(|row| row.width() == 0));
     let mut top = rows.by_ref().take(HEADER_ROWS).collect::<Result<Vec<_>>>()?;
-    let titles = find_header(&top, reading)?;
+    let found = find_header(&top, reading);
+    // In a row of data it fails that row. Any higher up, it says more of the file than a missing column does.
+    for row in top.iter().take(found.as_ref().map_or(1, |titles| titles + 1)) {
+        check_no_nul(&row.texts.concat()).map_err(|cause| at_line(row.line, cause))?;
+    }
+    let titles = found?;
     let first_rows = top.split_off(titles + 1);
     let header = &top[titles];
     let names = names_in(header)?;
@@ -75,6 +81,7 @@ fn names_in(header: &Cells) -> Result<Vec<String>> {
 
 /// A cell in a column without a name is named for its place, unless it is blank.
 fn named(names: &[String], mut cells: Vec<String>) -> Result<Fields> {
+    check_no_nul(&cells.concat())?;
     ensure!(
         cells.iter().skip(names.len()).all(|cell| cell.trim().is_empty()),
         error!(Request, "it has {} cells under a header of {}", cells.len(), names.len())

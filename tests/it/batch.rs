@@ -218,3 +218,15 @@ fn real_prompt_files_run_as_they_are() {
         assert_eq!(Cli::new("llama").json(&["batch", &test_data(name)], "").len(), count);
     }
 }
+
+#[test]
+fn a_nul_byte_fails_its_row_of_a_table_and_the_file_only_in_the_header() {
+    let cli = Cli::new("llama");
+    cli.write("a.csv", "id,prompt\n1,one\n2,\"two\nli\0nes\"\n3,three\n");
+    let records = cli.run(&[&["batch", "a.csv"][..], &SHORT].concat(), "").records();
+    assert_eq!(records.iter().map(|record| string(record, "type")).collect::<Vec<_>>(), ["reply", "error", "reply"]);
+    assert_contains(string(&records[1], "message"), "line 3: it holds NUL");
+
+    cli.write("b.csv", "id,prompt\n1,one\n".encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<u8>>());
+    cli.fails(&["batch", "b.csv"], "", 1, &["line 1", "UTF-16"]);
+}
