@@ -4,6 +4,7 @@ use super::reading::extension;
 use super::records::{Fields, as_text};
 use super::row::{Content, Row};
 use crate::{Reply, Result};
+use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 use std::path::Path;
 
@@ -66,7 +67,7 @@ impl Layout {
     pub fn record(&self, row: &Row, index: usize, outcome: &Result<Reply>) -> Vec<u8> {
         let mut fields = fields(row, index, outcome);
         match self {
-            Self::JsonLines => format!("{}\n", Value::Object(fields)).into_bytes(),
+            Self::JsonLines => json_line(&fields, outcome.as_ref().ok()),
             Self::Table { delimiter, columns } => {
                 fields.insert("prompt".into(), row.content().and_then(|content| content.prompt(index)).into());
                 fields.insert("line".into(), row.line.into());
@@ -99,6 +100,25 @@ fn fields(row: &Row, index: usize, outcome: &Result<Reply>) -> Fields {
     }
     fields.extend(row.carried.iter().map(|(name, value)| (carried_name(name), value.clone())));
     fields
+}
+
+/// A `Value` widens an F32 to digits that it doesn't have, so log-probabilities are written from the reply itself.
+fn json_line(fields: &Fields, reply: Option<&Reply>) -> Vec<u8> {
+    #[derive(Serialize)]
+    #[serde(untagged)]
+    enum Field<'a> {
+        Plain(&'a Value),
+        Logprobs(&'a [Vec<(u32, f32)>]),
+    }
+    let logprobs = reply.and_then(|reply| reply.top_logprobs.as_deref());
+    let entries = fields.iter().map(|(name, value)| match logprobs {
+        Some(logprobs) if name == "top_logprobs" => (name, Field::Logprobs(logprobs)),
+        _ => (name, Field::Plain(value)),
+    });
+    let mut line = Vec::new();
+    serde_json::Serializer::new(&mut line).collect_map(entries).expect("writing to memory can't fail");
+    line.push(b'\n');
+    line
 }
 
 /// A carried field gives way to one of ours with the same name.

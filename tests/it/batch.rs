@@ -230,3 +230,13 @@ fn a_nul_byte_fails_its_row_of_a_table_and_the_file_only_in_the_header() {
     cli.write("b.csv", "id,prompt\n1,one\n".encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<u8>>());
     cli.fails(&["batch", "b.csv"], "", 1, &["line 1", "UTF-16"]);
 }
+
+#[test]
+fn log_probabilities_are_spelt_as_run_spells_them() {
+    let cli = Cli::new("llama");
+    let spelt = |arguments: &[&str], input: &str| {
+        let out = cli.ok(&[arguments, &["--logprobs", "5"], &SHORT].concat(), input).out;
+        out.split_once("top_logprobs").unwrap().1.to_owned()
+    };
+    assert_eq!(spelt(&["batch", "-"], "hello\n"), spelt(&["run", "hello"], ""));
+}
