@@ -155,11 +155,14 @@ fn summarize(totals: &Totals, resumed: usize, elapsed: Duration, timings: &Timin
         "tokens: {prompt_tokens} prompt, {cached_tokens} reused, {generated_tokens} generated"
     ));
     let phase = |name: &str, time: Duration, tokens: usize| {
-        format!("{name} {:.2} s ({:.0} tokens/s)", time.as_secs_f64(), tokens as f64 / time.as_secs_f64().max(1e-9))
+        let seconds = time.as_secs_f64();
+        let has_speed = tokens > 0 && !time.is_zero();
+        let speed = if has_speed { format!(" ({:.0} tokens/s)", tokens as f64 / seconds) } else { String::new() };
+        format!("{name} {seconds:.2} s{speed}")
     };
     let phases = [
         phase("prefill", timings.prefill, timings.prefill_tokens),
-        phase("decode", timings.decode, timings.generated_tokens),
+        phase("decode", timings.decode, timings.decoded_tokens),
         phase("sampling", timings.sampling, timings.generated_tokens),
     ];
     terminal::note(phases.join(", "));

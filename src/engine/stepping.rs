@@ -80,6 +80,7 @@ impl Core {
         let real_rows = active.absorb(logits, &mut self.sampler);
         self.timings.sampling += started.elapsed();
         self.timings.generated_tokens += active.generated() - generated_before;
+        self.timings.decoded_tokens += active.generated().saturating_sub(generated_before.max(1));
 
         // A page simply ignores a wrong draft. A state can't, so it goes back, and the right rows run again.
         let slots = self.runner.slots();

@@ -22,6 +22,8 @@ pub struct Timings {
     pub decode: Duration,
     /// The tokens that were generated.
     pub generated_tokens: usize,
+    /// Those of them that the time of generating went into. A reply's first token comes from reading its prompt.
+    pub decoded_tokens: usize,
     /// Drafting, sampling and turning tokens into text.
     pub sampling: Duration,
 }

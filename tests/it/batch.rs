@@ -240,3 +240,10 @@ fn log_probabilities_are_spelt_as_run_spells_them() {
     };
     assert_eq!(spelt(&["batch", "-"], "hello\n"), spelt(&["run", "hello"], ""));
 }
+
+#[test]
+fn replies_of_one_token_have_no_decoding_speed() {
+    let summary = |limit| Cli::new("llama").ok(&["batch", "-", "--seed", "1", "--max-tokens", limit], "a\nb\n").err;
+    assert_contains(&summary("1"), "decode 0.00 s, ");
+    assert_eq!(summary("2").matches("tokens/s").count(), 3);
+}
