@@ -2,7 +2,7 @@
 
 use super::flags::Flags;
 use super::startup::Started;
-use super::terminal::{self, Live};
+use super::terminal::{self, Live, counted};
 use super::{input, interrupt};
 use crate::{Error, FinishReason, Message, Prompt, Reply, Result, Runtime};
 use std::io::IsTerminal;
@@ -35,14 +35,29 @@ pub fn run(args: &Args, flags: &Flags) -> Result<()> {
     if flags.json {
         terminal::json(&reply)?;
     }
-    warn_if_context_ended(&runtime, &reply);
+    warn_if_cut(&runtime, &reply);
     ensure!(reply.finish_reason != FinishReason::Interrupted, Error::interrupted());
     Ok(())
 }
 
-pub fn warn_if_context_ended(runtime: &Runtime, reply: &Reply) {
+/// Tells of an end that the user may not expect: that of the context, or any before the answer began.
+pub fn warn_if_cut(runtime: &Runtime, reply: &Reply) {
+    if reply.finish_reason != FinishReason::Length {
+        return;
+    }
     let context = runtime.context();
-    if reply.finish_reason == FinishReason::Length && reply.prompt_tokens + reply.token_ids.len() == context {
+    let tokens = reply.token_ids.len();
+    let is_context_full = reply.prompt_tokens + tokens == context;
+    if reply.text.is_empty() && reply.reasoning.is_some() {
+        let (limit, flag) = if is_context_full {
+            (format!("the context of {context} tokens"), "--ctx")
+        } else {
+            (format!("the limit of {}", counted(tokens, "token")), "--max-tokens")
+        };
+        terminal::warn(format_args!(
+            "reasoning used up {limit}, so there is no answer; raise {flag}, or use --think off"
+        ));
+    } else if is_context_full {
         terminal::warn(format_args!(
             "the reply stopped at the end of the context ({context} tokens); --ctx sets its size"
         ));

@@ -323,3 +323,15 @@ fn a_first_line_shorter_than_a_byte_order_mark_is_answered_before_the_next_is_se
         assert_eq!(record.unwrap().unwrap()["type"], kind);
     }
 }
+
+#[test]
+fn a_limit_that_reasoning_uses_up_is_named() {
+    let cli = Cli::new("llama");
+    cli.copy_model("llama", "m");
+    cli.write("m/chat_template.jinja", "{% for m in messages %}{{ m.content }}</think>{% endfor %}<think>");
+    for (arguments, input) in [(&["run", "hi"][..], ""), (&["chat"], "hi\n")] {
+        let ran = cli.ok(&[arguments, &["-m", "m", "--seed", "1", "--max-tokens", "6"]].concat(), input);
+        assert_eq!(ran.out, "");
+        assert_contains(&ran.err, "reasoning used up the limit of 6 tokens");
+    }
+}

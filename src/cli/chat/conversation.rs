@@ -114,7 +114,7 @@ impl Repl {
                 counted(reply.dropped_turns, "turn")
             ));
         }
-        run::warn_if_context_ended(self.chat.runtime(), &reply);
+        run::warn_if_cut(self.chat.runtime(), &reply);
         match self.form {
             Form::Json => terminal::json(&reply)?,
             Form::Text => terminal::note(views::reply_line(&reply)),
