@@ -5,7 +5,11 @@ use super::startup::Started;
 use super::terminal::{self, Live, counted};
 use super::{input, interrupt};
 use crate::{Error, FinishReason, Message, Prompt, Reply, Result, Runtime};
-use std::io::IsTerminal;
+use std::io::{BufRead, IsTerminal};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+
+const PIPE_PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 #[group(id = "run")]
@@ -66,7 +70,7 @@ pub fn warn_if_cut(runtime: &Runtime, reply: &Reply) {
 
 /// Any piped input, and then the arguments.
 fn question(args: &Args) -> Result<String> {
-    let piped = if std::io::stdin().is_terminal() { String::new() } else { input::read_text("-".as_ref())? };
+    let piped = if std::io::stdin().is_terminal() { String::new() } else { read_piped()? };
     let mut parts = vec![piped, args.prompt.join(" ")];
     parts.retain(|part| !part.trim().is_empty());
     ensure!(
@@ -76,4 +80,19 @@ fn question(args: &Args) -> Result<String> {
     let question = parts.join("\n\n");
     Message::check_text(&question)?;
     Ok(question)
+}
+
+/// A program that starts us may leave a pipe open that it never writes to.
+fn read_piped() -> Result<String> {
+    let (has_begun, begins) = mpsc::channel::<()>();
+    // Without the thread there is only no notice.
+    let _ = std::thread::Builder::new().spawn(move || {
+        if begins.recv_timeout(PIPE_PATIENCE) == Err(RecvTimeoutError::Timeout) {
+            terminal::note("waiting for piped input; if there is none, end the command with </dev/null");
+        }
+    });
+    // A failure shows again when the input is read.
+    let _ = std::io::stdin().lock().fill_buf();
+    drop(has_begun);
+    input::read_text("-".as_ref())
 }

@@ -335,3 +335,15 @@ fn a_limit_that_reasoning_uses_up_is_named() {
         assert_contains(&ran.err, "reasoning used up the limit of 6 tokens");
     }
 }
+
+#[test]
+fn run_says_that_it_waits_for_a_silent_pipe() {
+    use std::io::BufRead;
+    let cli = Cli::new("llama");
+    let mut run = Piped::new(cli.spawn(&[&["run", "question"][..], &SHORT].concat()));
+    let mut notices = std::io::BufReader::new(run.child.stderr.take().unwrap()).lines();
+    assert_contains(&notices.next().unwrap().unwrap(), "</dev/null");
+    run.send("late");
+    drop(run.child.stdin.take());
+    assert_eq!(logits_hash(&run.receive().unwrap()), logits_hash(&cli.json(&["run", "question"], "late\n")[0]));
+}
