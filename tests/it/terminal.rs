@@ -190,3 +190,31 @@ fn redirected_output_has_the_exact_reply_and_no_other_escape_codes() {
     assert!(!views.contains('\x1b'), "{views:?}");
     assert!(!ran.err.contains('\x1b'), "{:?}", ran.err);
 }
+
+#[test]
+fn the_text_of_a_command_may_span_lines() {
+    let cli = Cli::new("llama");
+    let mut terminal = Terminal::open(&cli, &["--max-tokens", "2"]);
+    terminal.press("/system \"\"\"\rone\r/two\r\"\"\"\r").expect("set the system prompt").prompt();
+    terminal.press("a docstring opens with \"\"\"\r").expect("computed").prompt();
+    terminal.press("/edit-reply 1 \"\"\"three\rfour\"\"\"\r").expect("edited turn 1").prompt().leave();
+    let texts: Vec<_> = cli.exported("a").into_iter().map(|mut message| message["content"].take()).collect();
+    assert_eq!(texts, ["one\n/two", "a docstring opens with \"\"\"", "three\nfour"]);
+}
+
+#[test]
+fn forgetting_a_text_shows_what_will_go_and_keeps_neither_a_mistyped_line_nor_its_own() {
+    let cli = Cli::new("llama");
+    let mut terminal = Terminal::open(&cli, &["--max-tokens", "2"]);
+    terminal.press("my key is xylophone\r").expect("computed").prompt();
+    terminal.press("hello\r").expect("computed").prompt();
+    terminal.press("/erase 1\r").expect("still stored").prompt();
+    terminal.press("/forgte --text xylophone\r").expect("did you mean").prompt();
+    terminal.press("/forget --text xylophone\r").expect("out of view").expect("my key is");
+    terminal.expect("2 messages and 2 typed lines").press("n\r").expect("nothing was forgotten").prompt();
+    terminal.press("/forget --text xylophone\r").expect("[y/N]").press("y\r").expect("for good · 1 turn").prompt();
+    terminal.press(UP).expect("/erase 1").press(CTRL_C).prompt();
+    assert!(!terminal.press("/clear\r").read_until("cleared;").contains("still stored"));
+    terminal.prompt().leave();
+    assert!(!file_holds(&cli.path("home/chats.sqlite"), b"xylophone"));
+}

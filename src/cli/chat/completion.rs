@@ -1,7 +1,7 @@
 //! What the line editor does while a line is typed: completion, hints, and telling when it is whole.
 
-use super::set;
 use super::syntax::{Syntax, first_word};
+use super::{quotes, set};
 use crate::cli::terminal::DIM;
 use rustyline::Context;
 use rustyline::completion::{Completer, FilenameCompleter, Pair};
@@ -10,11 +10,8 @@ use rustyline::hint::{Hint, Hinter};
 use rustyline::validate::{ValidationContext, ValidationResult, Validator};
 use std::borrow::Cow;
 
-/// Text between these may span lines.
-pub const QUOTES: &str = r#"""""#;
-
 pub struct Helper {
-    commands: Vec<Syntax>,
+    pub commands: Vec<Syntax>,
     /// Branches and marks.
     pub names: Vec<String>,
     paths: FilenameCompleter,
@@ -107,7 +104,7 @@ impl Highlighter for Helper {
 
 impl Validator for Helper {
     fn validate(&self, context: &mut ValidationContext) -> rustyline::Result<ValidationResult> {
-        let open = context.input().strip_prefix(QUOTES).is_some_and(|rest| !rest.contains(QUOTES));
+        let open = quotes::is_open(context.input(), &self.commands);
         Ok(if open { ValidationResult::Incomplete } else { ValidationResult::Valid(None) })
     }
 }

@@ -1,6 +1,7 @@
 //! The line editor, with typed lines that outlive a restart.
 
-use super::completion::{Helper, QUOTES, is_colored};
+use super::completion::{Helper, is_colored};
+use super::quotes;
 use super::syntax::{Syntax, first_word};
 use crate::cli::terminal::{self, BOLD};
 use crate::{Chat, Chats, Error, Result};
@@ -45,13 +46,13 @@ impl Editor {
             helper.names = chat.history().branches().chain(chat.history().marks()).map(Into::into).collect();
         }
         let Some(line) = self.read_line(&prompt(chat))? else { return Ok(None) };
-        let is_new = is_worth_keeping(&line) && self.inner.add_history_entry(&line).map_err(failed)?;
+        let input = quotes::unquoted(&line, self.inner.helper().map_or(&[], |helper| &helper.commands));
+        let is_new = is_worth_keeping(&input) && self.inner.add_history_entry(&line).map_err(failed)?;
         if is_new {
             // If the store can't be written, the line's own change will say so.
             let _ = chat.note_typed_line(&line);
         }
-        let quoted = line.strip_prefix(QUOTES).and_then(|rest| rest.trim_end().strip_suffix(QUOTES));
-        Ok(Some(quoted.map_or(line.as_str(), |text| text.trim_matches('\n')).into()))
+        Ok(Some(input))
     }
 
     pub fn confirm(&mut self, question: &str) -> Result<bool> {
@@ -80,7 +81,7 @@ impl Editor {
 
 /// A line that asks to forget may hold the very text.
 fn is_worth_keeping(line: &str) -> bool {
-    let (word, _) = first_word(line.trim_start().trim_start_matches(QUOTES).trim_start());
+    let (word, _) = first_word(line.trim_start());
     !word.is_empty() && !word.eq_ignore_ascii_case("/forget")
 }
 

@@ -21,6 +21,11 @@ impl Syntax {
         self.name.eq_ignore_ascii_case(name)
     }
 
+    /// How many words stand between its name and its text, if it takes one.
+    pub fn arguments_before_text(&self) -> Option<usize> {
+        self.usage.split(' ').position(|argument| argument.contains("TEXT"))
+    }
+
     pub fn takes(&self, argument: &str) -> bool {
         self.usage.contains(argument)
     }
