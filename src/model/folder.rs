@@ -112,6 +112,11 @@ pub fn text_parts(folder: &Path, config: &Config) -> Result<TextParts> {
     Ok(TextParts { tokenizer, template, bos_token, eos_token, starts_with_bos, end_tokens, generation })
 }
 
+pub fn has_template(folder: &Path) -> bool {
+    let is_in_json = || template(folder, &read_optional_json(&folder.join(TOKENIZER_SETTINGS))?);
+    folder.join(TEMPLATE).exists() || is_in_json().is_ok_and(|template| template.is_some())
+}
+
 /// The chat template, from the first of the places where transformers may have put it.
 fn template(folder: &Path, settings: &Config) -> Result<Option<TemplateText>> {
     let path = folder.join(TEMPLATE);

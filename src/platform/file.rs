@@ -64,3 +64,21 @@ pub fn sync(file: &File) -> io::Result<()> {
 pub fn sync_folder(path: &Path) -> io::Result<()> {
     File::open(path)?.sync_all()
 }
+
+/// Makes `path` a symbolic link to `target`, in place of whatever it was.
+pub fn link(target: &Path, path: &Path) -> io::Result<()> {
+    // If this fails and the file is there, so does the link.
+    let _ = std::fs::remove_file(path);
+    match std::os::unix::fs::symlink(target, path) {
+        // Another process has just made it.
+        Err(_) if path.read_link().is_ok_and(|found| found == target) => Ok(()),
+        outcome => outcome,
+    }
+}
+
+/// The room on the disk that `path` is on, or would be on, if the system says.
+pub fn free_disk_bytes(path: &Path) -> Option<u64> {
+    let disk = path.ancestors().find_map(|folder| rustix::fs::statvfs(folder).ok())?;
+    // Some network file systems give no sizes.
+    (disk.f_blocks > 0).then(|| disk.f_bavail.saturating_mul(disk.f_frsize))
+}

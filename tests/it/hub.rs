@@ -1,70 +1,194 @@
 //! Downloads, from a mock hub on loopback.
 
 use crate::support::*;
-use std::io::{BufRead, BufReader, Write};
+use sha2::Digest;
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+const WEIGHTS: &str = "model.safetensors";
+const TEMPLATE: &str = "chat_template.jinja";
+const GGUF: &str = "tiny-Q4_K_M.gguf";
+const PULL: [&str; 3] = ["models", "pull", "tiny/gemma3_text"];
+
+/// What goes wrong with the requests for one file.
+#[derive(Clone, Copy, PartialEq)]
+enum Fault {
+    /// A GET has this status and a web page.
+    Page(u16),
+    /// Nothing past the middle of the file is sent.
+    Cut,
+    /// The same, and the connection stays open.
+    Stall,
+    /// Each answer has at most a third of the file.
+    Thirds,
+    IgnoresRanges,
+    ChangedByte,
+    Huge,
+    /// A GGUF file has a tensor of the type IQ2_XXS.
+    OtherType,
+}
 
 #[derive(Default)]
+struct State {
+    fault: Option<(&'static str, Fault)>,
+    is_stopped: bool,
+    requests: Vec<Seen>,
+}
+
+#[derive(Clone)]
+struct Seen {
+    is_get: bool,
+    name: String,
+    range: Option<(usize, Option<usize>)>,
+    has_token: bool,
+    is_at_storage: bool,
+}
+
+/// As the real hub does, it redirects small files to a page of its own, and weights to storage on another port.
+#[derive(Clone)]
 struct Hub {
-    requests: AtomicUsize,
-    cut_weights: AtomicBool,
-    stopped: AtomicBool,
+    state: Arc<Mutex<State>>,
+    storage: String,
 }
 
 impl Hub {
     /// Serves each tiny checkpoint as `tiny/NAME`, and one GGUF file as `tiny/gguf`.
-    fn start(cli: &mut Cli) -> Arc<Self> {
-        let hub = Arc::new(Self::default());
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    fn start(cli: &mut Cli) -> Self {
+        let [front, storage] = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+        let url = |listener: &TcpListener| format!("http://{}", listener.local_addr().unwrap());
         let cache = cli.path("hf").display().to_string();
         cli.variables.extend([
-            ("HF_ENDPOINT", format!("http://{}", listener.local_addr().unwrap())),
+            ("HF_ENDPOINT", url(&front)),
             ("HF_HOME", cache.clone()),
             ("HF_HUB_CACHE", cache),
             ("HF_HUB_OFFLINE", "0".into()),
+            ("HF_TOKEN", "sesame".into()),
         ]);
-        let server = hub.clone();
-        std::thread::spawn(move || {
-            for stream in listener.incoming().flatten().take_while(|_| !server.stopped.load(SeqCst)) {
-                server.answer(stream);
-            }
-        });
+        let hub = Self { state: Arc::default(), storage: url(&storage) };
+        for listener in [front, storage] {
+            let hub = hub.clone();
+            std::thread::spawn(move || {
+                for stream in listener.incoming().flatten().take_while(|_| !hub.state.lock().unwrap().is_stopped) {
+                    let hub = hub.clone();
+                    std::thread::spawn(move || hub.answer(stream));
+                }
+            });
+        }
         hub
     }
 
+    fn spoil(&self, name: &'static str, fault: Fault) {
+        self.state.lock().unwrap().fault = Some((name, fault));
+    }
+
+    fn mend(&self) {
+        self.state.lock().unwrap().fault = None;
+    }
+
+    /// The requests since this was last called.
+    fn requests(&self) -> Vec<Seen> {
+        std::mem::take(&mut self.state.lock().unwrap().requests)
+    }
+
+    /// Where each GET of a large file since the last call began.
+    fn starts(&self) -> Vec<usize> {
+        let gets = self.requests().into_iter().filter(|seen| seen.is_get && seen.is_at_storage);
+        gets.map(|seen| seen.range.map_or(0, |(start, _)| start)).collect()
+    }
+
     fn answer(&self, mut stream: TcpStream) {
-        self.requests.fetch_add(1, SeqCst);
         let head: Vec<String> =
             BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-        let path: Vec<&str> = head[0].split([' ', '?']).nth(1).unwrap().split('/').collect();
-        let body = match path[1..] {
-            ["api", "models", "tiny", "gguf", "tree", ..] => {
-                Some(br#"[{"type": "file", "oid": "1", "size": 1, "path": "tiny-Q4_K_M.gguf"}]"#.into())
-            }
-            ["tiny", "gguf", .., "tiny-Q4_K_M.gguf"] => std::fs::read(model("llama_k.gguf")).ok(),
-            ["tiny", family, .., name] => std::fs::read(format!("{}/{name}", model(family))).ok(),
-            _ => None,
+        let target = head[0].split([' ', '?']).nth(1).unwrap();
+        let (place, path) = target.split_once('~').unwrap_or(("", target));
+        let range = head.iter().find_map(|line| line.strip_prefix("range: bytes=")?.split_once('-'));
+        let seen = Seen {
+            is_get: head[0].starts_with("GET"),
+            name: path.rsplit('/').next().unwrap().into(),
+            range: range.map(|(start, last)| (start.parse().unwrap(), last.parse().ok())),
+            has_token: head.contains(&"authorization: Bearer sesame".into()),
+            is_at_storage: place == "/storage",
         };
-        let (status, body) = match body {
-            Some(body) => (200, body),
-            None if path[1] == "gated" => (401, Vec::new()),
-            None => (404, Vec::new()),
+        let mut state = self.state.lock().unwrap();
+        state.requests.push(seen.clone());
+        let fault = state.fault.filter(|(name, _)| *name == seen.name).map(|(_, fault)| fault);
+        drop(state);
+
+        let mut send = |status: u16, headers: &str, len: usize, body: &[u8]| {
+            let head = format!("HTTP/1.1 {status} Mock\r\n{headers}Content-Length: {len}\r\nConnection: close\r\n\r\n");
+            let _ = stream.write_all(&[head.as_bytes(), if seen.is_get { body } else { &[] }].concat());
         };
-        let headers = format!(
-            "ETag: \"{}\"\r\nX-Repo-Commit: {}\r\nContent-Length: {}",
-            blake3::hash(&body),
-            "a".repeat(40),
-            body.len()
-        );
-        let cut = self.cut_weights.load(SeqCst) && head[0].contains(".safetensors");
-        let mut response = format!("HTTP/1.1 {status} Mock\r\n{headers}\r\nConnection: close\r\n\r\n").into_bytes();
-        if !head[0].starts_with("HEAD") {
-            response.extend(if cut { &body[..body.len() / 2] } else { &body });
+        let Some(mut body) = content(path, fault) else {
+            return send(if path.starts_with("/gated") { 401 } else { 404 }, "", 0, &[]);
+        };
+        let commit = format!("X-Repo-Commit: {}\r\n", "a".repeat(40));
+        let is_large = seen.name.ends_with(".safetensors") || seen.name.ends_with(".gguf");
+        if is_large && place.is_empty() {
+            let size = if fault == Some(Fault::Huge) { 1 << 60 } else { body.len() };
+            let linked =
+                format!("X-Linked-Etag: \"{}\"\r\nX-Linked-Size: {size}\r\n", hex(&sha2::Sha256::digest(&body)));
+            return send(302, &format!("{commit}{linked}Location: {}/storage~{path}\r\n", self.storage), 0, &[]);
         }
-        let _ = stream.write_all(&response);
+        if place.is_empty() && !path.starts_with("/api") {
+            return send(307, &format!("Location: /small~{path}\r\n"), 0, &[]);
+        }
+        let git_hash = sha1::Sha1::new_with_prefix(format!("blob {}\0", body.len())).chain_update(&body).finalize();
+        let mut headers = if is_large { String::new() } else { format!("{commit}ETag: \"{}\"\r\n", hex(&git_hash)) };
+
+        let range = seen.range.filter(|_| fault != Some(Fault::IgnoresRanges));
+        let (start, end) =
+            range.map_or((0, body.len()), |(start, last)| (start, last.map_or(body.len(), |last| last + 1)));
+        headers += &format!("Content-Range: bytes {start}-{}/{}\r\n", end - 1, body.len());
+        let mut sent_end = end;
+        match fault {
+            Some(Fault::Page(status)) if seen.is_get => return send(status, "", 14, b"<html>Sorry<p>"),
+            Some(Fault::Cut | Fault::Stall) => sent_end = start.max(body.len() / 2),
+            Some(Fault::Thirds) => sent_end = end.min(start + body.len() / 3),
+            Some(Fault::ChangedByte) => *body.last_mut().unwrap() ^= 1,
+            _ => {}
+        }
+        send(if range.is_some() { 206 } else { 200 }, &headers, end - start, &body[start..sent_end]);
+        if fault == Some(Fault::Stall) {
+            let _ = stream.read(&mut [0]);
+        }
     }
+}
+
+fn content(path: &str, fault: Option<Fault>) -> Option<Vec<u8>> {
+    match path.split('/').collect::<Vec<_>>()[1..] {
+        ["api", "models", "tiny", "gguf", "tree", ..] => {
+            Some(format!(r#"[{{"type": "file", "oid": "1", "size": 1, "path": "{GGUF}"}}]"#).into())
+        }
+        ["tiny", "gguf", .., GGUF] => {
+            let mut bytes = std::fs::read(model("llama_k.gguf")).unwrap();
+            if fault == Some(Fault::OtherType) {
+                let name_at = bytes.windows(17).position(|window| window == b"token_embd.weight").unwrap();
+                bytes[name_at + 17 + 20] = 16;
+            }
+            Some(bytes)
+        }
+        ["tiny", family, .., name] => std::fs::read(format!("{}/{name}", model(family))).ok(),
+        _ => None,
+    }
+}
+
+fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+fn in_snapshot(cli: &Cli, name: &str) -> PathBuf {
+    cli.path(&format!("hf/models--tiny--gemma3_text/snapshots/{}/{name}", "a".repeat(40)))
+}
+
+fn weight_bytes() -> usize {
+    std::fs::read(format!("{}/{WEIGHTS}", model("gemma3_text"))).unwrap().len()
+}
+
+fn assert_runs_as_the_local_model(cli: &Cli) {
+    let run = |name: &str| logits_hash(&cli.json(&["run", "hi", "-m", name], "")[0]);
+    assert_eq!(run("tiny/gemma3_text"), run(&model("gemma3_text")));
 }
 
 #[test]
@@ -80,31 +204,133 @@ fn a_model_that_is_there_starts_with_no_request() {
         let run = |name: &str| logits_hash(&cli.json(&["run", "hi", "-m", name], "")[0]);
         let expected = run(&model(local));
         assert_eq!(run(name), expected);
-        let requests = hub.requests.load(SeqCst);
+        assert!(hub.requests().iter().all(|seen| seen.has_token != seen.is_at_storage), "only the hub gets the token");
         assert_eq!(run(name), expected);
-        assert_eq!(hub.requests.load(SeqCst), requests);
+        assert_eq!(hub.requests().len(), 0);
     }
-    cli.fails(&["run", "hi", "-m", "tiny/gguf:Q2_K"], "", 1, &["tiny-Q4_K_M.gguf"]);
+    cli.fails(&["run", "hi", "-m", "tiny/gguf:Q2_K"], "", 1, &[GGUF]);
     cli.fails(&["run", "hi", "-m", "gated/model"], "", 1, &["gated", "HF_TOKEN"]);
     cli.fails(&["run", "hi", "-m", "nobody/model"], "", 1, &["check the name"]);
-    hub.stopped.store(true, SeqCst);
+    hub.state.lock().unwrap().is_stopped = true;
     cli.json(&["run", "hi", "-m", "tiny/llama"], "");
     cli.ok(&["models", "rm", "tiny/llama"], "");
-    cli.fails(&["run", "hi", "-m", "tiny/llama"], "", 1, &["tiny/llama"]);
-    cli.fails(&["run", "hi", "-m", "tiny/llama"], "", 1, &["can't reach the hub"]);
+    cli.fails(&["run", "hi", "-m", "tiny/llama"], "", 1, &["can't reach the hub", "tiny/llama"]);
     cli.variables.push(("HF_HUB_OFFLINE", "1".into()));
     cli.fails(&["run", "hi", "-m", "tiny/llama"], "", 1, &["offline"]);
 }
 
 #[test]
-fn a_cut_download_is_mended_by_the_next_run() {
+fn a_cut_download_goes_on_from_where_it_stopped_in_the_next_run() {
     let mut cli = Cli::new("llama");
     let hub = Hub::start(&mut cli);
-    hub.cut_weights.store(true, SeqCst);
-    cli.fails(&["run", "hi", "-m", "tiny/llama"], "", 1, &["cut short", "again"]);
-    hub.cut_weights.store(false, SeqCst);
-    let folder = cli.ok(&["models", "pull", "tiny/llama"], "").out;
+    let half = weight_bytes() / 2;
+    hub.spoil(WEIGHTS, Fault::Cut);
+    cli.fails(&["run", "hi", "-m", "tiny/gemma3_text"], "", 1, &["cut short", "again"]);
+    assert_eq!(hub.starts(), [0, half, half, half]);
+    hub.mend();
+    cli.ok(&PULL, "");
+    assert_eq!(hub.starts(), [half]);
     // A file that is damaged later is fetched again too.
-    std::fs::write(format!("{}/model.safetensors", folder.trim()), "short").unwrap();
-    assert_eq!(cli.json(&["run", "hi", "-m", "tiny/llama"], "")[0]["type"], "reply");
+    std::fs::write(in_snapshot(&cli, WEIGHTS), "short").unwrap();
+    assert_runs_as_the_local_model(&cli);
+}
+
+#[test]
+fn a_download_that_is_cut_again_and_again_ends_in_one_run() {
+    let mut cli = Cli::new("llama");
+    let hub = Hub::start(&mut cli);
+    hub.spoil(WEIGHTS, Fault::Thirds);
+    assert_runs_as_the_local_model(&cli);
+    assert_eq!(hub.starts()[..3], [0, 1, 2].map(|thirds| thirds * (weight_bytes() / 3)));
+}
+
+#[test]
+fn a_stall_times_out_and_what_came_before_it_is_checked() {
+    let mut cli = Cli::new("llama");
+    let hub = Hub::start(&mut cli);
+    cli.variables.push(("HF_HUB_DOWNLOAD_TIMEOUT", "1".into()));
+    hub.spoil(WEIGHTS, Fault::Stall);
+    let stalled = cli.run(&PULL, "");
+    assert_eq!(stalled.code, 1);
+    assert_contains(stalled.err.lines().last().unwrap(), "model.safetensors has stalled");
+    cli.variables.pop();
+
+    let blobs = files_under(&cli.path("hf/models--tiny--gemma3_text/blobs"));
+    let partial = blobs.iter().find(|blob| blob.extension().is_some()).unwrap();
+    let mut bytes = std::fs::read(partial).unwrap();
+    *bytes.last_mut().unwrap() ^= 1;
+    std::fs::write(partial, &bytes).unwrap();
+    hub.mend();
+    hub.requests();
+    assert_runs_as_the_local_model(&cli);
+    assert_eq!(hub.starts(), [bytes.len(), 0]);
+}
+
+#[test]
+fn a_server_that_knows_no_ranges_is_read_from_the_start() {
+    let mut cli = Cli::new("llama");
+    let hub = Hub::start(&mut cli);
+    hub.spoil(WEIGHTS, Fault::Cut);
+    cli.fails(&PULL, "", 1, &["cut short"]);
+    hub.spoil(WEIGHTS, Fault::IgnoresRanges);
+    hub.requests();
+    assert_runs_as_the_local_model(&cli);
+    assert_eq!(hub.starts().len(), 1);
+}
+
+#[test]
+fn nothing_but_the_very_file_enters_the_cache() {
+    let cases = [
+        (TEMPLATE, Fault::Page(502), "502"),
+        (TEMPLATE, Fault::Page(200), "size"),
+        (TEMPLATE, Fault::ChangedByte, "hash"),
+        (WEIGHTS, Fault::ChangedByte, "hash"),
+        (WEIGHTS, Fault::Huge, "free"),
+    ];
+    for (name, fault, words) in cases {
+        let mut cli = Cli::new("llama");
+        let hub = Hub::start(&mut cli);
+        hub.spoil(name, fault);
+        cli.fails(&PULL, "", 1, &[words]);
+        assert!(!in_snapshot(&cli, name).is_symlink());
+        let sound: Vec<Vec<u8>> = files_under(model("gemma3_text").as_ref()).iter().flat_map(std::fs::read).collect();
+        for blob in files_under(&cli.path("hf/models--tiny--gemma3_text/blobs")) {
+            assert!(sound.contains(&std::fs::read(&blob).unwrap()), "{}", blob.display());
+        }
+        hub.mend();
+        assert_runs_as_the_local_model(&cli);
+    }
+}
+
+#[test]
+fn a_cache_that_another_tool_half_filled_is_completed_and_offline_says_what_it_lacks() {
+    let mut cli = Cli::new("llama");
+    let hub = Hub::start(&mut cli);
+    std::fs::create_dir_all(in_snapshot(&cli, "")).unwrap();
+    std::fs::create_dir(cli.path("hf/models--tiny--gemma3_text/refs")).unwrap();
+    cli.write("hf/models--tiny--gemma3_text/refs/main", "a".repeat(40));
+    for name in [WEIGHTS, "config.json", "tokenizer.json", "tokenizer_config.json"] {
+        std::fs::copy(format!("{}/{name}", model("gemma3_text")), in_snapshot(&cli, name)).unwrap();
+    }
+    cli.variables.push(("HF_HUB_OFFLINE", "1".into()));
+    cli.fails(
+        &["run", "hi", "-m", "tiny/gemma3_text"],
+        "",
+        1,
+        &["lacks", TEMPLATE, "generation_config.json", "offline"],
+    );
+    cli.variables.pop();
+    assert_runs_as_the_local_model(&cli);
+    assert_eq!(hub.starts(), [0; 0]);
+}
+
+#[test]
+fn a_gguf_file_of_a_type_that_we_do_not_run_is_refused_from_its_header() {
+    let mut cli = Cli::new("llama");
+    let hub = Hub::start(&mut cli);
+    hub.spoil(GGUF, Fault::OtherType);
+    cli.fails(&["run", "hi", "-m", "tiny/gguf:Q4_K_M"], "", 1, &[GGUF, "token_embd.weight", "IQ2_XXS"]);
+    let gets = hub.requests().into_iter().filter(|seen| seen.is_get && seen.is_at_storage);
+    assert_eq!(gets.map(|seen| seen.range).collect::<Vec<_>>(), [Some((0, Some(65535)))]);
+    assert_eq!(files_under(&cli.path("hf")), [] as [PathBuf; 0]);
 }

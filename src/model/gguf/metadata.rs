@@ -39,16 +39,7 @@ const LARGEST_GEMMA3_LAYERS: usize = 62;
 
 /// Also takes from `tensors` those that aren't the decoder's weights.
 pub fn config(header: &Header, tensors: &mut BTreeMap<String, Stored>) -> Result<Config> {
-    let architecture: String = header.settings.need("general.architecture")?;
-    let family = Family::of_gguf(&architecture)?;
-    let parts = header.settings.optional_size("split.count")?.unwrap_or(1);
-    ensure!(
-        parts == 1,
-        error!(Model, "this is one of {parts} parts").with_hint("join them with `llama-gguf-split --merge`")
-    );
-    let own = header.settings_under(&format!("{architecture}."));
-    let count = keep_decoder_layers(&own, tensors)?;
-
+    let Outline { family, own, count } = outline(header, tensors)?;
     let mut out = Translation { own: &own, model: Config::default(), layers: vec![Config::default(); count] };
     out.model.set("model_type", family.name);
     out.model.set("num_hidden_layers", count);
@@ -75,8 +66,30 @@ pub fn config(header: &Header, tensors: &mut BTreeMap<String, Stored>) -> Result
     Ok(out.into_config())
 }
 
+/// What can be told from a header alone.
+pub struct Outline {
+    family: &'static Family,
+    /// The file's settings for its architecture.
+    own: Config,
+    /// Of layers.
+    count: usize,
+}
+
+pub fn outline<T>(header: &Header, tensors: &mut BTreeMap<String, T>) -> Result<Outline> {
+    let architecture: String = header.settings.need("general.architecture")?;
+    let family = Family::of_gguf(&architecture)?;
+    let parts = header.settings.optional_size("split.count")?.unwrap_or(1);
+    ensure!(
+        parts == 1,
+        error!(Model, "this is one of {parts} parts").with_hint("join them with `llama-gguf-split --merge`")
+    );
+    let own = header.settings_under(&format!("{architecture}."));
+    let count = keep_decoder_layers(&own, tensors)?;
+    Ok(Outline { family, own, count })
+}
+
 /// Layers that predict further tokens come last, and aren't used. Drops their tensors, and counts the other layers.
-fn keep_decoder_layers(own: &Config, tensors: &mut BTreeMap<String, Stored>) -> Result<usize> {
+fn keep_decoder_layers<T>(own: &Config, tensors: &mut BTreeMap<String, T>) -> Result<usize> {
     let all = own.size("block_count")?;
     let count = all.saturating_sub(own.optional_size("nextn_predict_layers")?.unwrap_or(0));
     ensure!(

@@ -10,7 +10,7 @@ mod types;
 pub use header::Header;
 pub use tokenizer::text_parts;
 
-use super::contents::{Contents, Stored, WeightFile};
+use super::contents::{Contents, Stored, WeightFile, unsupported_type};
 use crate::backend::Format;
 use crate::error::Result;
 use parser::{Fault, Listed, Parsed};
@@ -43,6 +43,29 @@ pub fn open(path: &Path) -> Result<(Contents, Header)> {
     }
     let config = metadata::config(&header, &mut tensors)?;
     Ok((Contents { config, tensors, files: vec![file] }, header))
+}
+
+/// What the beginning of a file shows, if it shows no fault.
+pub enum Start {
+    /// Its family and all its types are ones that we run.
+    Runs,
+    TooShort,
+}
+
+pub fn check_start(bytes: &[u8]) -> Result<Start> {
+    let invalid = |what: &str| error!(Model, "it isn't a sound GGUF file ({what})").with_hint("choose another");
+    ensure!(bytes.starts_with(MAGIC), invalid("it begins otherwise"));
+    let Parsed { header, mut tensors, .. } = match parser::parse(bytes) {
+        Ok(parsed) => parsed,
+        Err(Fault::CutShort) if bytes.len() < HEADER_LIMIT_BYTES => return Ok(Start::TooShort),
+        Err(Fault::CutShort) => return Err(invalid("its header doesn't end")),
+        Err(Fault::Invalid(what)) => return Err(invalid(&what)),
+    };
+    metadata::outline(&header, &mut tensors)?;
+    for (name, tensor) in tensors {
+        types::format(tensor.type_number).map_err(|other| unsupported_type(&format!("the tensor `{name}`"), &other))?;
+    }
+    Ok(Start::Runs)
 }
 
 /// Where a tensor starts, if it has whole blocks and ends inside the file.
