@@ -151,7 +151,9 @@ impl Stream {
     }
 
     fn take_answer(&mut self, more: More) -> String {
-        let first_stop = self.stops.iter().filter_map(|stop| self.held.find(stop)).min();
+        // A search takes time for the whole of its needle, however short the text.
+        let fitting = self.stops.iter().filter(|stop| stop.len() <= self.held.len());
+        let first_stop = fitting.filter_map(|stop| self.held.find(stop)).min();
         if first_stop.is_some() {
             self.phase = Phase::Stopped;
         }
