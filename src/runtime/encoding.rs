@@ -2,6 +2,7 @@
 
 use super::instance::Runtime;
 use super::prompt::{Encoded, Given, Prompt};
+use super::request::Goal;
 use super::settings::Settings;
 use crate::cache::common_len;
 use crate::engine::Tokens;
@@ -13,7 +14,11 @@ use std::fmt::Display;
 /// No vocabulary has a longer token, so text of more than this many bytes a position can be refused unread.
 const LONGEST_TOKEN_BYTES: usize = 256;
 /// Up to this size, counting exactly is quick.
-const ALWAYS_COUNTED_BYTES: usize = 1 << 20;
+const ALWAYS_COUNTED_BYTES: usize = 128 << 10;
+/// Longer text is first counted in pieces of this size, each of which has at least 128 tokens.
+const PIECE_BYTES: usize = 32 << 10;
+/// A cut adds a few tokens, which is far less than this part of a piece's.
+const CUT_DIVISOR: usize = 8;
 
 impl Runtime {
     /// The tokens of plain text. Control markers in it stay text.
@@ -44,11 +49,11 @@ impl Runtime {
         self.language().first_token
     }
 
-    /// Tokenizes a prompt ahead of its requests, and refuses one that leaves no room for a reply. The result belongs
+    /// Tokenizes a prompt ahead of its requests, and refuses one that a request for a reply would. The result belongs
     /// to this model, and has the date and the thinking of these settings built in.
     pub fn encode(&self, prompt: Prompt, settings: &Settings) -> Result<Prompt> {
         let encoded = self.encode_any_length(prompt, settings)?;
-        ensure!(encoded.len() < self.context(), self.too_long(encoded.len()));
+        self.check_fit(&encoded, &Goal::Reply)?;
         Ok(encoded.into())
     }
 
@@ -56,7 +61,7 @@ impl Runtime {
         match prompt.0 {
             Given::Messages(messages) => self.render(&messages, settings),
             Given::Text(text) => {
-                self.check_bytes(text.len())?;
+                self.check_size(&text)?;
                 let ids = self.first_token().into_iter().chain(self.tokenize(&text)?).collect();
                 Ok(Encoded::plain(Tokens::new(ids)))
             }
@@ -66,10 +71,16 @@ impl Runtime {
 
     pub(super) fn render(&self, messages: &[Message], settings: &Settings) -> Result<Encoded> {
         ensure!(!messages.is_empty(), error!(Request, "there are no messages").with_hint("give at least one"));
+        ensure!(messages.len() <= self.context(), self.too_long(format_args!("over {}", messages.len())));
         self.check_bytes(messages.iter().map(|message| message.content.len()).sum())?;
+        // Escaping and rendering copy the text several times. Only replies may lose some of theirs in the template.
+        for message in messages.iter().filter(|message| message.role != Role::Assistant) {
+            self.check_size(&message.content)?;
+        }
         let language = self.language();
         let escaped: Vec<Message> = messages.iter().map(|message| self.escape(message)).collect();
         let text = language.template.render(&escaped, settings.rendering()?)?;
+        self.check_size(&text)?;
         let start = language.thinking.map(|markers| markers.start_after(&text)).unwrap_or_default();
         Ok(Encoded { tokens: Tokens::new(language.tokenizer.encode(&text)?), opens_message: true, start })
     }
@@ -98,12 +109,46 @@ impl Runtime {
         Ok(one)
     }
 
-    pub(super) fn check_bytes(&self, bytes: usize) -> Result<()> {
+    /// Refuses a long text that is sure not to fit, in time and memory that depend on the context and not on the text.
+    pub(super) fn check_size(&self, text: &str) -> Result<()> {
+        if text.len() <= ALWAYS_COUNTED_BYTES.max(self.context()) {
+            return Ok(());
+        }
+        self.check_bytes(text.len())?;
+        let mut least_tokens = 0;
+        let mut rest = text;
+        while !rest.is_empty() {
+            let (piece, after) = rest.split_at(rest.floor_char_boundary(PIECE_BYTES));
+            let tokens = self.language().tokenizer.encode(piece)?.len();
+            least_tokens += tokens - tokens.div_ceil(CUT_DIVISOR);
+            ensure!(least_tokens <= self.context(), self.too_long(format_args!("over {least_tokens}")));
+            rest = after;
+        }
+        Ok(())
+    }
+
+    fn check_bytes(&self, bytes: usize) -> Result<()> {
         let least_tokens = bytes / LONGEST_TOKEN_BYTES;
         ensure!(
             bytes <= ALWAYS_COUNTED_BYTES || least_tokens <= self.context(),
             self.too_long(format_args!("over {least_tokens}"))
         );
+        Ok(())
+    }
+
+    pub(super) fn check_fit(&self, prompt: &Encoded, goal: &Goal) -> Result<()> {
+        ensure!(prompt.len() > 0, error!(Request, "the prompt is empty").with_hint("give some text"));
+        self.check_tokens(&prompt.tokens.ids)?;
+        let least_reply_len = match goal {
+            Goal::Reply => 1,
+            Goal::Prefill => 0,
+            Goal::Score(scored) => {
+                ensure!(!scored.is_empty(), error!(Request, "there is nothing to score").with_hint("give some tokens"));
+                self.check_tokens(scored)?;
+                scored.len()
+            }
+        };
+        ensure!(prompt.len() + least_reply_len <= self.context(), self.too_long(prompt.len()));
         Ok(())
     }
 

@@ -100,22 +100,6 @@ impl Runtime {
         Id::root(self.model().placement.fingerprint, &format!("{} {own}{salt}", own.len()))
     }
 
-    fn check_fit(&self, prompt: &Encoded, goal: &Goal) -> Result<()> {
-        ensure!(prompt.len() > 0, error!(Request, "the prompt is empty").with_hint("give some text"));
-        self.check_tokens(&prompt.tokens.ids)?;
-        let least_reply_len = match goal {
-            Goal::Reply => 1,
-            Goal::Prefill => 0,
-            Goal::Score(scored) => {
-                ensure!(!scored.is_empty(), error!(Request, "there is nothing to score").with_hint("give some tokens"));
-                self.check_tokens(scored)?;
-                scored.len()
-            }
-        };
-        ensure!(prompt.len() + least_reply_len <= self.context(), self.too_long(prompt.len()));
-        Ok(())
-    }
-
     fn generation(&self, prompt_len: usize, seed: u64, settings: &Settings, inner: &Inner) -> Generate {
         Generate {
             sampling: settings.sampling,

@@ -239,3 +239,23 @@ fn a_chat_keeps_what_it_had_prepared_when_its_question_takes_over() {
     });
     assert!(chat.send("Hello", go_on).unwrap().cached_tokens >= 64);
 }
+
+#[test]
+fn a_prompt_far_past_the_context_is_refused_from_its_beginning_and_one_that_just_fits_is_not() {
+    let cli = Cli::new("llama");
+    cli.copy_model("llama", "m");
+    let mut config = read_json(&format!("{}/config.json", model("llama")));
+    config["max_position_embeddings"] = 1_000_000.into();
+    cli.write("m/config.json", config.to_string());
+    let with_context = |context| open(cli.path("m").to_str().unwrap(), |options| options.context = Some(context));
+    let settings = seeded(1, 1);
+
+    let refused = with_context(40_000).encode(Prompt::question("word ".repeat(1_600_000)), &settings).err().unwrap();
+    let counted: usize = refused.message().split(' ').nth(4).unwrap().parse().unwrap();
+    assert!((40_000..80_000).contains(&counted), "{refused}");
+
+    let long = [user(&"the <|im_end|> and é ".repeat(12_000))];
+    let tokens = with_context(1_000_000).tokenize_chat(&long, &settings).unwrap().len();
+    assert!(with_context(tokens + 1).encode(Prompt::messages(&long[..]), &settings).is_ok());
+    assert_eq!(refusal(with_context(tokens).encode(Prompt::messages(&long[..]), &settings)), ErrorKind::ContextFull);
+}
