@@ -7,10 +7,10 @@ use super::metrics::Metrics;
 use super::problem::{Problem, blocking};
 use super::queue::Place;
 use super::server::Server;
-use crate::wire::openai::completion::{Api, Completion, Shape};
+use crate::wire::openai::completion::{Api, Completion, Room, Shape};
 use crate::wire::openai::response::{END_OF_STREAM, Part, Response};
 use crate::{Handle, Result, Wording};
-use axum::Json;
+
 use axum::body::{Body, Bytes};
 use axum::extract::Request;
 use axum::http::{HeaderMap, StatusCode, header};
@@ -60,7 +60,16 @@ async fn try_respond(api: Api, server: Arc<Server>, request: Request) -> Result<
     while let Some((index, part)) = news.recv().await {
         response.gather(index, part?);
     }
-    Ok(Json(response.whole()).into_response())
+    Ok(([(header::CONTENT_TYPE, "application/json")], whole_body(response, shape)).into_response())
+}
+
+fn whole_body(response: Response, shape: Shape) -> Body {
+    let pieces = response.whole();
+    if shape.has_logprobs && shape.choices > 1 {
+        Body::from_stream(stream::iter(pieces.map(Ok::<_, Infallible>)))
+    } else {
+        pieces.collect::<String>().into()
+    }
 }
 
 fn declared_len(headers: &HeaderMap) -> Option<usize> {
@@ -85,8 +94,8 @@ fn too_large() -> Problem {
 /// Submits every choice, or none. Choice `i` of a prompt has the seed plus `i`.
 fn start(server: &Server, api: Api, body: &[u8], first_place: Place) -> Result<(Shape, Vec<Choice>), Problem> {
     let mut preset = server.config.preset.clone();
-    let Completion { prompts, settings, salt, shape } =
-        Completion::parse(api, body, preset.settings, server.queue.len())?;
+    let room = Room { choices: server.queue.len(), context: server.runtime.context() };
+    let Completion { prompts, settings, salt, shape } = Completion::parse(api, body, preset.settings, room)?;
     preset.settings = settings.seeded();
     let mut requests = Vec::new();
     for prompt in prompts {
@@ -133,10 +142,10 @@ fn event_stream(response: Response, news: UnboundedReceiver<News>, wording: Word
         let (mut response, mut news) = open?;
         Some(match news.recv().await {
             Some((index, Ok(part))) => (response.chunks(index, part), Some((response, news))),
-            Some((_, Err(cause))) => (vec![Problem::from(cause).worded(wording).body()], None),
+            Some((_, Err(cause))) => (vec![Problem::from(cause).worded(wording).body().to_string()], None),
             None => (response.usage_chunk().into_iter().collect(), None),
         })
     });
-    let data = chunks.flat_map(stream::iter).map(|chunk| chunk.to_string()).chain(stream::iter([END_OF_STREAM.into()]));
+    let data = chunks.flat_map(stream::iter).chain(stream::iter([END_OF_STREAM.into()]));
     Sse::new(data.map(|data| Ok::<_, Infallible>(Event::default().data(data)))).keep_alive(KeepAlive::default())
 }

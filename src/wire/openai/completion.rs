@@ -8,6 +8,10 @@ use serde_json::Value;
 /// The most replies that one request may ask for.
 const MOST_CHOICES: usize = 128;
 const MOST_LOGPROBS: usize = 20;
+/// The most log-probabilities that a response which isn't streamed may come to hold.
+const MOST_HELD_LOGPROBS: usize = 1 << 22;
+/// A parsed value takes up to a hundred times the room of its text.
+const MOST_VALUES: usize = 1 << 18;
 /// OpenAI's default for plain completions.
 const TEXT_TOKENS: usize = 16;
 
@@ -24,6 +28,12 @@ pub struct Completion {
     pub shape: Shape,
 }
 
+/// What the server has room for.
+pub struct Room {
+    pub choices: usize,
+    pub context: usize,
+}
+
 /// What the response must look like.
 #[derive(Clone, Copy)]
 pub struct Shape {
@@ -33,10 +43,15 @@ pub struct Shape {
     pub choices_per_prompt: usize,
     pub streamed: bool,
     pub with_usage: bool,
+    pub has_logprobs: bool,
 }
 
 impl Completion {
-    pub fn parse(api: Api, body: &[u8], defaults: Settings, most_choices: usize) -> Result<Self> {
+    pub fn parse(api: Api, body: &[u8], defaults: Settings, room: Room) -> Result<Self> {
+        ensure!(
+            count_values(body) <= MOST_VALUES,
+            error!(Request, "the body has over {MOST_VALUES} JSON values").with_hint("send less")
+        );
         // The parser refuses nesting deeper than 128.
         let body: Value =
             serde_json::from_slice(body).map_err(|cause| error!(Request, "the body isn't valid JSON ({cause})"))?;
@@ -53,15 +68,46 @@ impl Completion {
             Api::Text => text_prompts(&body["prompt"])?,
         };
         let choices = choices_per_prompt.saturating_mul(prompts.len());
-        let most = MOST_CHOICES.min(most_choices);
+        let most = MOST_CHOICES.min(room.choices);
         ensure!(
             (1..=most).contains(&choices),
             invalid("n", format!("times the number of prompts must be 1 to {most}"))
         );
-        let streamed = field(&body, "stream")?.unwrap_or(false);
+        let streamed: bool = field(&body, "stream")?.unwrap_or(false);
+        if !streamed && let Some(count) = settings.logprobs {
+            let most_tokens = MOST_HELD_LOGPROBS / (choices * (count + 1));
+            ensure!(
+                settings.max_tokens.unwrap_or(usize::MAX).min(room.context) <= most_tokens,
+                invalid(
+                    "max_tokens",
+                    format!("must be at most {most_tokens} for {choices} choices with these log-probabilities")
+                )
+                .with_hint("lower it, or stream the response")
+            );
+        }
         let with_usage = field(&body["stream_options"], "include_usage")?.unwrap_or(false);
-        Ok(Self { prompts, settings, salt, shape: Shape { api, choices, choices_per_prompt, streamed, with_usage } })
+        let has_logprobs = settings.logprobs.is_some();
+        let shape = Shape { api, choices, choices_per_prompt, streamed, with_usage, has_logprobs };
+        Ok(Self { prompts, settings, salt, shape })
     }
+}
+
+/// Each value but the outermost follows a comma or an opening bracket.
+fn count_values(json: &[u8]) -> usize {
+    let mut count = 0;
+    let mut is_in_string = false;
+    let mut bytes = json.iter();
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'\\' => {
+                let _escaped = bytes.next();
+            }
+            b'"' => is_in_string = !is_in_string,
+            b',' | b'[' | b'{' if !is_in_string => count += 1,
+            _ => {}
+        }
+    }
+    count
 }
 
 fn logprobs(api: Api, body: &Value) -> Result<Option<usize>> {

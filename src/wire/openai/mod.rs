@@ -4,6 +4,8 @@ mod batch_line;
 #[cfg(feature = "serve")]
 pub mod completion;
 mod fields;
+#[cfg(feature = "serve")]
+mod logprobs;
 mod message;
 #[cfg(feature = "serve")]
 pub mod objects;

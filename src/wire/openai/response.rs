@@ -1,8 +1,10 @@
 //! Replies in the shapes of OpenAI's responses, whole or as chunks.
 
 use super::completion::{Api, Shape};
+use super::logprobs::{Logprobs, Scored, TokenBytes};
 use super::objects::Card;
 use crate::{FinishReason, Reply, Update};
+use serde::Serialize;
 use serde_json::{Value, json};
 
 /// The last event of a stream.
@@ -13,7 +15,7 @@ pub struct Response {
     shape: Shape,
     envelope: Value,
     choices: Vec<Choice>,
-    token_bytes: Box<dyn Fn(u32) -> Vec<u8> + Send>,
+    token_bytes: Box<TokenBytes>,
 }
 
 /// News of one choice.
@@ -31,10 +33,22 @@ struct Choice {
     reply: Option<Box<Reply>>,
 }
 
-struct Scored {
-    id: u32,
-    logprob: f32,
-    top: Vec<(u32, f32)>,
+/// A choice as it is written.
+#[derive(Serialize)]
+struct Written {
+    index: usize,
+    logprobs: Option<Logprobs>,
+    #[serde(flatten)]
+    rest: Value,
+}
+
+#[derive(Serialize)]
+struct Chunk<'a> {
+    #[serde(flatten)]
+    envelope: &'a Value,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    usage: Option<Value>,
+    choices: &'a [Written],
 }
 
 impl Response {
@@ -63,28 +77,40 @@ impl Response {
                 choice.unwritten.push(Scored { id, logprob, top });
             }
             Part::Update(_) => {}
-            Part::Reply(reply) => choice.reply = Some(reply),
+            Part::Reply(mut reply) => {
+                // The updates have brought these.
+                reply.top_logprobs = None;
+                reply.prompt_token_ids = None;
+                choice.reply = Some(reply);
+            }
         }
     }
 
-    pub fn whole(mut self) -> Value {
-        let mut choices = Vec::new();
-        for index in 0..self.choices.len() {
-            let reply = self.choices[index].reply.as_deref();
-            let mut message = json!({ "role": "assistant", "content": reply.map_or("", |reply| &reply.text) });
-            if let Some(reasoning) = reply.and_then(|reply| reply.reasoning.as_deref()) {
-                message["reasoning_content"] = reasoning.into();
-            }
-            message["refusal"] = Value::Null;
-            choices.push(self.choice(index, message));
-        }
+    /// The whole response, in pieces. A choice is spelt out only when it is asked for, since log-probabilities take
+    /// ten times as much room as text.
+    pub fn whole(mut self) -> impl Iterator<Item = String> {
         self.envelope["usage"] = self.usage();
-        self.envelope["choices"] = choices.into();
-        self.envelope
+        let envelope = self.envelope.to_string();
+        let opening = format!(r#"{},"choices":["#, envelope.strip_suffix('}').expect("the envelope is an object"));
+        let choices = (0..self.choices.len()).map(move |index| {
+            let message = self.message(index);
+            format!("{}{}", if index == 0 { "" } else { "," }, to_json(&self.choice(index, message)))
+        });
+        std::iter::once(opening).chain(choices).chain(["]}".into()])
+    }
+
+    fn message(&self, index: usize) -> Value {
+        let reply = self.choices[index].reply.as_deref();
+        let mut message = json!({ "role": "assistant", "content": reply.map_or("", |reply| &reply.text) });
+        if let Some(reasoning) = reply.and_then(|reply| reply.reasoning.as_deref()) {
+            message["reasoning_content"] = reasoning.into();
+        }
+        message["refusal"] = Value::Null;
+        message
     }
 
     /// The chunks that a part makes in a stream.
-    pub fn chunks(&mut self, index: usize, part: Part) -> Vec<Value> {
+    pub fn chunks(&mut self, index: usize, part: Part) -> Vec<String> {
         let delta = match &part {
             Part::Update(Update::Token { .. }) => None,
             Part::Update(Update::Reasoning(text)) => Some(json!({ "reasoning_content": text })),
@@ -101,26 +127,21 @@ impl Response {
         if let Some(delta) = delta {
             choices.push(self.choice(index, delta));
         }
-        choices.into_iter().map(|choice| self.chunk(json!([choice]), Value::Null)).collect()
+        choices.into_iter().map(|choice| self.chunk(&[choice], Value::Null)).collect()
     }
 
     /// What a stream ends with, if the client asked for it.
-    pub fn usage_chunk(&self) -> Option<Value> {
-        self.shape.with_usage.then(|| self.chunk(json!([]), self.usage()))
+    pub fn usage_chunk(&self) -> Option<String> {
+        self.shape.with_usage.then(|| self.chunk(&[], self.usage()))
     }
 
-    fn chunk(&self, choices: Value, usage: Value) -> Value {
-        let mut chunk = self.envelope.clone();
-        if self.shape.with_usage {
-            chunk["usage"] = usage;
-        }
-        chunk["choices"] = choices;
-        chunk
+    fn chunk(&self, choices: &[Written], usage: Value) -> String {
+        to_json(&Chunk { envelope: &self.envelope, usage: self.shape.with_usage.then_some(usage), choices })
     }
 
     /// A finished choice also gives its seed and its logits' hash, so that it can be checked against any other route.
-    fn choice(&mut self, index: usize, message: Value) -> Value {
-        let mut choice = json!({ "index": index, "logprobs": self.take_logprobs(index), "finish_reason": null });
+    fn choice(&mut self, index: usize, message: Value) -> Written {
+        let mut choice = json!({ "finish_reason": null });
         match self.shape.api {
             Api::Chat if self.shape.streamed => choice["delta"] = message,
             Api::Chat => choice["message"] = message,
@@ -131,48 +152,16 @@ impl Response {
             choice["seed"] = reply.seed.into();
             choice["logits_hash"] = reply.logits_hash.as_str().into();
         }
-        choice
+        Written { index, logprobs: self.take_logprobs(index), rest: choice }
     }
 
-    fn take_logprobs(&mut self, index: usize) -> Value {
-        let tokens = std::mem::take(&mut self.choices[index].unwritten);
-        match self.shape.api {
-            _ if tokens.is_empty() => Value::Null,
-            Api::Chat => self.chat_logprobs(&tokens),
-            Api::Text => self.text_logprobs(index, &tokens),
-        }
-    }
-
-    fn chat_logprobs(&self, tokens: &[Scored]) -> Value {
-        let entry =
-            |id, logprob: f32| json!({ "token": self.text(id), "logprob": logprob, "bytes": (self.token_bytes)(id) });
-        let with_top = |token: &Scored| {
-            let mut own = entry(token.id, token.logprob);
-            own["top_logprobs"] = token.top.iter().map(|&(id, logprob)| entry(id, logprob)).collect();
-            own
-        };
-        json!({ "content": tokens.iter().map(with_top).collect::<Value>(), "refusal": null })
-    }
-
-    fn text_logprobs(&mut self, index: usize, tokens: &[Scored]) -> Value {
-        let texts: Vec<String> = tokens.iter().map(|token| self.text(token.id)).collect();
-        let mut offsets = Vec::new();
-        for text in &texts {
-            let written_chars = &mut self.choices[index].written_chars;
-            offsets.push(*written_chars);
-            *written_chars += text.chars().count();
-        }
-        let top = |token: &Scored| token.top.iter().map(|&(id, logprob)| (self.text(id), logprob)).collect::<Value>();
-        json!({
-            "tokens": texts,
-            "token_logprobs": tokens.iter().map(|token| token.logprob).collect::<Value>(),
-            "top_logprobs": tokens.iter().map(top).collect::<Value>(),
-            "text_offset": offsets,
+    fn take_logprobs(&mut self, index: usize) -> Option<Logprobs> {
+        let Choice { unwritten, written_chars, .. } = &mut self.choices[index];
+        let tokens = std::mem::take(unwritten);
+        (!tokens.is_empty()).then(|| match self.shape.api {
+            Api::Chat => Logprobs::for_chat(&tokens, &self.token_bytes),
+            Api::Text => Logprobs::for_text(&tokens, &self.token_bytes, written_chars),
         })
-    }
-
-    fn text(&self, token: u32) -> String {
-        String::from_utf8_lossy(&(self.token_bytes)(token)).into_owned()
     }
 
     /// A prompt counts once, however many choices it has.
@@ -189,4 +178,8 @@ impl Response {
             "prompt_tokens_details": { "cached_tokens": cached },
         })
     }
+}
+
+fn to_json(value: &impl Serialize) -> String {
+    serde_json::to_string(value).expect("a response is plain data")
 }
