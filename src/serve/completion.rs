@@ -4,26 +4,23 @@
 //! When a client goes, the channel closes, which stops its replies.
 
 use super::metrics::Metrics;
-use super::problem::{Problem, blocking};
+use super::problem::Problem;
 use super::queue::Place;
 use super::server::Server;
 use crate::wire::openai::completion::{Api, Completion, Room, Shape};
 use crate::wire::openai::response::{END_OF_STREAM, Part, Response};
 use crate::{Handle, Result, Wording};
 
-use axum::body::{Body, Bytes};
+use axum::body::Body;
 use axum::extract::Request;
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::http::header;
 use axum::response::IntoResponse;
 use axum::response::sse::{Event, KeepAlive, Sse};
 use futures_util::{StreamExt, stream};
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::Duration;
-use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
-const BODY_LIMIT_BYTES: usize = 8 << 20;
-const BODY_TIMEOUT: Duration = Duration::from_secs(60);
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 /// One of a request's replies, on its way.
 struct Choice {
@@ -41,11 +38,10 @@ pub async fn respond(api: Api, server: Arc<Server>, request: Request) -> axum::r
 }
 
 async fn try_respond(api: Api, server: Arc<Server>, request: Request) -> Result<axum::response::Response, Problem> {
-    ensure!(declared_len(request.headers()).is_none_or(|len| len <= BODY_LIMIT_BYTES), too_large());
+    let body = server.intake.receive(request).await?;
     let place = server.queue.enter()?;
-    let body = read_body(request.into_body()).await?;
     let starting = server.clone();
-    let (shape, choices) = blocking(move || start(&starting, api, &body, place)).await?;
+    let (shape, choices) = server.intake.work_on(body, move |body| start(&starting, api, body, place)).await?;
 
     let (sender, mut news) = unbounded_channel();
     for choice in choices {
@@ -70,25 +66,6 @@ fn whole_body(response: Response, shape: Shape) -> Body {
     } else {
         pieces.collect::<String>().into()
     }
-}
-
-fn declared_len(headers: &HeaderMap) -> Option<usize> {
-    headers.get(header::CONTENT_LENGTH)?.to_str().ok()?.parse().ok()
-}
-
-async fn read_body(body: Body) -> Result<Bytes, Problem> {
-    match tokio::time::timeout(BODY_TIMEOUT, axum::body::to_bytes(body, BODY_LIMIT_BYTES)).await {
-        Ok(Ok(bytes)) => Ok(bytes),
-        Ok(Err(_)) => Err(too_large()),
-        Err(_) => {
-            Err(Problem::new(StatusCode::REQUEST_TIMEOUT, error!(Request, "the body took over a minute to arrive")))
-        }
-    }
-}
-
-fn too_large() -> Problem {
-    let cause = error!(Request, "the body is over the limit of 8 MiB, or was cut short").with_hint("send less");
-    Problem::new(StatusCode::PAYLOAD_TOO_LARGE, cause)
 }
 
 /// Submits every choice, or none. Choice `i` of a prompt has the seed plus `i`.

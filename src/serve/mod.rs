@@ -15,6 +15,7 @@
 mod completion;
 mod config;
 mod guard;
+mod intake;
 mod listener;
 mod metrics;
 mod problem;

@@ -1,6 +1,7 @@
 //! What all routes share.
 
 use super::config::Config;
+use super::intake::Intake;
 use super::metrics::Metrics;
 use super::queue::Queue;
 use crate::wire::openai::objects::Card;
@@ -11,6 +12,7 @@ pub struct Server {
     pub runtime: Runtime,
     pub config: Config,
     pub card: Card,
+    pub intake: Intake,
     pub queue: Queue,
     pub metrics: Arc<Metrics>,
 }
@@ -26,6 +28,7 @@ impl Server {
         };
         Ok(Self {
             runtime: runtime.clone(),
+            intake: Intake::new(),
             queue: Queue::new(config.max_queue)?,
             config,
             card,
