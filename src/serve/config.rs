@@ -1,6 +1,7 @@
 //! How a server is set up.
 
 use crate::{Preset, Wording};
+use std::time::Duration;
 
 /// How requests are answered, and who may make them. Start from [`Config::new`].
 #[derive(Clone)]
@@ -12,6 +13,8 @@ pub struct Config {
     pub access: Option<Access>,
     /// The most replies that may be running or waiting, from 1 to a million. More get a 429.
     pub max_queue: u32,
+    /// How long a client may read nothing of a response before its replies are dropped. A minute by default.
+    pub unread_timeout: Duration,
     /// How errors name the settings that only whoever runs the server can change.
     pub wording: Wording,
 }
@@ -34,7 +37,13 @@ impl Config {
 
     /// The defaults, with this preset.
     pub fn new(preset: Preset) -> Self {
-        Self { preset, access: Some(Access::default()), max_queue: Self::DEFAULT_MAX_QUEUE, wording: |_| None }
+        Self {
+            preset,
+            access: Some(Access::default()),
+            max_queue: Self::DEFAULT_MAX_QUEUE,
+            unread_timeout: Duration::from_secs(60),
+            wording: |_| None,
+        }
     }
 }
 

@@ -20,6 +20,7 @@ mod listener;
 mod metrics;
 mod problem;
 mod queue;
+mod relay;
 mod router;
 mod server;
 

@@ -37,6 +37,11 @@ impl Queue {
         })
     }
 
+    /// For a reply that has been let in once already.
+    pub async fn wait_to_enter(&self) -> Place {
+        self.places.clone().acquire_owned().await.expect("it is never closed")
+    }
+
     /// Waits until it is empty. Nobody can enter meanwhile, nor while the result lives.
     pub async fn close(&self) -> Option<Place> {
         self.places.clone().acquire_many_owned(self.len).await.ok()

@@ -6,7 +6,6 @@ use super::metrics::Metrics;
 use super::queue::Queue;
 use crate::wire::openai::objects::Card;
 use crate::{Result, Runtime};
-use std::sync::Arc;
 
 pub struct Server {
     pub runtime: Runtime,
@@ -14,7 +13,7 @@ pub struct Server {
     pub card: Card,
     pub intake: Intake,
     pub queue: Queue,
-    pub metrics: Arc<Metrics>,
+    pub metrics: Metrics,
 }
 
 impl Server {
@@ -32,7 +31,7 @@ impl Server {
             queue: Queue::new(config.max_queue)?,
             config,
             card,
-            metrics: Arc::default(),
+            metrics: Metrics::default(),
         })
     }
 }

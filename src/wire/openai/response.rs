@@ -86,6 +86,10 @@ impl Response {
         }
     }
 
+    pub fn is_finished(&self) -> bool {
+        self.choices.iter().all(|choice| choice.reply.is_some())
+    }
+
     /// The whole response, in pieces. A choice is spelt out only when it is asked for, since log-probabilities take
     /// ten times as much room as text.
     pub fn whole(mut self) -> impl Iterator<Item = String> {
