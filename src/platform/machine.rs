@@ -19,6 +19,12 @@ pub fn usable_cores() -> usize {
     num_cpus::get_physical().clamp(1, allowed)
 }
 
+/// How many files and sockets may be open at once.
+#[cfg(feature = "serve")]
+pub fn descriptor_limit() -> u64 {
+    rustix::process::getrlimit(rustix::process::Resource::Nofile).current.unwrap_or(u64::MAX)
+}
+
 /// A map that can ask for large pages. It is only advice: a refusal, or a system without them, costs some speed.
 pub trait LargePages {
     fn ask_for_large_pages(&self) {}

@@ -13,6 +13,9 @@ pub struct Config {
     pub access: Option<Access>,
     /// The most replies that may be running or waiting, from 1 to a million. More get a 429.
     pub max_queue: u32,
+    /// How long a [`Listener`](super::Listener) waits for a request's headers before it closes the connection.
+    /// 20 seconds by default.
+    pub header_timeout: Duration,
     /// How long a client may read nothing of a response before its replies are dropped. A minute by default.
     pub unread_timeout: Duration,
     /// How errors name the settings that only whoever runs the server can change.
@@ -41,6 +44,7 @@ impl Config {
             preset,
             access: Some(Access::default()),
             max_queue: Self::DEFAULT_MAX_QUEUE,
+            header_timeout: Duration::from_secs(20),
             unread_timeout: Duration::from_secs(60),
             wording: |_| None,
         }

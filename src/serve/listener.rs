@@ -1,11 +1,12 @@
 //! A server with a port of its own, and how it stops.
 
 use super::config::{Access, Config};
+use super::connections::Connections;
 use super::guard::Guard;
 use super::router;
 use super::server::Server;
 use crate::{Error, Result, Runtime, Setting};
-use axum::serve::ListenerExt;
+
 use std::io;
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
 use std::sync::Arc;
@@ -54,27 +55,17 @@ impl Listener {
             config.access.as_ref().map(|access| Guard::new(access, config.wording).listening_on(&host, address.ip()));
         let server = Arc::new(Server::new(runtime, config)?);
         let socket = tokio::net::TcpListener::from_std(socket).map_err(|cause| cannot_listen(address, cause))?;
-        let socket = socket.tap_io(|stream| {
-            // Without this, tokens only arrive in bursts.
-            let _ = stream.set_nodelay(true);
-        });
-
-        let (stop, stopping) = tokio::sync::oneshot::channel::<()>();
-        let serving = axum::serve(socket, router::application(server.clone(), guard)).with_graceful_shutdown(async {
-            let _ = stopping.await;
-        });
-        let patience = async {
-            stop_requested().await;
-            drop(stop);
-            tokio::select! {
-                _ = tokio::time::timeout(DRAIN, drain(&server)) => {}
-                () = stop_requested() => {}
-            }
-        };
+        let mut connections = Connections::new(router::application(server.clone(), guard), &server.config);
         tokio::select! {
-            outcome = serving => outcome.map_err(|cause| cannot_listen(address, cause)),
-            () = patience => Ok(()),
+            never = connections.accept_from(socket) => match never {},
+            () = stop_requested() => {}
         }
+        tokio::select! {
+            () = connections.close() => {}
+            _ = tokio::time::timeout(DRAIN, drain(&server)) => {}
+            () = stop_requested() => {}
+        }
+        Ok(())
     }
 }
 

@@ -14,6 +14,7 @@
 
 mod completion;
 mod config;
+mod connections;
 mod guard;
 mod intake;
 mod listener;
