@@ -3,7 +3,7 @@
 //! It only saves time. Whatever an errand lacks, the lookup still reads for itself.
 
 use super::label::{Id, Key, Label};
-use super::tier::Record;
+use super::record::Record;
 use std::collections::HashMap;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;

@@ -3,7 +3,8 @@
 use super::clock::Clock;
 use super::label::{Id, Label};
 use super::ledger::Account;
-use super::tier::{Record, Tier, require};
+use super::record::Record;
+use super::tier::{Tier, require};
 
 use std::collections::{BTreeMap, HashMap};
 

@@ -1,11 +1,10 @@
 //! What lies below the tree: tiers that take its victims, and give them back when they are asked for again.
 
-use super::epoch::Epoch;
 use super::errand::{Errand, Wanted};
 use super::label::{Id, Label};
 use super::ledger::Account;
 
-use crate::step::Bytes;
+use super::record::Record;
 use std::sync::Arc;
 
 /// Somewhere below the tree for victims to go.
@@ -37,15 +36,6 @@ pub trait Tier: Send {
     fn bytes(&self) -> u64;
     /// Says what is wrong with its bookkeeping, if anything is.
     fn check(&self) -> Result<(), String>;
-}
-
-/// A page or a state outside the top tier.
-#[derive(Clone)]
-pub struct Record {
-    pub label: Label,
-    pub bytes: Bytes,
-    /// The epoch in which it may be written to disk, if any.
-    pub storable_in: Option<Epoch>,
 }
 
 /// Gives records to the first of `tiers`, its victims to the next, and so on.

@@ -18,7 +18,8 @@ pub use outbox::DiskSetup;
 
 use super::errand::{Errand, Wanted};
 use super::label::{Id, Label};
-use super::tier::{Record, Tier, require};
+use super::record::Record;
+use super::tier::{Tier, require};
 
 use courier::Courier;
 use outbox::Outbox;
