@@ -183,6 +183,12 @@ impl Lanes for Avx2 {
         // SAFETY: `self` proves the features.
         unsafe {
             let (mut sums, mut out) = ([_mm256_setzero_si256(); R], [_mm256_setzero_ps(); R]);
+            // Sums of 32 bits can begin at their starts. Adding those last takes one register more than there are.
+            if BITS == 8 {
+                for (sum, start) in sums.iter_mut().zip(starts) {
+                    *sum = _mm256_set1_epi32(*start);
+                }
+            }
             // Written out, because the compiler finds the loop too long to unroll.
             macro_rules! add_vectors {
                 ($($i:literal)*) => { $(self.add_pairs::<BITS, R>($i, codes[$i], inputs, &mut sums);)* };
@@ -192,8 +198,12 @@ impl Lanes for Avx2 {
                 add_vectors!(4 5 6 7);
             }
             for ((out, sum), start) in out.iter_mut().zip(sums).zip(starts) {
-                let wide = if BITS == 8 { sum } else { _mm256_madd_epi16(sum, _mm256_set1_epi16(1)) };
-                *out = _mm256_castsi256_ps(_mm256_add_epi32(wide, _mm256_set1_epi32(*start)));
+                let wide = if BITS == 8 {
+                    sum
+                } else {
+                    _mm256_add_epi32(_mm256_madd_epi16(sum, _mm256_set1_epi16(1)), _mm256_set1_epi32(*start))
+                };
+                *out = _mm256_castsi256_ps(wide);
             }
             out
         }
