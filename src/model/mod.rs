@@ -8,7 +8,7 @@ mod contents;
 mod decoder;
 mod families;
 mod folder;
-mod gguf;
+pub mod gguf;
 pub mod hub;
 pub mod reference;
 mod spec;
