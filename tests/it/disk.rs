@@ -1,10 +1,9 @@
 //! K/V on disk: a hit has a miss's bits, and no damage costs more than a warning.
 
+use crate::gate::Gate;
 use crate::support::*;
-use retake::{Handle, Prompt, Request, Runtime, Update};
+use retake::{Handle, Prompt, Request, Runtime};
 use serde_json::Value;
-use std::sync::{Arc, Barrier};
-use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
 fn long() -> String {
@@ -299,45 +298,9 @@ fn kv_that_is_read_beside_a_reply_is_all_found() {
     }
 }
 
-/// Submits `second` just after the first token of `first`, however fast the engine is.
 fn submit_during_a_reply(runtime: &Runtime, first: Request, second: Request) -> (Handle, Handle) {
-    /// The engine's thread calls this, and so takes no step until it returns.
-    struct Gate(Barrier);
-    impl Wake for Gate {
-        fn wake(self: Arc<Self>) {
-            self.0.wait();
-            self.0.wait();
-        }
-    }
-    loop {
-        let gate = Arc::new(Gate(Barrier::new(2)));
-        let waker = Waker::from(gate.clone());
-        let mut handle = runtime.submit(first.clone()).unwrap();
-        let mut is_holding = false;
-        let mut tokens = 0;
-        loop {
-            match handle.poll_update(&mut Context::from_waker(&waker)) {
-                Poll::Ready(Some(update)) => tokens += usize::from(matches!(update, Update::Token { .. })),
-                // The reply ended before this thread ran.
-                Poll::Ready(None) => break,
-                Poll::Pending if is_holding && (1..10).contains(&tokens) => {
-                    // The gate must not be left as the waker.
-                    let _ = handle.poll_update(&mut Context::from_waker(Waker::noop()));
-                    let second = runtime.submit(second).unwrap();
-                    gate.0.wait();
-                    return (handle, second);
-                }
-                Poll::Pending => {
-                    if is_holding {
-                        gate.0.wait();
-                    }
-                    gate.0.wait();
-                    is_holding = true;
-                }
-            }
-        }
-        if is_holding {
-            gate.0.wait();
-        }
-    }
+    let (gate, first) = Gate::hold_in_reply(runtime, &first);
+    let second = runtime.submit(second).unwrap();
+    gate.open();
+    (first, second)
 }

@@ -7,44 +7,27 @@ use std::net::TcpStream;
 use std::process::Command;
 use std::time::Duration;
 
-const CHAT: &str = "POST /v1/chat/completions";
+pub const CHAT: &str = "POST /v1/chat/completions";
 
-struct Server {
+pub struct Server {
     process: Piped,
-    address: String,
+    pub client: Client,
+}
+
+pub struct Client {
+    pub address: String,
 }
 
 impl Server {
-    fn start(cli: &Cli, flags: &[&str]) -> Self {
+    pub fn start(cli: &Cli, flags: &[&str]) -> Self {
+        Self::start_under(cli, None, flags)
+    }
+
+    pub fn start_under(cli: &Cli, limit: Option<&str>, flags: &[&str]) -> Self {
         let arguments = [&["serve", "--port", "0", "--json", "--threads", "1"], flags].concat();
-        let mut process = Piped::new(cli.spawn(&arguments));
+        let mut process = Piped::new(cli.spawn_under(limit, &arguments));
         let address = string(&process.receive().unwrap(), "url").replace("http://", "");
-        Self { process, address }
-    }
-
-    /// HTTP/1.0 has no chunks, and ends with the connection.
-    fn send(&self, route: &str, headers: &str, body: &str) -> TcpStream {
-        let mut stream = TcpStream::connect(&self.address).unwrap();
-        let host = if headers.contains("Host:") { String::new() } else { format!("Host: {}\r\n", self.address) };
-        let length =
-            if headers.contains("Length:") { String::new() } else { format!("Content-Length: {}\r\n", body.len()) };
-        stream.set_read_timeout(Some(Duration::from_secs(120))).unwrap();
-        stream.write_all(format!("{route} HTTP/1.0\r\n{host}{length}{headers}\r\n{body}").as_bytes()).unwrap();
-        stream
-    }
-
-    fn call(&self, route: &str, headers: &str, body: &str) -> Response {
-        Response::read(self.send(route, headers, body))
-    }
-
-    fn metric(&self, name: &str) -> f64 {
-        let metrics = self.call("GET /metrics", "", "").body;
-        let label = format!("retake_{name} ");
-        metrics.lines().find_map(|line| line.strip_prefix(&label)).unwrap().parse().unwrap()
-    }
-
-    fn wait_for(&self, name: &str, value: f64) {
-        wait_until(&format!("{name} is {value}"), || self.metric(name) == value);
+        Self { process, client: Client { address } }
     }
 
     fn resident_kib(&self) -> u64 {
@@ -54,26 +37,53 @@ impl Server {
     }
 }
 
-struct Response {
+impl Client {
+    /// HTTP/1.0 has no chunks, and ends with the connection.
+    pub fn send(&self, route: &str, headers: &str, body: &str) -> TcpStream {
+        let mut stream = TcpStream::connect(&self.address).unwrap();
+        let host = if headers.contains("Host:") { String::new() } else { format!("Host: {}\r\n", self.address) };
+        let length =
+            if headers.contains("Length:") { String::new() } else { format!("Content-Length: {}\r\n", body.len()) };
+        stream.set_read_timeout(Some(Duration::from_secs(120))).unwrap();
+        stream.write_all(format!("{route} HTTP/1.0\r\n{host}{length}{headers}\r\n{body}").as_bytes()).unwrap();
+        stream
+    }
+
+    pub fn call(&self, route: &str, headers: &str, body: &str) -> Response {
+        Response::read(self.send(route, headers, body))
+    }
+
+    pub fn metric(&self, name: &str) -> f64 {
+        let metrics = self.call("GET /metrics", "", "").body;
+        let label = format!("retake_{name} ");
+        metrics.lines().find_map(|line| line.strip_prefix(&label)).unwrap().parse().unwrap()
+    }
+
+    fn wait_for(&self, name: &str, value: f64) {
+        wait_until(&format!("{name} is {value}"), || self.metric(name) == value);
+    }
+}
+
+pub struct Response {
     status: u16,
-    body: String,
+    pub body: String,
 }
 
 impl Response {
-    fn read(mut stream: TcpStream) -> Self {
+    pub fn read(mut stream: TcpStream) -> Self {
         let mut text = String::new();
         stream.read_to_string(&mut text).unwrap();
         Self { status: text[9..12].parse().unwrap(), body: text.split_once("\r\n\r\n").unwrap().1.into() }
     }
 
     #[track_caller]
-    fn assert(&self, status: u16, words: &str) {
+    pub fn assert(&self, status: u16, words: &str) {
         assert_eq!(self.status, status, "wanted {words:?}, got {}", self.body);
         assert_contains(&self.body, words);
     }
 }
 
-fn request(prompt: &str, extra: Value) -> String {
+pub fn request(prompt: &str, extra: Value) -> String {
     let mut body = json!({ "messages": [{ "role": "user", "content": prompt }], "seed": 1, "max_tokens": 8 });
     for (key, value) in extra.as_object().unwrap() {
         body[key] = value.clone();
@@ -96,7 +106,7 @@ fn five_thousand_requests_with_disconnects_on_a_tiny_cache_stay_exact_and_leak_n
             let index = random.usize(..prompts.len());
             let leaves = random.u8(..5) == 0;
             let extra = json!({ "stream": random.bool(), "max_tokens": if leaves { 300 } else { 8 } });
-            let connection = server.send(CHAT, "", &request(&prompts[index], extra));
+            let connection = server.client.send(CHAT, "", &request(&prompts[index], extra));
             if leaves {
                 std::thread::sleep(Duration::from_micros(random.u64(..20_000)));
             } else {
@@ -111,12 +121,12 @@ fn five_thousand_requests_with_disconnects_on_a_tiny_cache_stay_exact_and_leak_n
             }
         });
         for name in ["sequences_waiting", "sequences_running", "sequences_held"] {
-            server.wait_for(name, 0.0);
+            server.client.wait_for(name, 0.0);
         }
-        assert!(server.metric("cache_bytes{tier=\"ram\"}") <= 40.0 * 1024.0);
+        assert!(server.client.metric("cache_bytes{tier=\"ram\"}") <= 40.0 * 1024.0);
         server.resident_kib()
     });
-    assert!(server.metric("cache_evictions_total") > 1000.0);
+    assert!(server.client.metric("cache_evictions_total") > 1000.0);
     assert!(end_kib < halfway_kib + halfway_kib / 5, "{halfway_kib} KiB, then {end_kib}");
 }
 
@@ -126,12 +136,13 @@ fn strangers_and_oversized_requests_are_refused() {
     cli.fails(&["serve", "--host", "0.0.0.0", "--port", "0"], "", 2, &["--api-key"]);
     let server = Server::start(&cli, &["--api-key", "sesame", "--allow-origin", "http://app.example", "--ctx", "128"]);
     let fine = request("hi", json!({}));
-    assert_eq!(server.call(CHAT, "", &fine).status, 401);
-    assert_eq!(server.call("GET /metrics", "Authorization: Bearer no\r\n", "").status, 401);
-    assert_eq!(server.call("GET /health", "", "").status, 200);
+    assert_eq!(server.client.call(CHAT, "", &fine).status, 401);
+    assert_eq!(server.client.call("GET /metrics", "Authorization: Bearer no\r\n", "").status, 401);
+    assert_eq!(server.client.call("GET /health", "", "").status, 200);
 
-    let call =
-        |headers: &str, body: &str| server.call(CHAT, &format!("Authorization: Bearer sesame\r\n{headers}"), body);
+    let call = |headers: &str, body: &str| {
+        server.client.call(CHAT, &format!("Authorization: Bearer sesame\r\n{headers}"), body)
+    };
     call("", &fine).assert(200, "choices");
     call("Origin: http://app.example\r\n", &fine).assert(200, "choices");
     call("Origin: http://other.example\r\n", &fine).assert(403, "--allow-origin");
@@ -153,18 +164,18 @@ fn a_long_prompt_stalls_nobody_a_full_queue_says_so_and_sigterm_drains_and_saves
     let cli = Cli::new("llama");
     let mut server = Server::start(&cli, &["-m", smollm2(), "--max-queue", "2"]);
     let long = request(&"Some more words to read. ".repeat(1200), json!({ "stream": true }));
-    let unread = server.send(CHAT, "", &long);
-    server.wait_for("sequences_running", 1.0);
-    assert_eq!(server.call(CHAT, "", &request("hi", json!({}))).status, 200);
-    assert_eq!(server.metric("sequences_running"), 1.0);
-    let second = server.send(CHAT, "", &long.replace("Some", "Other"));
-    server.wait_for("sequences_running", 2.0);
-    assert_eq!(server.call(CHAT, "", &long).status, 429);
+    let unread = server.client.send(CHAT, "", &long);
+    server.client.wait_for("sequences_running", 1.0);
+    assert_eq!(server.client.call(CHAT, "", &request("hi", json!({}))).status, 200);
+    assert_eq!(server.client.metric("sequences_running"), 1.0);
+    let second = server.client.send(CHAT, "", &long.replace("Some", "Other"));
+    server.client.wait_for("sequences_running", 2.0);
+    assert_eq!(server.client.call(CHAT, "", &long).status, 429);
     drop((unread, second));
-    server.wait_for("sequences_running", 0.0);
+    server.client.wait_for("sequences_running", 0.0);
 
-    let story = server.send(CHAT, "", &request("Tell a story.", json!({ "max_tokens": 100 })));
-    server.wait_for("sequences_running", 1.0);
+    let story = server.client.send(CHAT, "", &request("Tell a story.", json!({ "max_tokens": 100 })));
+    server.client.wait_for("sequences_running", 1.0);
     signal(&server.process.child, "TERM");
     let drained = Response::read(story);
     assert!(server.process.child.wait().unwrap().success());
