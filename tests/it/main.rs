@@ -9,6 +9,9 @@ mod correctness;
 mod crowd;
 mod disk;
 mod exactness;
+mod forget;
+#[cfg(target_os = "linux")]
+mod forget_faults;
 mod formats;
 mod gate;
 mod gguf;
@@ -18,6 +21,7 @@ mod hub;
 mod library;
 mod released;
 mod requests;
+mod secret;
 mod serve;
 mod store;
 mod support;
