@@ -14,11 +14,13 @@ fn run(cli: &Cli, flags: &[&str], prompt: &str) -> Ran {
     cli.ok(&[&["run", prompt], flags, &SHORT].concat(), "")
 }
 
-/// The reply of a run that has nothing to warn of.
+/// The reply of a run that has nothing to warn of, unless reasoning took all of its few tokens.
 fn reply(cli: &Cli, flags: &[&str], prompt: &str) -> Value {
     let ran = run(cli, flags, prompt);
-    assert_eq!(ran.warnings(), 0, "{}", ran.err);
-    ran.records().remove(0)
+    let reply = ran.records().remove(0);
+    let only_reasoned = reply["text"] == "" && reply["reasoning"].is_string();
+    assert_eq!(ran.warnings(), usize::from(only_reasoned), "{}", ran.err);
+    reply
 }
 
 fn reply_after_one_warning(ran: Ran) -> Value {

@@ -46,10 +46,10 @@ fn two_runtimes_have_no_more_threads_than_one_and_leave_none() {
     };
     let before = threads();
     let one = used_runtime("llama");
-    // The engine's thread is one of the four that compute, and one more writes files.
-    wait_until("one runtime has five threads", || threads() == before + 5);
+    // The engine's thread is one of the four that compute, one more reads files, and one writes them.
+    wait_until("one runtime has six threads", || threads() == before + 6);
     let two = used_runtime("qwen3_5");
-    wait_until("two runtimes have five threads", || threads() == before + 5);
+    wait_until("two runtimes have six threads", || threads() == before + 6);
     drop([one, two]);
     wait_until("all threads have ended", || threads() == before);
 }
