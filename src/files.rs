@@ -66,14 +66,19 @@ impl Scratch {
         Ok(Self { folder, _lock: lock })
     }
 
-    pub fn remove_abandoned(root: &Path) -> io::Result<()> {
+    /// Returns how many are left, since they are in use.
+    pub fn remove_abandoned(root: &Path) -> io::Result<usize> {
+        let mut in_use = 0;
         for entry in if_present(fs::read_dir(root))?.into_iter().flatten() {
             let path = entry?.path();
-            if if_present(File::open(&path))?.is_some_and(|folder| platform::try_lock(&folder)) {
+            let Some(folder) = if_present(File::open(&path))? else { continue };
+            if platform::try_lock(&folder) {
                 if_present(fs::remove_dir_all(&path))?;
+            } else {
+                in_use += 1;
             }
         }
-        Ok(())
+        Ok(in_use)
     }
 }
 

@@ -60,6 +60,8 @@ fn remove_files(home: &Home, taints: &[Taint]) -> Result<usize> {
     let removed = folder.purge(&|label| taints.iter().any(|taint| taint.reaches(label)));
     let removed = removed.map_err(|cause| left("K/V files", folder.root(), cause))?;
     let scratch = home.scratch_folder();
-    files::Scratch::remove_abandoned(&scratch).map_err(|cause| left("an editor's files", &scratch, cause))?;
+    let in_use =
+        files::Scratch::remove_abandoned(&scratch).map_err(|cause| left("an editor's files", &scratch, cause))?;
+    ensure!(in_use == 0, left("an editor's files", &scratch, std::io::Error::other("the editor is still open")));
     Ok(removed)
 }

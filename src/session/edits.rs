@@ -3,7 +3,6 @@
 use super::core::Session;
 use super::history::{History, Placed};
 use super::log::{Action, Change, Head, Operation, Revision, TextId, TurnIds};
-
 use super::store::{NewText, Writer};
 use crate::error::Result;
 use crate::message::Role;
@@ -78,9 +77,14 @@ impl Session {
         })
     }
 
+    /// The number means the turn that the caller saw there, which may have been long ago if an editor was open.
     pub fn edit(&mut self, number: usize, role: Role, text: &str) -> Result<()> {
+        let seen = select_one(self.history(), number).ok();
         self.commit(|history, writer| {
-            let Placed { place, mut turn } = select_one(history, number)?;
+            let Placed { place, mut turn } = match seen {
+                Some(seen) => history.find_again(&seen.turn)?,
+                None => select_one(history, number)?,
+            };
             let id = writer.add_text(NewText { lineage: Some(turn.lineage), ..NewText::plain(text) })?;
             if role == Role::User {
                 turn.question = Some(id);

@@ -1,6 +1,6 @@
-//! What a process saw of a session when it began a reply, which others may have changed by the time that it ends.
+//! What a process saw of a session when it began a reply or an edit, which others may have changed by the time that it ends.
 
-use super::history::History;
+use super::history::{History, Placed};
 use super::log::{Head, TextId, TurnIds};
 use super::names::first_free;
 use crate::error::Result;
@@ -27,6 +27,15 @@ impl History {
                 .with_hint("ask again")
         );
         Ok(())
+    }
+
+    /// Where the current branch has a turn now. An edit of a version that is forgotten would store its text again.
+    pub(super) fn find_again(&self, seen: &TurnIds) -> Result<Placed> {
+        let found = self.visible_at(self.head()).into_iter().find(|placed| placed.turn.lineage == seen.lineage);
+        found.filter(|_| !self.is_forgotten(seen)).ok_or_else(|| {
+            error!(Request, "another process has removed that turn, so the edit wasn't saved")
+                .with_hint("look at the history again")
+        })
     }
 
     /// A name for a branch that nobody asked for.

@@ -214,3 +214,31 @@ fn pages_that_a_chat_writes_again_are_its_own_whoever_computed_them() {
     chats.remove("a").unwrap();
     assert_no_trace(&cli);
 }
+
+#[test]
+fn an_open_editor_is_named_as_what_is_left_and_cannot_store_the_text_again() {
+    let mut cli = Cli::new("llama");
+    converse(&cli, "one\nis SECRET\nthree\n");
+    cli.write("editor", "touch opened; until [ -e close ]; do sleep 0.01; done; echo more >>\"$1\"");
+    cli.variables.push(("VISUAL", "sh editor".into()));
+    let mut editing = cli.chat(&["-s", "a", "--no-background"]);
+    editing.send("/edit 2");
+    wait_until("the editor is open", || cli.path("opened").exists());
+
+    let left = open_chat(&cli).forget(2..=2).unwrap_err();
+    cli.write("close", "");
+    assert_contains(&left.to_string(), "the editor is still open");
+    assert_contains(string(&editing.receive().unwrap(), "message"), "the edit wasn't saved");
+    assert_eq!(asked(&cli), ["one", "three"]);
+    assert_no_trace(&cli);
+}
+
+#[test]
+fn an_edit_follows_its_turn_when_another_process_moves_it() {
+    let cli = Cli::new("llama");
+    converse(&cli, "one\ntwo\nthree\n");
+    let mut editing = open_chat(&cli);
+    converse(&cli, "/erase 1\n");
+    editing.edit(2, "edited").unwrap();
+    assert_eq!(asked(&cli), ["edited", "three"]);
+}
