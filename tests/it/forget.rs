@@ -106,6 +106,23 @@ fn what_is_left_elsewhere_is_named() {
 }
 
 #[test]
+fn forgetting_what_is_hidden_names_the_branches_that_still_show_an_erased_turn() {
+    let cli = Cli::new("llama");
+    let records = converse(&cli, "one\n/mark early\nis SECRET\n/retry\n/erase 2\n/forget --hidden\n");
+    assert_contains(string(&records[5], "message"), "shown only on take-1 stays");
+    converse(&cli, "/drop take-1\n/forget --hidden\n");
+    assert_no_trace(&cli);
+}
+
+#[test]
+fn a_forget_after_a_space_is_not_stored_as_a_message() {
+    let cli = Cli::new("llama");
+    let records = cli.json(&["chat", "-s", "a"], &format!("one\n /forget --text {SECRET}\n"));
+    assert_contains(string(&records[1], "message"), "space");
+    assert_no_trace(&cli);
+}
+
+#[test]
 fn a_preview_names_what_goes_and_changes_nothing() {
     let cli = Cli::new("llama");
     converse(&cli, "/system be SECRET\nis SECRET\n/clear\n");

@@ -82,6 +82,11 @@ pub fn parse(line: &str) -> Result<Input<'_>> {
         );
         return Ok(Input::Command(command, rest));
     }
+    // As a message, it would store the very text that it names.
+    ensure!(
+        is_paste || !first_word(line.trim_start()).0.eq_ignore_ascii_case("/forget"),
+        error!(Request, "a command can't follow a space").with_hint("type /forget at the start of the line")
+    );
     if is_paste || !looks_like_command(word) || (!rest.is_empty() && Path::new(word).exists()) {
         return Ok(Input::Message(line));
     }

@@ -3,7 +3,7 @@
 use super::repl::{Repl, Response};
 use super::syntax::{first_word, name_turns, range};
 use crate::cli::terminal::{self, counted};
-use crate::{Forget, Holders, Loss, Message, Result, Role};
+use crate::{Forget, History, Holders, Loss, Message, Result, Role, Version};
 
 /// How many messages of each sort the question shows.
 const LISTED: usize = 6;
@@ -34,6 +34,12 @@ impl Repl {
                 report += &format!("\nit is still in {place}");
             }
         }
+        if what == Forget::Hidden {
+            let names = showing_more(self.chat.history());
+            if !names.is_empty() {
+                report += &format!("\nwhat is shown only on {} stays; /drop first, or use --text", some_of(&names));
+            }
+        }
         Ok(Response::Done(report))
     }
 
@@ -52,7 +58,9 @@ impl Repl {
     /// Says once that what leaves the view is still stored.
     pub fn mention_forgetting(&mut self) {
         if !self.has_mentioned_forgetting && self.chat.name().is_some() {
-            terminal::note("the text is still stored, so that /undo can bring it back; /forget --hidden destroys it");
+            terminal::note(
+                "the text is still stored, so that /undo can bring it back; /forget --text TEXT destroys it",
+            );
         }
         self.has_mentioned_forgetting = true;
     }
@@ -106,6 +114,13 @@ fn places(holders: Holders, own_name: Option<&str>) -> Vec<String> {
         places.push(format!("a named prefix ({}); `retake cache rm` destroys that", some_of(&holders.prefixes)));
     }
     places
+}
+
+/// The branches and marks that have a message which the current branch lacks.
+fn showing_more(history: &History) -> Vec<String> {
+    let current = history.transcript().messages();
+    let has_more = |version: &Version| version.transcript.messages().iter().any(|message| !current.contains(message));
+    history.versions().filter(has_more).map(|version| version.name.into()).collect()
 }
 
 fn some_of(names: &[String]) -> String {
