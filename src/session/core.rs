@@ -57,13 +57,15 @@ impl Session {
     /// Makes one operation and stores it. If either fails, nothing has changed.
     pub(super) fn commit(&mut self, make: impl FnOnce(&History, &Writer) -> Result<Operation>) -> Result<()> {
         let Self { store, summary, history, .. } = self;
-        store.write(summary.id, |writer| {
+        // Its texts are read back before the commit, so that no failure can come between that and the caller.
+        let added = store.write(summary.id, |writer| {
             catch_up(history, writer)?;
             let operation = make(history, writer)?;
-            writer.append(history.next_number(), &operation)
-        })?;
-        self.catch_up()?;
-        Ok(())
+            writer.append(history.next_number(), &operation)?;
+            Ok((writer.texts_after(history.last_text)?, operation))
+        });
+        let (texts, operation) = added?;
+        history.extend(texts, vec![operation]).map_err(|fault| store.damaged(fault))
     }
 }
 

@@ -15,7 +15,7 @@ static PRELOAD: LazyLock<PathBuf> = LazyLock::new(|| {
     library
 });
 
-/// `destroy` says whether the command claimed success. `is_kept` says whether the text can still be read in retake.
+/// `is_kept` says whether the text can still be read in retake.
 fn at_each_step(cli: &mut Cli, destroy: impl Fn(&Cli) -> Attempt, is_kept: impl Fn(&Cli) -> bool) {
     assert_in_store_and_kv(cli);
     // The converted weights would only slow each search.
@@ -51,7 +51,12 @@ fn at_each_step(cli: &mut Cli, destroy: impl Fn(&Cli) -> Attempt, is_kept: impl 
             cli.ok(&["models"], "");
             let has_traces = !traces(cli).is_empty();
             assert_eq!(has_traces, is_kept(cli), "{kind} at {step}: {:?}", traces(cli));
-            finished_later += usize::from(left_traces && !has_traces);
+            if left_traces && !has_traces {
+                finished_later += 1;
+                if kind != "kill" {
+                    assert_contains(&attempt.error, "next start finishes");
+                }
+            }
         }
         assert!(finished_later > 3, "{kind}: {finished_later}");
     }
@@ -60,13 +65,14 @@ fn at_each_step(cli: &mut Cli, destroy: impl Fn(&Cli) -> Attempt, is_kept: impl 
 struct Attempt {
     was_struck: bool,
     claims_success: bool,
+    error: String,
 }
 
 fn run_to_its_end(cli: &Cli, arguments: &[&str]) -> Attempt {
     let output = cli.spawn(arguments).wait_with_output().unwrap();
     let errors = String::from_utf8_lossy(&output.stderr);
     assert!(!errors.contains("panicked"), "{errors}");
-    Attempt { was_struck: errors.contains("FAULT"), claims_success: !output.stdout.is_empty() }
+    Attempt { was_struck: errors.contains("FAULT"), claims_success: !output.stdout.is_empty(), error: errors.into() }
 }
 
 #[test]
@@ -81,12 +87,16 @@ fn a_turn_is_either_kept_or_leaves_no_trace() {
         chat.receive().unwrap();
         cli.write("armed", "");
         chat.send("/forget 2");
-        let claims_success = chat.receive().is_some_and(|record| record["type"] == "ok");
+        let record = chat.receive().unwrap_or_default();
         let _ = chat.child.kill();
         let errors = std::io::read_to_string(chat.child.stderr.take().unwrap()).unwrap();
         assert!(!errors.contains("panicked"), "{errors}");
         std::fs::remove_file(&armed).unwrap();
-        Attempt { was_struck: errors.contains("FAULT"), claims_success }
+        Attempt {
+            was_struck: errors.contains("FAULT"),
+            claims_success: record["type"] == "ok",
+            error: record.to_string(),
+        }
     };
     let is_kept = |cli: &Cli| match cli.exported("a").len() {
         6 => true,

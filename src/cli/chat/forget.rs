@@ -1,5 +1,6 @@
 //! `/forget`: what it is asked for, the question before it, and its report.
 
+use super::editor::Editor;
 use super::repl::{Repl, Response};
 use super::syntax::{first_word, name_turns, range};
 use crate::cli::terminal::{self, counted};
@@ -18,10 +19,9 @@ impl Repl {
         let outcome = self.chat.destroy(&what);
         self.last_reply = None;
         // The lines may be gone even if something else is left.
-        if let Some(editor) = &mut self.editor {
-            editor.reload_history()?;
-        }
+        let reloaded = self.editor.as_mut().map_or(Ok(()), Editor::reload_history);
         let loss = outcome?;
+        reloaded?;
         let mut report = match &what {
             Forget::Turns(turns) => format!("forgot {} for good", name_turns(turns)),
             _ if loss.is_empty() => "found no such message or typed line, and destroyed any K/V without one".into(),

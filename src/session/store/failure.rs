@@ -1,7 +1,7 @@
 //! SQLite's errors in our words, each naming the store and saying what to do.
 
 use crate::error::{Error, Setting};
-use rusqlite::ErrorCode;
+use rusqlite::{ErrorCode, ffi};
 use std::path::Path;
 
 /// An error of SQLite's, before we know which store to name in it.
@@ -37,7 +37,11 @@ pub fn removed() -> Error {
 
 pub fn explain(path: Option<&Path>, cause: &rusqlite::Error) -> Error {
     let place = name_of(path);
+    // The journal's removal is the commit, and its folder is synced after that.
+    let is_committed = cause.sqlite_error().is_some_and(|cause| cause.extended_code == ffi::SQLITE_IOERR_DIR_FSYNC);
     match cause.sqlite_error_code() {
+        _ if is_committed => error!(Store, "the change is made, but can't be synced to {place} ({cause})")
+            .with_hint("check the disk. The next start finishes any forgetting"),
         Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure) => {
             error!(Store, "can't write {place} ({cause}), so this change wasn't saved")
                 .with_hint("free some disk space")

@@ -61,13 +61,17 @@ impl Store {
         self.query(|db| Ok(work(&self.reader(db, session))?))
     }
 
-    pub(in crate::session) fn write(&self, session: i64, work: impl FnOnce(&Writer) -> Result<()>) -> Result<()> {
+    pub(in crate::session) fn write<T>(&self, session: i64, work: impl FnOnce(&Writer) -> Result<T>) -> Result<T> {
         self.change(|db| {
             let now_ms = jiff::Timestamp::now().as_millisecond();
             let found = db.execute("UPDATE sessions SET updated_ms = ?2 WHERE id = ?1", [session, now_ms])?;
             ensure!(found == 1, removed());
             Ok(work(&self.writer(db, session))?)
         })
+    }
+
+    pub(in crate::session) fn damaged(&self, what: &str) -> Error {
+        damaged(self.path(), what)
     }
 
     fn reader<'a>(&'a self, db: &'a Connection, session: i64) -> Reader<'a> {
