@@ -18,7 +18,7 @@ impl Home {
     /// Finishes any forgetting or removal that a kill or a failure has cut short. If that fails, the error says what
     /// is left. Opening a runtime or the saved chats does this too, and it takes no time where there is none.
     pub fn finish_forgetting(&self) -> Result<()> {
-        if Store::has_purges(&self.store_path()) {
+        if Store::has_purges(&self.store_path())? {
             finish(&self.store()?, Some(self), None).map_err(|cause| cause.within("from an earlier removal, "))?;
         }
         Ok(())

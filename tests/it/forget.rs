@@ -259,3 +259,10 @@ fn an_edit_follows_its_turn_when_another_process_moves_it() {
     editing.edit(2, "edited").unwrap();
     assert_eq!(asked(&cli), ["edited", "three"]);
 }
+
+#[test]
+fn a_start_that_cannot_look_for_unfinished_removals_says_so() {
+    let cli = Cli::new("llama");
+    std::fs::create_dir_all(cli.path("home/chats.sqlite")).unwrap();
+    assert_contains(&cli.ok(&["models"], "").err, "for removals to finish");
+}

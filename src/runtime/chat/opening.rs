@@ -62,9 +62,8 @@ impl Chat {
     /// Removes the chat if nothing has been done in it since it was started, and says whether it did.
     pub fn discard_if_unused(self) -> Result<bool> {
         let summary = self.session.summary();
-        let is_removed = self.chats.store.remove_if_unused(summary)?;
+        let is_removed = self.chats.store.remove_if_unused(summary, self.has_asked.then_some(summary.owner))?;
         if is_removed && self.has_asked {
-            self.chats.store.order_purge(summary.owner)?;
             self.chats.finish_purges(None)?;
         }
         Ok(is_removed)

@@ -2,7 +2,7 @@
 
 use super::database::Store;
 use crate::error::Result;
-use rusqlite::{Connection, OpenFlags, params};
+use rusqlite::{Connection, ErrorCode, OpenFlags, params};
 use std::path::Path;
 use std::time::Duration;
 
@@ -22,23 +22,29 @@ pub struct PurgeId(i64);
 
 impl Store {
     /// Whether the file is a store with purges to finish. Unlike opening it, this takes no longer for a large one.
-    pub fn has_purges(path: &Path) -> bool {
+    /// A file that is no store, or an older one, has none.
+    pub fn has_purges(path: &Path) -> Result<bool> {
         let glance = || {
             let db = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
             db.busy_timeout(GLANCE_PATIENCE)?;
             db.query_row("SELECT EXISTS (SELECT 1 FROM purges)", [], |row| row.get(0))
         };
-        glance().unwrap_or(false)
+        let unreadable = |cause: &rusqlite::Error| {
+            use ErrorCode::{CannotOpen, DatabaseBusy, SystemIoFailure};
+            path.exists() && matches!(cause.sqlite_error_code(), Some(CannotOpen | DatabaseBusy | SystemIoFailure))
+        };
+        match glance() {
+            Err(cause) if unreadable(&cause) => {
+                Err(error!(Store, "can't look in {} for removals to finish ({cause})", path.display()))
+            }
+            outcome => Ok(outcome.unwrap_or(false)),
+        }
     }
 
     pub fn purges(&self) -> Result<Vec<Purge>> {
         self.list("SELECT id, owner, others FROM purges ORDER BY id", |row| {
             Ok(Purge { id: PurgeId(row.get(0)?), owner: row.get::<_, i64>(1)?.cast_unsigned(), others: row.get(2)? })
         })
-    }
-
-    pub fn order_purge(&self, owner: u64) -> Result<PurgeId> {
-        self.change(|db| Ok(order(db, owner, None)?))
     }
 
     /// Ends the purges up to `last`, whose files are gone, with the store's own part of them.

@@ -100,12 +100,17 @@ impl Store {
         })
     }
 
-    /// Removes a session in which nothing was done after it was made.
-    pub fn remove_if_unused(&self, session: &Summary) -> Result<bool> {
+    /// Removes a session in which nothing was done after it was made. That leaves a purge of any `kv_owner`.
+    pub fn remove_if_unused(&self, session: &Summary, kv_owner: Option<u64>) -> Result<bool> {
         let statement = "DELETE FROM sessions
                          WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM operations WHERE session = ?1 AND number > 1)";
-        let removed = self.execute(statement, [session.id])?;
-        Ok(removed > 0)
+        self.change(|db| {
+            let is_removed = db.execute(statement, [session.id])? > 0;
+            if is_removed && let Some(owner) = kv_owner {
+                purges::order(db, owner, None)?;
+            }
+            Ok(is_removed)
+        })
     }
 }
 
