@@ -71,8 +71,9 @@ impl Id {
     }
 }
 
-/// The chat or named prefix whose text a page stands for, or 0.
+/// The chat or named prefix whose text a page stands for.
 pub type Owner = u64;
+pub const NOBODY: Owner = 0;
 
 /// A token, or a [`private_key`] in its place.
 pub type Key = u32;

@@ -34,7 +34,7 @@ pub use self::core::{Cache, DEFAULT_OFFLOAD_THRESHOLD, Parameters};
 pub use clock::{Clock, system_clock};
 pub use epoch::Epoch;
 pub use errand::Errand;
-pub use label::{Id, Key, Label, Owner, common_len, private_key};
+pub use label::{Id, Key, Label, NOBODY, Owner, common_len, private_key};
 pub use ledger::{Account, Bounds, Ledger};
 pub use lookup::Match;
 pub use policy::Rule;

@@ -1,6 +1,6 @@
 //! Which pages and states may derive from text that is being destroyed.
 
-use super::label::{Id, Key, Label, Owner, common_len};
+use super::label::{Id, Key, Label, NOBODY, Owner, common_len};
 use crate::step::{Kind, PAGE_TOKENS};
 use serde::{Deserialize, Serialize};
 use std::collections::HashSet;
@@ -8,7 +8,7 @@ use std::collections::HashSet;
 #[derive(Clone)]
 pub struct Taint {
     pub owner: Owner,
-    /// Someone else may have been the first to compute the same tokens.
+    /// A request of nobody's may have been the first to compute the same tokens. Any other owner still has the text.
     pub tail: Tail,
     /// Pages of the text that remains, which can't derive from anything else. All others of the owner's may.
     pub innocent: HashSet<Id>,
@@ -31,7 +31,8 @@ struct Beginning {
 
 impl Taint {
     pub fn reaches(&self, label: &Label) -> bool {
-        (label.owner == self.owner || self.tail.holds(label)) && !self.innocent.contains(&label.id())
+        let is_suspect = label.owner == self.owner || (label.owner == NOBODY && self.tail.holds(label));
+        is_suspect && !self.innocent.contains(&label.id())
     }
 }
 

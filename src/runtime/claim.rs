@@ -2,7 +2,7 @@
 
 use super::home::Home;
 use super::options::Options;
-use crate::cache::{Epoch, Owner};
+use crate::cache::{Epoch, NOBODY, Owner};
 use std::sync::{Arc, Mutex, PoisonError};
 
 #[derive(Clone, Debug, Default)]
@@ -39,7 +39,7 @@ impl Claim {
 
     pub fn owner(&self) -> Owner {
         match self {
-            Self::Nobody => 0,
+            Self::Nobody => NOBODY,
             Self::Chat { owner, .. } => *owner,
             Self::Prefix(prefix) => prefix_owner(&prefix.name),
         }

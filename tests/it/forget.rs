@@ -266,3 +266,17 @@ fn a_start_that_cannot_look_for_unfinished_removals_says_so() {
     std::fs::create_dir_all(cli.path("home/chats.sqlite")).unwrap();
     assert_contains(&cli.ok(&["models"], "").err, "for removals to finish");
 }
+
+#[test]
+fn kv_that_a_run_made_of_the_same_text_goes_and_another_chats_stays() {
+    let cli = Cli::new("qwen3");
+    let other = ["chat", "-s", "other", "--no-background", "--system", "Be brief, and plain in all that you say."];
+    cli.json(&other, "one\n");
+    let system = format!("the word is {SECRET}");
+    cli.json(&["run", "another question", "--system", &system], "");
+    assert!(!traces(&cli).is_empty());
+    converse(&cli, &format!("/system {system}\n/forget system\n"));
+    assert_no_trace(&cli);
+    let again = &cli.json(&other[..4], "/undo\none\n")[1];
+    assert_eq!(number(again, "disk_tokens"), number(again, "prompt_tokens") - 1);
+}
