@@ -116,6 +116,24 @@ fn a_reply_that_another_turn_overtakes_goes_on_a_branch() {
 }
 
 #[test]
+fn a_replay_names_the_branch_that_has_a_turn_made_meanwhile() {
+    let folder = tempfile::tempdir().unwrap();
+    let runtime = open(&model("llama"), |options| options.home = Some(Home::at(folder.path())));
+    let [mut slow, mut quick] = [(); 2].map(|()| Chat::open(&runtime, "a").unwrap());
+    slow.set_settings(seeded(1, 4)).unwrap();
+    slow.send("first", go_on).unwrap();
+    let meanwhile = |event: Event| {
+        if matches!(event, Event::Turn(_)) {
+            quick.send("quick", go_on).unwrap();
+        }
+        go_on(event)
+    };
+    slow.replay(1, meanwhile).unwrap();
+    let branch = slow.last_turn().unwrap().replaced_on.as_ref().unwrap();
+    assert_eq!(slow.history().version(branch).unwrap().transcript.turns[1].question, Some("quick"));
+}
+
+#[test]
 fn a_kill_at_any_moment_loses_no_acknowledged_turn() {
     /// More than any machine answers before the kill.
     const QUESTIONS: usize = 2000;

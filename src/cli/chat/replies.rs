@@ -76,6 +76,11 @@ impl Repl {
             live.on(event)
         });
         let last = live.close().and(outcome)?.pop().expect("a replay has a reply");
+        if let Some(branch) = self.chat.last_turn().and_then(|turn| turn.replaced_on.as_ref()) {
+            terminal::warn(format_args!(
+                "another process changed this chat meanwhile, and its version stays on the branch {branch}"
+            ));
+        }
         Ok(Response::Reply(last.into()))
     }
 

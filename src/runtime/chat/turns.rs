@@ -75,7 +75,10 @@ impl Chat {
                 break;
             }
         }
-        self.session.answer_again(Action::Replay, turn, &answers)?;
+        let branch = self.session.answer_again(Action::Replay, turn, &answers)?;
+        if let Some(last_turn) = &mut self.last_turn {
+            last_turn.replaced_on = branch;
+        }
         Ok(replies)
     }
 
