@@ -63,8 +63,13 @@ impl Core {
     }
 
     fn admit(&mut self, neighbors: Neighbors) {
+        let most_considered = 2 * self.limits.sequences;
+        // Those that have been put in front would wait for such an errand for ever.
+        for active in self.waiting.iter_mut().skip(most_considered) {
+            active.errand = None;
+        }
         let mut index = 0;
-        while index < self.waiting.len().min(2 * self.limits.sequences) && self.running.len() < self.limits.sequences {
+        while index < self.waiting.len().min(most_considered) && self.running.len() < self.limits.sequences {
             let may_get_memory = !self.running.is_empty() || neighbors.may_free_memory;
             if self.is_starved() && may_get_memory {
                 return;

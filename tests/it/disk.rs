@@ -306,3 +306,37 @@ fn submit_during_a_reply(runtime: &Runtime, first: Request, second: Request) -> 
     gate.open();
     (first, second)
 }
+
+#[test]
+fn replies_that_resume_in_front_of_a_request_that_is_reading_all_end() {
+    let cli = Cli::new("llama");
+    let runtime = open(&model("llama"), |options| {
+        options.home = Some(retake::Home::at(cli.path("home")));
+        options.parallel = 2;
+        options.cache_bytes = Some(1);
+        options.drafts = false;
+    });
+    let request =
+        |first: u32, count| Request::new(Prompt::tokens((first..first + 99).collect::<Vec<_>>()), &seeded(1, count));
+    runtime.submit(request(10, 4)).unwrap().wait().unwrap();
+    let mut handles = Vec::new();
+    for first in 11..15 {
+        let (gate, handle) = Gate::hold_in_reply(&runtime, &request(first, 60));
+        handle.pause();
+        gate.open();
+        handles.push(handle);
+    }
+
+    let (gate, mut generating) = Gate::hold_in_reply(&runtime, &request(20, 60));
+    runtime.flush();
+    let reading = runtime.submit(request(10, 4)).unwrap();
+    gate.pass_token(&mut generating);
+    for handle in &handles {
+        handle.resume();
+    }
+    gate.open();
+    handles.extend([reading, generating]);
+    for mut handle in handles {
+        assert_eq!(Handle::wait_for_any([&mut handle], Duration::from_secs(120)), Some(0));
+    }
+}

@@ -37,6 +37,22 @@ impl Gate {
         self.0.wait();
     }
 
+    /// Lets the engine go on to the next token of the reply that it is held in. A step begins between two tokens.
+    pub fn pass_token(self: &Arc<Self>, handle: &mut Handle) {
+        let waker = Waker::from(self.clone());
+        let mut has_passed = false;
+        loop {
+            match handle.poll_update(&mut Context::from_waker(if has_passed { Waker::noop() } else { &waker })) {
+                Poll::Ready(update) => has_passed |= matches!(update.unwrap(), Update::Token { .. }),
+                Poll::Pending if has_passed => return,
+                Poll::Pending => {
+                    self.open();
+                    self.0.wait();
+                }
+            }
+        }
+    }
+
     /// Fails if the reply got too far before this thread ran.
     fn catch(self: &Arc<Self>, handle: &mut Handle) -> bool {
         let waker = Waker::from(self.clone());
