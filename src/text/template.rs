@@ -36,8 +36,11 @@ impl Template {
     pub fn new(source: Option<&str>, bos_token: String, eos_token: String) -> Self {
         let environment = match source {
             Some(source) => compile(source).map_err(explain),
-            None => Err(error!(Model, "this model has no chat template")
-                .with_hint(phrase!["choose its instruct version, or use ", Setting::TextPrompt])),
+            None => Err(error!(
+                Model,
+                "this model has no chat template, neither chat_template.jinja nor one in its settings"
+            )
+            .with_hint(phrase!["choose its instruct version, or use ", Setting::TextPrompt])),
         };
         Self { environment, bos_token, eos_token }
     }

@@ -21,8 +21,8 @@ enum Fault {
     Cut,
     /// The same, and the connection stays open.
     Stall,
-    /// Each answer has at most a third of the file.
-    Thirds,
+    /// Each answer has at most a sixth of the file.
+    Sixths,
     IgnoresRanges,
     ChangedByte,
     Huge,
@@ -145,7 +145,7 @@ impl Hub {
         match fault {
             Some(Fault::Page(status)) if seen.is_get => return send(status, "", 14, b"<html>Sorry<p>"),
             Some(Fault::Cut | Fault::Stall) => sent_end = start.max(body.len() / 2),
-            Some(Fault::Thirds) => sent_end = end.min(start + body.len() / 3),
+            Some(Fault::Sixths) => sent_end = end.min(start + body.len() / 6),
             Some(Fault::ChangedByte) => *body.last_mut().unwrap() ^= 1,
             _ => {}
         }
@@ -239,9 +239,9 @@ fn a_cut_download_goes_on_from_where_it_stopped_in_the_next_run() {
 fn a_download_that_is_cut_again_and_again_ends_in_one_run() {
     let mut cli = Cli::new("llama");
     let hub = Hub::start(&mut cli);
-    hub.spoil(WEIGHTS, Fault::Thirds);
+    hub.spoil(WEIGHTS, Fault::Sixths);
     assert_runs_as_the_local_model(&cli);
-    assert_eq!(hub.starts()[..3], [0, 1, 2].map(|thirds| thirds * (weight_bytes() / 3)));
+    assert_eq!(hub.starts()[..6], [0, 1, 2, 3, 4, 5].map(|sixths| sixths * (weight_bytes() / 6)));
 }
 
 #[test]
@@ -302,26 +302,58 @@ fn nothing_but_the_very_file_enters_the_cache() {
     }
 }
 
-#[test]
-fn a_cache_that_another_tool_half_filled_is_completed_and_offline_says_what_it_lacks() {
-    let mut cli = Cli::new("llama");
-    let hub = Hub::start(&mut cli);
-    std::fs::create_dir_all(in_snapshot(&cli, "")).unwrap();
+/// Leaves these files in the cache, as a tool that notes no absences does.
+fn fill(cli: &Cli, names: &[&str]) {
+    std::fs::create_dir_all(in_snapshot(cli, "")).unwrap();
     std::fs::create_dir(cli.path("hf/models--tiny--gemma3_text/refs")).unwrap();
     cli.write("hf/models--tiny--gemma3_text/refs/main", "a".repeat(40));
-    for name in [WEIGHTS, "config.json", "tokenizer.json", "tokenizer_config.json"] {
-        std::fs::copy(format!("{}/{name}", model("gemma3_text")), in_snapshot(&cli, name)).unwrap();
+    for name in names {
+        std::fs::copy(format!("{}/{name}", model("gemma3_text")), in_snapshot(cli, name)).unwrap();
     }
-    cli.variables.push(("HF_HUB_OFFLINE", "1".into()));
-    cli.fails(
-        &["run", "hi", "-m", "tiny/gemma3_text"],
-        "",
-        1,
-        &["lacks", TEMPLATE, "generation_config.json", "offline"],
-    );
-    cli.variables.pop();
+}
+
+#[test]
+fn a_cache_that_another_tool_half_filled_is_completed_and_offline_says_what_it_lacks() {
+    let names = [WEIGHTS, "config.json", "tokenizer.json", "tokenizer_config.json"];
+    for count in [3, 4] {
+        let mut cli = Cli::new("llama");
+        let hub = Hub::start(&mut cli);
+        fill(&cli, &names[..count]);
+        cli.variables.push(("HF_HUB_OFFLINE", "1".into()));
+        let offline = cli.run(&["run", "hi", "-m", "tiny/gemma3_text"], "");
+        assert_eq!(offline.code, 1);
+        assert_contains(offline.err.lines().last().unwrap(), TEMPLATE);
+        for words in [&["lacks", "generation_config.json", "offline"], &names[count..]].concat() {
+            assert_contains(&offline.err, words);
+        }
+        cli.variables.pop();
+        assert_runs_as_the_local_model(&cli);
+        assert_eq!(hub.starts(), [0; 0]);
+    }
+}
+
+#[test]
+fn a_model_whose_repository_may_have_no_more_files_runs_without_the_hub() {
+    let mut cli = Cli::new("llama");
+    Hub::start(&mut cli).state.lock().unwrap().is_stopped = true;
+    fill(&cli, &[WEIGHTS, "config.json", "tokenizer.json", "tokenizer_config.json", TEMPLATE]);
+    for offline in ["0", "1"] {
+        cli.variables.push(("HF_HUB_OFFLINE", offline.into()));
+        let ran = cli.ok(&[&["run", "hi", "-m", "tiny/gemma3_text"], &SHORT[..]].concat(), "");
+        assert_contains(&ran.err, "lacks generation_config.json, which");
+    }
+}
+
+#[test]
+fn a_download_that_failed_before_its_weights_starts_again_from_the_latest_commit() {
+    let mut cli = Cli::new("llama");
+    let _hub = Hub::start(&mut cli);
+    fill(&cli, &[]);
+    std::fs::write(in_snapshot(&cli, "config.json"), "{}").unwrap();
+    let old = cli.path("hf/models--tiny--gemma3_text/snapshots/old");
+    std::fs::rename(in_snapshot(&cli, ""), old).unwrap();
+    cli.write("hf/models--tiny--gemma3_text/refs/main", "old");
     assert_runs_as_the_local_model(&cli);
-    assert_eq!(hub.starts(), [0; 0]);
 }
 
 #[test]

@@ -64,22 +64,28 @@ impl Cached {
 }
 
 impl Snapshot {
-    /// The files without which it can't run, or would run otherwise than the repository means.
+    /// The files without which it can't run.
     pub fn missing(&self) -> Vec<String> {
         let weights = folder::shards(&self.path).unwrap_or_else(|_| [WEIGHTS.into()].into());
         let mut missing: Vec<String> = REQUIRED.into_iter().map(String::from).chain(weights).collect();
         missing.retain(|name| !self.has(name));
-        if self.is_unknown(GENERATION) {
-            missing.push(GENERATION.into());
-        }
-        let unknown_template = [TEMPLATE, OLDER_TEMPLATE].into_iter().find(|name| self.is_unknown(name));
-        missing.extend(unknown_template.filter(|_| !folder::has_template(&self.path)).map(String::from));
         missing
     }
 
-    /// Whether nobody has asked for the file that would take the place of its template.
-    pub fn may_lack_newer_template(&self) -> bool {
-        self.is_unknown(TEMPLATE)
+    /// The optional files that the repository may have. A tool that fetches all of one notes no absences.
+    pub fn unknown(&self) -> Vec<&'static str> {
+        let is_wanted = |name: &str| name != OLDER_TEMPLATE || !self.has(TEMPLATE);
+        OPTIONAL.into_iter().filter(|name| is_wanted(name) && self.is_unknown(name)).collect()
+    }
+
+    /// Those of them that nothing here stands in for.
+    pub fn doubtful(&self) -> Vec<&'static str> {
+        let has_template = folder::has_template(&self.path);
+        self.unknown().into_iter().filter(|&name| name == GENERATION || !has_template).collect()
+    }
+
+    pub fn has_some_weights(&self) -> bool {
+        files::entries(&self.path).any(|file| file.path().extension().is_some_and(|end| end == "safetensors"))
     }
 
     pub fn has(&self, name: &str) -> bool {
@@ -88,7 +94,7 @@ impl Snapshot {
     }
 
     /// Whether the file is neither there nor known to be absent.
-    pub fn is_unknown(&self, name: &str) -> bool {
+    fn is_unknown(&self, name: &str) -> bool {
         !self.has(name) && !self.absences.join(name).exists()
     }
 

@@ -29,11 +29,6 @@ impl<'a> Download<'a> {
         Self { cached: Cached::of(remote.repository), remote }
     }
 
-    pub fn without_retries(mut self) -> Self {
-        self.remote.retries = 0;
-        self
-    }
-
     /// Fetches only what the cache lacks.
     pub fn folder(&self) -> Result<PathBuf> {
         let snapshot = self.snapshot()?;
@@ -46,14 +41,19 @@ impl<'a> Download<'a> {
                 Spec::parse(&Config::text_part(folder::read_json(&snapshot.path.join(name))?))?;
             }
         }
-        for name in OPTIONAL.into_iter().filter(|name| snapshot.is_unknown(name)) {
+        self.optional_files(&snapshot)?;
+        self.bring_all(&snapshot, &self.missing_weights(&snapshot)?)?;
+        Ok(snapshot.path)
+    }
+
+    pub fn optional_files(&self, snapshot: &Snapshot) -> Result<()> {
+        for name in snapshot.unknown() {
             match self.optional(&snapshot.commit, name)? {
-                Some(file) => self.bring(&snapshot, &file)?,
+                Some(file) => self.bring(snapshot, &file)?,
                 None => snapshot.note_absent(name).map_err(|cause| self.explain(cause.into(), name))?,
             }
         }
-        self.bring_all(&snapshot, &self.missing_weights(&snapshot)?)?;
-        Ok(snapshot.path)
+        Ok(())
     }
 
     pub fn gguf(&self, tag: &str) -> Result<PathBuf> {
@@ -74,9 +74,10 @@ impl<'a> Download<'a> {
         Ok(snapshot.path.join(name))
     }
 
-    /// The commit that the cache has begun, for as long as the hub has it, so that no weights are fetched twice.
+    /// The commit that the cache has weights of, for as long as the hub has it, so that none are fetched twice.
     fn snapshot(&self) -> Result<Snapshot> {
         if let Some(begun) = self.cached.main()
+            && begun.has_some_weights()
             && self.optional(&begun.commit, CONFIG)?.is_some()
         {
             return Ok(begun);

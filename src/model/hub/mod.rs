@@ -12,9 +12,9 @@ mod transfer;
 use super::catalog::Source;
 use crate::error::{Error, Result, Setting};
 use crate::notice::Observer;
-use cache::Cached;
+use cache::{Cached, Snapshot};
 use download::Download;
-use remote::Remote;
+use remote::{Patience, Remote};
 use std::path::PathBuf;
 
 pub struct Hub {
@@ -37,29 +37,51 @@ impl Hub {
             return Ok(path);
         }
         ensure!(!self.offline, offline(repository, &[]));
-        self.download(repository, |download| download.gguf(tag))
+        self.download(repository, Patience::Full, |download| download.gguf(tag))
     }
 
     fn folder(&self, repository: &str) -> Result<PathBuf> {
         let snapshot = Cached::of(repository).main();
-        let missing = snapshot.as_ref().map(|snapshot| snapshot.missing()).unwrap_or_default();
-        let Some(usable) = snapshot.filter(|_| missing.is_empty()) else {
-            ensure!(!self.offline, offline(repository, &missing));
-            return self.download(repository, |download| download.folder()).map_err(|cause| match &missing[..] {
-                [] => cause,
-                _ => cause.within(format_args!("the hub's cache lacks {}, and ", missing.join(", "))),
-            });
-        };
-        if usable.may_lack_newer_template() && !self.offline {
-            // It runs without an answer too.
-            let _ = self.download(repository, |download| download.without_retries().folder());
+        let mut missing = snapshot.as_ref().map(Snapshot::missing).unwrap_or_default();
+        if let Some(snapshot) = snapshot {
+            if missing.is_empty() {
+                self.complete(repository, &snapshot);
+                return Ok(snapshot.path);
+            }
+            missing.extend(snapshot.doubtful().into_iter().map(String::from));
         }
-        Ok(usable.path)
+        ensure!(!self.offline, offline(repository, &missing));
+        self.download(repository, Patience::Full, |download| download.folder()).map_err(|cause| match &missing[..] {
+            [] => cause,
+            _ => cause.within(format_args!("the hub's cache lacks {}, and ", missing.join(", "))),
+        })
+    }
+
+    /// Asks for the optional files of a model that can run. Only the hub knows whether there are any.
+    fn complete(&self, repository: &str, snapshot: &Snapshot) {
+        if snapshot.unknown().is_empty() {
+            return;
+        }
+        let mut reason = "offline mode is on".to_owned();
+        if !self.offline {
+            let fetched = self.download(repository, Patience::Brief, |download| download.optional_files(snapshot));
+            let Err(cause) = fetched else { return };
+            reason = cause.to_string();
+        }
+        let doubtful = snapshot.doubtful().join(", ");
+        if !doubtful.is_empty() {
+            self.observer.warn(format!("the hub's cache lacks {doubtful}, which {repository} may have, and {reason}"));
+        }
     }
 
     /// The HTTP client can't be used on a thread of an async runtime, which the caller's may be.
-    fn download(&self, repository: &str, work: impl FnOnce(Download) -> Result<PathBuf> + Send) -> Result<PathBuf> {
-        let run = || work(Download::new(Remote::new(repository, &self.observer)?));
+    fn download<T: Send>(
+        &self,
+        repository: &str,
+        patience: Patience,
+        work: impl FnOnce(Download) -> Result<T> + Send,
+    ) -> Result<T> {
+        let run = || work(Download::new(Remote::new(repository, &self.observer, patience)?));
         std::thread::scope(|scope| {
             let thread = std::thread::Builder::new().spawn_scoped(scope, run);
             let thread = thread.map_err(|cause| error!(Memory, "can't start a thread ({cause})"))?;

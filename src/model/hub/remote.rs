@@ -13,6 +13,7 @@ use std::time::Duration;
 
 /// How long a connection may bring nothing.
 const USUAL_TIMEOUT: Duration = Duration::from_secs(20);
+const BRIEF_TIMEOUT: Duration = Duration::from_secs(3);
 /// Each later pause is twice as long.
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const RETRIES: u32 = 3;
@@ -22,12 +23,19 @@ pub struct Remote<'a> {
     pub repository: &'a str,
     pub observer: &'a Observer,
     /// How many tries in a row may fail before the one that gives up.
-    pub retries: u32,
+    retries: u32,
     hub: HFClient,
     /// It doesn't follow redirects, since only the hub's own answer describes a file that lies elsewhere.
     asker: Client,
     getter: Client,
     token: Option<String>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Patience {
+    Full,
+    /// One short try, for what a model can start without.
+    Brief,
 }
 
 /// What the hub says of a file.
@@ -40,8 +48,11 @@ pub struct Description {
 }
 
 impl<'a> Remote<'a> {
-    pub fn new(repository: &'a str, observer: &'a Observer) -> Result<Self> {
-        let timeout = timeout();
+    pub fn new(repository: &'a str, observer: &'a Observer, patience: Patience) -> Result<Self> {
+        let (timeout, retries) = match patience {
+            Patience::Full => (timeout(), RETRIES),
+            Patience::Brief => (BRIEF_TIMEOUT, 0),
+        };
         let connect = || -> Result<Self, Failure> {
             let client =
                 || Client::builder().timeout(timeout).user_agent(concat!("retake/", env!("CARGO_PKG_VERSION")));
@@ -49,7 +60,7 @@ impl<'a> Remote<'a> {
             Ok(Self {
                 repository,
                 observer,
-                retries: RETRIES,
+                retries,
                 hub: HFClient::builder().client(lister).retry_max_attempts(0).build()?,
                 asker: client().redirect(redirect::Policy::none()).build()?,
                 getter: client().build()?,
