@@ -1,6 +1,6 @@
 //! A listener's connections: how many there may be, and how long each may be silent or deaf.
 //!
-//! At the limit, the one that has been idle for longest makes way, so connections that send nothing keep nobody out.
+//! At the limit, the longest idle one makes way, so those that send no whole request keep nobody out.
 
 use super::config::Config;
 use crate::platform;
@@ -25,7 +25,7 @@ const SPARE_CONNECTIONS: u64 = 768;
 const RESERVED_DESCRIPTORS: u64 = 48;
 /// What a connection may hold in each of our buffers and in the system's for sending. It also bounds the headers.
 const BUFFER_BYTES: usize = 64 << 10;
-/// A connection gets this long to begin a request before it may have to make way.
+/// A connection gets this long to send a request before it may have to make way.
 const GRACE: Duration = Duration::from_millis(250);
 /// How soon to look again when there is no room.
 const PAUSE: Duration = Duration::from_millis(20);
@@ -46,11 +46,19 @@ struct Open {
     idleness: Arc<Idleness>,
 }
 
-/// Since when a connection has had no request to answer, unless it has one.
+/// Since when a connection has had no whole request to answer, unless it has one.
 struct Idleness(Mutex<Option<Instant>>);
 
-/// Lives from a request's headers to the end of its response.
-struct Busy(Arc<Idleness>);
+/// A connection is busy from the end of a request's body to the end of its response's.
+struct Ending {
+    idleness: Arc<Idleness>,
+    of: Side,
+}
+
+enum Side {
+    Request,
+    Response,
+}
 
 impl Connections {
     pub fn new(application: Router, config: &Config) -> Self {
@@ -116,9 +124,11 @@ impl Connections {
         let idleness = Arc::new(Idleness(Mutex::new(Some(Instant::now()))));
         let (application, watched) = (self.application.clone(), idleness.clone());
         let service = service_fn(move |request: hyper::Request<hyper::body::Incoming>| {
-            let busy = Busy::begin(&watched);
-            let responding = application.call(request);
-            async move { responding.await.map(|response| response.map(|body| busy.until_end_of(body))) }
+            watched.set(Some(Instant::now()));
+            let ending = |of| Ending { idleness: watched.clone(), of };
+            let responding = application.call(request.map(|body| ending(Side::Request).attach_to(Body::new(body))));
+            let ending = ending(Side::Response);
+            async move { responding.await.map(|response| response.map(|body| ending.attach_to(body))) }
         });
         let connection = self.shutdown.watch(self.http.serve_connection(TokioIo::new(Box::pin(stream)), service));
         // However a connection ends, there is nobody left to tell.
@@ -137,14 +147,9 @@ impl Idleness {
     }
 }
 
-impl Busy {
-    fn begin(idleness: &Arc<Idleness>) -> Self {
-        idleness.set(None);
-        Self(idleness.clone())
-    }
-
+impl Ending {
     /// The same body, which now owns this.
-    fn until_end_of(self, body: Body) -> Body {
+    fn attach_to(self, body: Body) -> Body {
         Body::new(body.map_err(move |cause| {
             let _owned = &self;
             cause
@@ -152,8 +157,11 @@ impl Busy {
     }
 }
 
-impl Drop for Busy {
+impl Drop for Ending {
     fn drop(&mut self) {
-        self.0.set(Some(Instant::now()));
+        self.idleness.set(match self.of {
+            Side::Request => None,
+            Side::Response => Some(Instant::now()),
+        });
     }
 }

@@ -9,9 +9,12 @@ use futures_util::StreamExt;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::{Instant, timeout_at};
 
 const BODY_LIMIT_BYTES: usize = 8 << 20;
 const BODY_TIMEOUT: Duration = Duration::from_secs(60);
+/// Others may be waiting for a large body's room, so it can't stall for as long.
+const LARGE_STALL: Duration = Duration::from_secs(5);
 const LARGE_BYTES: usize = 256 << 10;
 /// How many large bodies may be in memory.
 const MOST_LARGE: usize = 6;
@@ -43,9 +46,7 @@ impl Intake {
     pub async fn receive(&self, request: Request) -> Result<Received, Problem> {
         let declared = request.headers().get(header::CONTENT_LENGTH).and_then(|len| len.to_str().ok()?.parse().ok());
         ensure!(declared.is_none_or(|len: usize| len <= BODY_LIMIT_BYTES), too_large());
-        let late =
-            |_| Problem::new(StatusCode::REQUEST_TIMEOUT, error!(Request, "the body took over a minute to arrive"));
-        tokio::time::timeout(BODY_TIMEOUT, self.read(request.into_body())).await.map_err(late)?
+        self.read(request.into_body()).await
     }
 
     /// Runs `work` off the threads that serve. It keeps its permits even if its client goes.
@@ -66,21 +67,30 @@ impl Intake {
     async fn read(&self, body: Body) -> Result<Received, Problem> {
         let mut received = Received { bytes: Vec::new(), room: None };
         let mut pieces = body.into_data_stream();
-        while let Some(piece) = pieces.next().await {
+        let mut deadline = Instant::now() + BODY_TIMEOUT;
+        loop {
+            let limit = if received.room.is_some() { deadline.min(Instant::now() + LARGE_STALL) } else { deadline };
+            let Some(piece) = timeout_at(limit, pieces.next()).await.map_err(|_| late())? else { return Ok(received) };
             let piece = piece.map_err(|_| too_large())?;
             let len = received.bytes.len() + piece.len();
             ensure!(len <= BODY_LIMIT_BYTES, too_large());
             if len > LARGE_BYTES && received.room.is_none() {
+                let asked = Instant::now();
                 received.room = Some(acquire(&self.large_in_memory).await);
+                deadline += asked.elapsed();
             }
             received.bytes.extend_from_slice(&piece);
         }
-        Ok(received)
     }
 }
 
 async fn acquire(permits: &Arc<Semaphore>) -> OwnedSemaphorePermit {
     permits.clone().acquire_owned().await.expect("it is never closed")
+}
+
+fn late() -> Problem {
+    let cause = error!(Request, "the body stalled, or took over a minute to arrive").with_hint("send it again");
+    Problem::new(StatusCode::REQUEST_TIMEOUT, cause)
 }
 
 fn too_large() -> Problem {

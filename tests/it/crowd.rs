@@ -53,11 +53,35 @@ fn connections_that_send_nothing_make_way() {
 }
 
 #[test]
+fn connections_that_send_no_body_make_way() {
+    let cli = Cli::new("llama");
+    let server = Server::start_under(&cli, Some("-n 100"), &[]);
+    let mut slow: Vec<TcpStream> = (0..150).map(|_| server.client.send(CHAT, "Content-Length: 99\r\n", "{")).collect();
+    server.client.call(CHAT, "", &request("hi", json!({}))).assert(200, "choices");
+    // Had it waited for the time for a body to pass, this one would have got a 408.
+    assert_eq!(slow[0].read(&mut [0]).unwrap_or(0), 0);
+}
+
+#[test]
+fn large_bodies_that_stall_give_their_room_to_others() {
+    let (_runtime, client) = serve(|_| {});
+    let padding = " ".repeat(300 << 10);
+    let stalled: Vec<TcpStream> = (0..6).map(|_| client.send(CHAT, "Content-Length: 999999\r\n", &padding)).collect();
+    for stream in stalled {
+        // This is less than the time for a whole body.
+        stream.set_read_timeout(Some(Duration::from_secs(50))).unwrap();
+        Response::read(stream).assert(408, "stalled");
+    }
+    client.call(CHAT, "", &(request("hi", json!({})) + &padding)).assert(200, "choices");
+}
+
+#[test]
 fn headers_that_never_end_are_given_up_on() {
     let (_runtime, client) = serve(|config| config.header_timeout = Duration::from_millis(100));
     for sent in ["", "POST /v1/completions HTTP/1.1\r\nHost: loc"] {
         let mut stream = TcpStream::connect(&client.address).unwrap();
-        stream.set_read_timeout(Some(Duration::from_secs(120))).unwrap();
+        // This is less than the default.
+        stream.set_read_timeout(Some(Duration::from_secs(19))).unwrap();
         stream.write_all(sent.as_bytes()).unwrap();
         stream.read_to_end(&mut Vec::new()).unwrap();
     }
