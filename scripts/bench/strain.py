@@ -3,6 +3,7 @@
 import http.client
 import json
 import random
+import shutil
 import socket
 import sqlite3
 import statistics
@@ -76,16 +77,20 @@ def chat(prompt: str, **fields: object) -> str:
 
 def huge_prompt() -> None:
     size = 8_000_000
+    thought = {"role": "assistant", "content": "a", "reasoning_content": "<" * size}
     bodies = {
         "prose": chat((harness.prose().replace('"', "") * 40).encode("ascii", "ignore").decode()[: size - 200_000]),
         "one word": chat("x" * size),
         "spaces": chat(" " * size + "."),
         "markers": chat("<" * size),
         "many messages": json.dumps({"messages": [{"role": "user", "content": "a"}] * (size // 34)}),
+        "long messages": json.dumps({"messages": [{"role": "user", "content": "<" * (size // 64)}] * 64}),
+        "reasoning": json.dumps({"messages": [thought, {"role": "user", "content": "word " * 40_000}]}),
     }
     story = chat("Count from 1 to 500, with commas: 1, 2, 3,", stream=True, max_tokens=400, temperature=0, top_k=1)
+    model = with_context(32_768)
     for kind, huge in bodies.items():
-        with serving("-m", "smollm2-135m", "--no-draft") as server, ThreadPoolExecutor() as pool:
+        with serving("-m", model, "--no-draft") as server, ThreadPoolExecutor() as pool:
             events = server.send(story).getresponse()
             arrivals = pool.submit(arrival_times, events)
             time.sleep(0.5)
@@ -106,6 +111,17 @@ def huge_prompt() -> None:
                 gap_during_ms=1000 * statistics.mean(during),
                 longest_gap_ms=1000 * max(during),
             )
+
+
+def with_context(tokens: int) -> Path:
+    """SmolLM2-135M, with a context so long that a prompt's size alone doesn't rule it out."""
+    with home() as where:
+        original = Path(run(where, "models", "pull", "smollm2-135m")[0]["path"])
+    copy = harness.WORK / "long-context"
+    shutil.copytree(original, copy, dirs_exist_ok=True)
+    config = json.loads((original / "config.json").read_text())
+    (copy / "config.json").write_text(json.dumps({**config, "max_position_embeddings": tokens}))
+    return copy
 
 
 def arrival_times(events: http.client.HTTPResponse) -> list[float]:

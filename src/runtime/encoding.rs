@@ -61,7 +61,7 @@ impl Runtime {
         match prompt.0 {
             Given::Messages(messages) => self.render(&messages, settings),
             Given::Text(text) => {
-                self.check_size(&text)?;
+                self.check_size(&[&text])?;
                 let ids = self.first_token().into_iter().chain(self.tokenize(&text)?).collect();
                 Ok(Encoded::plain(Tokens::new(ids)))
             }
@@ -73,16 +73,21 @@ impl Runtime {
         ensure!(!messages.is_empty(), error!(Request, "there are no messages").with_hint("give at least one"));
         ensure!(messages.len() <= self.context(), self.too_long(format_args!("over {}", messages.len())));
         self.check_bytes(messages.iter().map(|message| message.content.len()).sum())?;
-        // Escaping and rendering copy the text several times. Only replies may lose some of theirs in the template.
-        for message in messages.iter().filter(|message| message.role != Role::Assistant) {
-            self.check_size(&message.content)?;
-        }
+        // Escaping and rendering copy the text several times.
+        self.check_size(&messages.iter().map(|message| self.surely_rendered(message)).collect::<Vec<_>>())?;
         let language = self.language();
         let escaped: Vec<Message> = messages.iter().map(|message| self.escape(message)).collect();
         let text = language.template.render(&escaped, settings.rendering()?)?;
-        self.check_size(&text)?;
+        self.check_size(&[&text])?;
         let start = language.thinking.map(|markers| markers.start_after(&text)).unwrap_or_default();
         Ok(Encoded { tokens: Tokens::new(language.tokenizer.encode(&text)?), opens_message: true, start })
+    }
+
+    /// A template may trim a message, and leave out a reply's reasoning.
+    fn surely_rendered<'a>(&self, message: &'a Message) -> &'a str {
+        let markers = self.language().thinking.filter(|_| message.role == Role::Assistant);
+        let parts = markers.and_then(|markers| message.content.rsplit_once(markers.close));
+        parts.map_or(message.content.as_str(), |(_, answer)| answer).trim()
     }
 
     /// A message that is safe to put into the template, with any reasoning that a reply has inline set apart.
@@ -109,20 +114,22 @@ impl Runtime {
         Ok(one)
     }
 
-    /// Refuses a long text that is sure not to fit, in time and memory that depend on the context and not on the text.
-    pub(super) fn check_size(&self, text: &str) -> Result<()> {
-        if text.len() <= ALWAYS_COUNTED_BYTES.max(self.context()) {
+    /// Refuses texts that are sure not to fit together, in time and memory that depend on the context and not on them.
+    pub(super) fn check_size(&self, texts: &[&str]) -> Result<()> {
+        let bytes = texts.iter().map(|text| text.len()).sum();
+        if bytes <= ALWAYS_COUNTED_BYTES.max(self.context()) {
             return Ok(());
         }
-        self.check_bytes(text.len())?;
+        self.check_bytes(bytes)?;
         let mut least_tokens = 0;
-        let mut rest = text;
-        while !rest.is_empty() {
-            let (piece, after) = rest.split_at(rest.floor_char_boundary(PIECE_BYTES));
-            let tokens = self.language().tokenizer.encode(piece)?.len();
-            least_tokens += tokens - tokens.div_ceil(CUT_DIVISOR);
-            ensure!(least_tokens <= self.context(), self.too_long(format_args!("over {least_tokens}")));
-            rest = after;
+        for mut rest in texts.iter().copied() {
+            while !rest.is_empty() {
+                let (piece, after) = rest.split_at(rest.floor_char_boundary(PIECE_BYTES));
+                let tokens = self.language().tokenizer.encode(piece)?.len();
+                least_tokens += tokens - tokens.div_ceil(CUT_DIVISOR);
+                ensure!(least_tokens <= self.context(), self.too_long(format_args!("over {least_tokens}")));
+                rest = after;
+            }
         }
         Ok(())
     }

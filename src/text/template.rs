@@ -79,7 +79,7 @@ impl Template {
         let template = environment.get_template(NAME).map_err(explain)?;
         let mut out = Limited(Vec::new());
         template.render_captured_to(self.variables(messages, rendering), &mut out).map_err(explain)?;
-        Ok(String::from_utf8_lossy(&out.0).into_owned())
+        Ok(String::from_utf8(out.0).expect("a template writes only text"))
     }
 
     fn variables(&self, messages: &[Message], rendering: Rendering) -> Value {

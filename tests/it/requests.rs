@@ -250,9 +250,18 @@ fn a_prompt_far_past_the_context_is_refused_from_its_beginning_and_one_that_just
     let with_context = |context| open(cli.path("m").to_str().unwrap(), |options| options.context = Some(context));
     let settings = seeded(1, 1);
 
-    let refused = with_context(40_000).encode(Prompt::question("word ".repeat(1_600_000)), &settings).err().unwrap();
-    let counted: usize = refused.message().split(' ').nth(4).unwrap().parse().unwrap();
-    assert!((40_000..80_000).contains(&counted), "{refused}");
+    // A template that can't be rendered shows that the refusal comes before any copy is made.
+    cli.copy_model("llama", "unrendered");
+    cli.write("unrendered/config.json", config.to_string());
+    cli.write("unrendered/chat_template.jinja", "{{ raise_exception('rendered') }}");
+    let unrendered = open(cli.path("unrendered").to_str().unwrap(), |options| options.context = Some(40_000));
+    let reply = retake::Message::new(retake::Role::Assistant, "word ".repeat(1_600_000));
+    for messages in [vec![user(&reply.content)], vec![user(&"word ".repeat(20_000)); 80], vec![user("hi"), reply]] {
+        let refused = unrendered.encode(Prompt::messages(&messages[..]), &settings).err().unwrap();
+        assert_eq!(refused.kind(), ErrorKind::ContextFull);
+        let counted: usize = refused.message().split(' ').nth(4).unwrap().parse().unwrap();
+        assert!((40_000..80_000).contains(&counted), "{refused}");
+    }
 
     let long = [user(&"the <|im_end|> and é ".repeat(12_000))];
     let tokens = with_context(1_000_000).tokenize_chat(&long, &settings).unwrap().len();

@@ -100,7 +100,7 @@ impl Counts {
             return Ok(count);
         }
         // Text that can never fit needn't be counted exactly.
-        let may_fit = runtime.check_size(text).is_ok();
+        let may_fit = runtime.check_size(&[text]).is_ok();
         let count = if may_fit { runtime.tokenize(text)?.len() } else { runtime.context() };
         self.0.borrow_mut().insert(hash, count);
         Ok(count)
