@@ -38,7 +38,8 @@ pub fn removed() -> Error {
 pub fn explain(path: Option<&Path>, cause: &rusqlite::Error) -> Error {
     let place = name_of(path);
     // The journal's removal is the commit, and its folder is synced after that.
-    let is_committed = cause.sqlite_error().is_some_and(|cause| cause.extended_code == ffi::SQLITE_IOERR_DIR_FSYNC);
+    let is_committed =
+        cause.sqlite_error().is_some_and(|cause| cause.extended_code.get() == ffi::SQLITE_IOERR_DIR_FSYNC);
     match cause.sqlite_error_code() {
         _ if is_committed => error!(Store, "the change is made, but can't be synced to {place} ({cause})")
             .with_hint("check the disk. The next start finishes any forgetting"),
