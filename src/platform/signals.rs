@@ -4,7 +4,7 @@ use signal_hook::consts::{SIGBUS, SIGINT, SIGXFSZ};
 use signal_hook::{flag, low_level};
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 /// The exit code of a process that Ctrl-C has ended.
@@ -25,11 +25,24 @@ pub fn survive_file_size_limit() {
 /// Reading a mapped file that has been cut short, or whose disk has gone, can't be recovered from. From now on it ends
 /// the process with this message and the exit code 1, instead of in silence.
 pub fn explain_lost_maps(message: &'static str) {
+    let is_told = AtomicBool::new(false);
     let explain = move || {
+        // Several threads may fault at once. The others come back here until the first has ended the process.
+        if is_told.swap(true, Ordering::Relaxed) {
+            return;
+        }
         let _ = rustix::io::write(rustix::stdio::stderr(), message.as_bytes());
         low_level::exit(1)
     };
-    // SAFETY: the handler only makes the system calls `write` and `_exit`, which a handler may.
+    // Rust's own handler would run first and restore the default, under which a second thread's fault ends the process
+    // before the message. On Linux it has no other use for this signal.
+    #[cfg(target_os = "linux")]
+    {
+        use nix::sys::signal::{SigHandler, Signal, signal};
+        // SAFETY: the default is no function of ours.
+        let _ = unsafe { signal(Signal::SIGBUS, SigHandler::SigDfl) };
+    }
+    // SAFETY: the handler only sets a flag and makes the system calls `write` and `_exit`, which a handler may.
     let _ = unsafe { low_level::register(SIGBUS, explain) };
 }
 
