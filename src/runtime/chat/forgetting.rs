@@ -24,9 +24,9 @@ impl Chat {
 
     /// Destroys messages for good, with the typed lines that they came from and all K/V that may derive from them.
     ///
-    /// It succeeds only once no file of the home has them, and no other process can write them again. If they are gone
-    /// from the chat and something is left, the error says what. The next start of any process then removes that, as
-    /// it does after a kill.
+    /// It succeeds only once all of that is gone, and no other process can write it again. If they are gone from the
+    /// chat and something is left, the error says what. The next start of any process then removes that, as it does
+    /// after a kill. Other chats and prefixes keep any copies of their own.
     pub fn destroy(&mut self, what: &Forget) -> Result<Loss> {
         let kept = self.history().transcript_without(what)?;
         let tail = self.tail(&self.tokens_of(&self.history().transcript()), &kept);
