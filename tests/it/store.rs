@@ -2,6 +2,7 @@
 
 use crate::support::*;
 use retake::{Chat, Event, Home, Message};
+use rusqlite::{Connection, OpenFlags};
 use serde_json::json;
 use std::os::unix::fs::PermissionsExt;
 use std::time::Duration;
@@ -57,16 +58,37 @@ fn export_and_import_round_trip_and_replace_nothing_unasked() {
     assert!(cli.kv_files().is_empty());
 }
 
-#[test]
-fn a_store_of_version_1_opens_whole() {
-    let cli = Cli::new("llama");
-    std::fs::create_dir(cli.path("home")).unwrap();
-    cli.write(STORE, std::fs::read(fixture("store/version-1.sqlite")).unwrap());
-    let script = std::fs::read_to_string(fixture("store/version-1.script")).unwrap();
+/// Walks the history of the fixture's chat, and uses its named prefix.
+fn assert_opens_whole(cli: &Cli, version: u32) {
+    let file = |ending: &str| fixture(&format!("store/version-{version}.{ending}"));
+    std::fs::create_dir_all(cli.path("home")).unwrap();
+    cli.write(STORE, std::fs::read(file("sqlite")).unwrap());
+    let script = std::fs::read_to_string(file("script")).unwrap();
     let records = cli.ok(&["chat", "-s", "kept", "-m", &model("llama"), "--json"], &script).records();
     let histories: Vec<_> = records.into_iter().filter(|record| record["type"] != "ok").collect();
-    assert_eq!(json!(histories), read_json(&fixture("store/version-1.json")));
+    assert_eq!(json!(histories), read_json(&file("json")));
+
     assert_eq!(cli.json(&["cache", "list"], "")[0]["text"], "You are terse.");
+    let reply_under = |flag, value| logits_hash(&cli.json(&["run", "hi", "-m", &model("llama"), flag, value], "")[0]);
+    assert_eq!(reply_under("--prefix", "terse"), reply_under("--system", "You are terse."));
+}
+
+#[test]
+fn a_store_of_version_1_opens_whole() {
+    assert_opens_whole(&Cli::new("llama"), 1);
+}
+
+/// Its last `/forget` was killed just after the commit.
+#[test]
+fn a_store_of_version_2_opens_whole_and_its_purge_is_finished() {
+    let purges = |path: &str| -> i64 {
+        let store = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY).unwrap();
+        store.query_row("SELECT count(*) FROM purges", [], |row| row.get(0)).unwrap()
+    };
+    assert_eq!(purges(&fixture("store/version-2.sqlite")), 1);
+    let cli = Cli::new("llama");
+    assert_opens_whole(&cli, 2);
+    assert_eq!(purges(cli.path(STORE).to_str().unwrap()), 0);
 }
 
 #[test]
