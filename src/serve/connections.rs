@@ -63,7 +63,8 @@ enum Side {
 impl Connections {
     pub fn new(application: Router, config: &Config) -> Self {
         let mut http = http1::Builder::new();
-        http.timer(TokioTimer::new()).header_read_timeout(config.header_timeout).max_buf_size(BUFFER_BYTES);
+        http.timer(TokioTimer::new()).header_read_timeout(config.header_timeout);
+        http.max_buf_size(BUFFER_BYTES).max_header_size(BUFFER_BYTES);
         let descriptors = platform::descriptor_limit();
         let allowed = descriptors.saturating_sub(RESERVED_DESCRIPTORS).max(descriptors / 4);
         Self {

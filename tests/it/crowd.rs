@@ -63,6 +63,19 @@ fn connections_that_send_no_body_make_way() {
 }
 
 #[test]
+fn headers_may_fill_64_kib_and_no_more() {
+    let (_runtime, client) = serve(|_| {});
+    for (kib, status) in [(63, b"200"), (64, b"431")] {
+        let mut stream = TcpStream::connect(&client.address).unwrap();
+        let head = format!("GET /health HTTP/1.1\r\nHost: localhost\r\nPadding: {}\r\n\r\n", "a".repeat(kib << 10));
+        stream.write_all(head.as_bytes()).unwrap();
+        let mut start = [0; "HTTP/1.1 200".len()];
+        stream.read_exact(&mut start).unwrap();
+        assert!(start.ends_with(status), "{kib} KiB: {}", start.escape_ascii());
+    }
+}
+
+#[test]
 fn large_bodies_that_stall_give_their_room_to_others() {
     let (_runtime, client) = serve(|_| {});
     let padding = " ".repeat(300 << 10);
