@@ -3,6 +3,7 @@
 import http.client
 import json
 import random
+import resource
 import shutil
 import socket
 import sqlite3
@@ -87,7 +88,7 @@ def huge_prompt() -> None:
         "long messages": json.dumps({"messages": [{"role": "user", "content": "<" * (size // 64)}] * 64}),
         "reasoning": json.dumps({"messages": [thought, {"role": "user", "content": "word " * 40_000}]}),
     }
-    story = chat("Count from 1 to 500, with commas: 1, 2, 3,", stream=True, max_tokens=400, temperature=0, top_k=1)
+    story = chat("Write a long story about a dragon, in ten chapters.", stream=True, max_tokens=400, temperature=0)
     model = with_context(32_768)
     for kind, huge in bodies.items():
         with serving("-m", model, "--no-draft") as server, ThreadPoolExecutor() as pool:
@@ -129,7 +130,7 @@ def arrival_times(events: http.client.HTTPResponse) -> list[float]:
 
 
 def soak() -> None:
-    """20,000 requests from 32 clients, of which a fifth are abandoned. Each client also leaves sockets idle."""
+    """72,000 requests from 32 clients, of which a fifth are abandoned. Each client also leaves sockets idle."""
     prompts = [f"{'shared words ' * (index % 9)}question {index}" for index in range(500)]
     with home() as where:
         cold = run(
@@ -137,6 +138,8 @@ def soak() -> None:
         )
     expected = {prompt: record["logits_hash"] for prompt, record in zip(prompts, cold, strict=True)}
     idle: list[socket.socket] = []
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(8192, most_files), most_files))
 
     def client(server: Server, seed: int) -> list[bool]:
         chance = random.Random(seed)
@@ -157,11 +160,11 @@ def soak() -> None:
     checked = []
     megabytes = []
     with serving("-m", TINY, "--cache-size", "1MiB", "--disk-cache-size", "4MiB") as server:
-        for part in range(5):
+        for part in range(18):
             with ThreadPoolExecutor(32) as pool:
                 for outcomes in pool.map(partial(client, server), range(32 * part, 32 * part + 32)):
                     checked += outcomes
-            megabytes.append(server.megabytes("VmRSS"))
+            megabytes.append(server.megabytes("RssAnon"))
     report("soak", finished=len(checked), unlike_cold=checked.count(False), idle_sockets=len(idle), megabytes=megabytes)
 
 
