@@ -1,6 +1,6 @@
 //! The lane operations for x86-64 with AVX2, FMA and F16C.
 
-use super::lanes::{LANES, Lanes};
+use super::lanes::{Eight, LANES, Lanes, at};
 use std::arch::x86_64::*;
 use std::mem::transmute;
 
@@ -25,34 +25,49 @@ impl Avx2 {
         unsafe { enabled(kernel) }
     }
 
-    /// Vector `i` of [`Lanes::dot`]. A pair's product is at most 128 times the largest code. That fits 16 bits once
+    /// One group of [`Lanes::dot`]. A pair's product is at most 128 times the largest code. That fits 16 bits once
     /// for eight-bit codes, four times for six-bit codes, and eight times for shorter ones.
     #[inline(always)]
-    fn add_pairs<const BITS: usize, const R: usize>(
+    fn add_group<const BITS: usize, const R: usize, const V: usize>(
         self,
-        i: usize,
-        codes: __m256i,
+        group: usize,
+        codes: [__m256i; V],
         inputs: [&[[i8; 4]]; R],
-        sums: &mut [__m256i; R],
+        sums: &mut [[__m256i; V]; R],
     ) {
         // SAFETY: `self` proves the features.
         unsafe {
-            for (sum, inputs) in sums.iter_mut().zip(inputs) {
-                let pairs = _mm256_maddubs_epi16(codes, _mm256_set1_epi32(bytemuck::cast(inputs[i])));
-                let added = if BITS == 8 {
-                    _mm256_add_epi32(*sum, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)))
-                } else {
-                    _mm256_add_epi16(*sum, pairs)
-                };
-                *sum = if R > 1 { in_order(added) } else { added };
+            for (sums, inputs) in sums.iter_mut().zip(inputs) {
+                let inputs = _mm256_set1_epi32(bytemuck::cast(inputs[group]));
+                for (sum, codes) in sums.iter_mut().zip(codes) {
+                    let pairs = _mm256_maddubs_epi16(codes, inputs);
+                    let added = if BITS == 8 {
+                        _mm256_add_epi32(*sum, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)))
+                    } else {
+                        _mm256_add_epi16(*sum, pairs)
+                    };
+                    *sum = if R > 1 { in_order(added) } else { added };
+                }
             }
         }
     }
 }
 
 impl Lanes for Avx2 {
+    const WIDTH: usize = LANES;
+    const IS_ROOMY: bool = false;
     type Floats = __m256;
     type Bytes = __m256i;
+    type Eight = Self;
+
+    #[inline(always)]
+    fn eight(self) -> Self {
+        self
+    }
+    #[inline(always)]
+    fn eight_of(self, x: __m256, _index: usize) -> __m256 {
+        x
+    }
 
     #[inline(always)]
     fn splat(self, value: f32) -> __m256 {
@@ -60,22 +75,23 @@ impl Lanes for Avx2 {
         unsafe { _mm256_set1_ps(value) }
     }
     #[inline(always)]
-    fn load(self, values: &[f32; LANES]) -> __m256 {
-        // SAFETY: `self` proves the features, and the read is the size of the array.
-        unsafe { _mm256_loadu_ps(values.as_ptr()) }
-    }
-    #[inline(always)]
-    fn to_array(self, x: __m256) -> [f32; LANES] {
+    fn load(self, values: &[f32]) -> __m256 {
         // SAFETY: `self` proves the features, and both types are plain data of one size.
-        unsafe { transmute(x) }
+        unsafe { transmute(*at::<f32, LANES>(values, 0)) }
     }
     #[inline(always)]
-    fn load_f16(self, bytes: &[u8; 16]) -> __m256 {
+    fn store(self, x: __m256, out: &mut [f32]) {
+        out[..LANES].copy_from_slice(&self.to_array(x));
+    }
+    #[inline(always)]
+    fn load_f16<'a>(self, eights: impl Fn(usize) -> &'a [u8; 16]) -> __m256 {
+        let bytes = eights(0);
         // SAFETY: `self` proves the features, and the read is the size of the array.
         unsafe { _mm256_cvtph_ps(_mm_loadu_si128(bytes.as_ptr().cast())) }
     }
     #[inline(always)]
-    fn load_bf16(self, bytes: &[u8; 16]) -> __m256 {
+    fn load_bf16<'a>(self, eights: impl Fn(usize) -> &'a [u8; 16]) -> __m256 {
+        let bytes = eights(0);
         // SAFETY: `self` proves the features, and the read is the size of the array.
         unsafe {
             let wide = _mm256_cvtepu16_epi32(_mm_loadu_si128(bytes.as_ptr().cast()));
@@ -83,24 +99,15 @@ impl Lanes for Avx2 {
         }
     }
     #[inline(always)]
-    fn load_i8(self, bytes: &[u8; LANES]) -> __m256 {
+    fn load_f32<'a>(self, eights: impl Fn(usize) -> &'a [u8; 32]) -> __m256 {
+        // SAFETY: `self` proves the features, and both types are plain data of one size.
+        unsafe { transmute(*eights(0)) }
+    }
+    #[inline(always)]
+    fn load_i8<'a>(self, eights: impl Fn(usize) -> &'a [u8; LANES]) -> __m256 {
+        let bytes = eights(0);
         // SAFETY: `self` proves the features, and the read is the size of the array.
         unsafe { _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_loadl_epi64(bytes.as_ptr().cast()))) }
-    }
-    #[inline(always)]
-    fn to_f16(self, x: __m256) -> [u16; LANES] {
-        // SAFETY: `self` proves the features, and both types are plain data of one size.
-        unsafe { transmute(_mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(x)) }
-    }
-    #[inline(always)]
-    fn to_i8(self, x: [__m256; 4]) -> [i8; 32] {
-        // SAFETY: `self` proves the features, and both types are plain data of one size.
-        unsafe {
-            let low = _mm256_packs_epi32(_mm256_cvtps_epi32(x[0]), _mm256_cvtps_epi32(x[1]));
-            let high = _mm256_packs_epi32(_mm256_cvtps_epi32(x[2]), _mm256_cvtps_epi32(x[3]));
-            let order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
-            transmute(_mm256_permutevar8x32_epi32(_mm256_packs_epi16(low, high), order))
-        }
     }
 
     #[inline(always)]
@@ -134,16 +141,6 @@ impl Lanes for Avx2 {
         unsafe { _mm256_min_ps(a, b) }
     }
     #[inline(always)]
-    fn abs(self, x: __m256) -> __m256 {
-        // SAFETY: `self` proves the features.
-        unsafe { _mm256_andnot_ps(_mm256_set1_ps(-0.0), x) }
-    }
-    #[inline(always)]
-    fn swap_pairs(self, x: __m256) -> __m256 {
-        // SAFETY: `self` proves the features.
-        unsafe { _mm256_permute_ps::<0b10_11_00_01>(x) }
-    }
-    #[inline(always)]
     fn low_bits_as_exponent(self, x: __m256) -> __m256 {
         // SAFETY: `self` proves the features.
         unsafe { _mm256_castsi256_ps(_mm256_slli_epi32::<23>(_mm256_castps_si256(x))) }
@@ -155,7 +152,8 @@ impl Lanes for Avx2 {
     }
 
     #[inline(always)]
-    fn load_bytes(self, bytes: &[u8; 32]) -> __m256i {
+    fn load_bytes<'a>(self, eights: impl Fn(usize) -> &'a [u8; 32]) -> __m256i {
+        let bytes = eights(0);
         // SAFETY: `self` proves the features, and the read is the size of the array.
         unsafe { _mm256_loadu_si256(bytes.as_ptr().cast()) }
     }
@@ -174,36 +172,32 @@ impl Lanes for Avx2 {
         unsafe { _mm256_or_si256(a, b) }
     }
     #[inline(always)]
-    fn dot<const BITS: usize, const R: usize>(
+    fn dot<const BITS: usize, const R: usize, const V: usize>(
         self,
-        codes: &[__m256i],
+        codes: &[[__m256i; V]],
         inputs: [&[[i8; 4]]; R],
         starts: [&i32; R],
-    ) -> [__m256; R] {
+    ) -> [[__m256; V]; R] {
         // SAFETY: `self` proves the features.
         unsafe {
-            let (mut sums, mut out) = ([_mm256_setzero_si256(); R], [_mm256_setzero_ps(); R]);
+            let mut sums = [[_mm256_setzero_si256(); V]; R];
             // Sums of 32 bits can begin at their starts. Adding those last takes one register more than there are.
             if BITS == 8 {
-                for (sum, start) in sums.iter_mut().zip(starts) {
-                    *sum = _mm256_set1_epi32(*start);
+                for (sums, start) in sums.iter_mut().zip(starts) {
+                    *sums = [_mm256_set1_epi32(*start); V];
                 }
             }
-            // Written out, because the compiler finds the loop too long to unroll.
-            macro_rules! add_vectors {
-                ($($i:literal)*) => { $(self.add_pairs::<BITS, R>($i, codes[$i], inputs, &mut sums);)* };
-            }
-            add_vectors!(0 1 2 3);
-            if codes.len() > 4 {
-                add_vectors!(4 5 6 7);
-            }
-            for ((out, sum), start) in out.iter_mut().zip(sums).zip(starts) {
-                let wide = if BITS == 8 {
-                    sum
-                } else {
-                    _mm256_add_epi32(_mm256_madd_epi16(sum, _mm256_set1_epi16(1)), _mm256_set1_epi32(*start))
-                };
-                *out = _mm256_castsi256_ps(wide);
+            for_each_group!(codes, |group| self.add_group::<BITS, R, V>(group, codes[group], inputs, &mut sums));
+            let mut out = [[_mm256_setzero_ps(); V]; R];
+            for ((out, sums), start) in out.iter_mut().zip(sums).zip(starts) {
+                for (out, sum) in out.iter_mut().zip(sums) {
+                    let wide = if BITS == 8 {
+                        sum
+                    } else {
+                        _mm256_add_epi32(_mm256_madd_epi16(sum, _mm256_set1_epi16(1)), _mm256_set1_epi32(*start))
+                    };
+                    *out = _mm256_castsi256_ps(wide);
+                }
             }
             out
         }
@@ -213,6 +207,39 @@ impl Lanes for Avx2 {
     fn prefetch(self, address: *const u8) {
         // SAFETY: `self` proves the features, and a prefetch never faults.
         unsafe { _mm_prefetch::<_MM_HINT_T0>(address.cast()) }
+    }
+}
+
+impl Eight for Avx2 {
+    #[inline(always)]
+    fn to_array(self, x: __m256) -> [f32; LANES] {
+        // SAFETY: `self` proves the features, and both types are plain data of one size.
+        unsafe { transmute(x) }
+    }
+    #[inline(always)]
+    fn to_f16(self, x: __m256) -> [u16; LANES] {
+        // SAFETY: `self` proves the features, and both types are plain data of one size.
+        unsafe { transmute(_mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(x)) }
+    }
+    #[inline(always)]
+    fn to_i8(self, x: [__m256; 4]) -> [i8; 32] {
+        // SAFETY: `self` proves the features, and both types are plain data of one size.
+        unsafe {
+            let low = _mm256_packs_epi32(_mm256_cvtps_epi32(x[0]), _mm256_cvtps_epi32(x[1]));
+            let high = _mm256_packs_epi32(_mm256_cvtps_epi32(x[2]), _mm256_cvtps_epi32(x[3]));
+            let order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
+            transmute(_mm256_permutevar8x32_epi32(_mm256_packs_epi16(low, high), order))
+        }
+    }
+    #[inline(always)]
+    fn abs(self, x: __m256) -> __m256 {
+        // SAFETY: `self` proves the features.
+        unsafe { _mm256_andnot_ps(_mm256_set1_ps(-0.0), x) }
+    }
+    #[inline(always)]
+    fn swap_pairs(self, x: __m256) -> __m256 {
+        // SAFETY: `self` proves the features.
+        unsafe { _mm256_permute_ps::<0b10_11_00_01>(x) }
     }
 }
 

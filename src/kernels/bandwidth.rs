@@ -23,7 +23,9 @@ pub fn memory_bandwidth(pool: &mut Pool) -> f64 {
     for _ in 0..ROUNDS {
         for prefetch_bytes in PREFETCH_BYTES {
             let started = Instant::now();
-            pool.each(&mut memory, PIECE_BYTES, 1, |_, piece| with_lanes!(set, |l| read(l, piece, prefetch_bytes)));
+            pool.each(&mut memory, PIECE_BYTES, 1, |_, piece| {
+                with_lanes!(set, |l| read(l.eight(), piece, prefetch_bytes))
+            });
             best = f64::max(best, BYTES as f64 / started.elapsed().as_secs_f64());
         }
     }
@@ -33,10 +35,10 @@ pub fn memory_bandwidth(pool: &mut Pool) -> f64 {
 /// Reading part of a cache line fetches all of it.
 #[inline(always)]
 fn read<L: Lanes>(l: L, bytes: &[u8], prefetch_bytes: usize) {
-    let mut all = l.load_bytes(&[0; 32]);
+    let mut all = l.load_bytes(|_| &[0; 32]);
     for line in bytes.as_chunks::<32>().0.iter().step_by(2) {
         l.prefetch(line.as_ptr().wrapping_add(prefetch_bytes));
-        all = l.or(all, l.load_bytes(line));
+        all = l.or(all, l.load_bytes(|_| line));
     }
     std::hint::black_box(all);
 }

@@ -1,11 +1,9 @@
 //! The innermost part of a matrix product: one block of weights against some rows' blocks of inputs.
 
 use super::format::{BLOCK, Format};
-use super::lanes::{LANES, Lanes, ROUNDER, at, largest, load_padded};
-use super::pack::{Unit, block_factors, from_planes};
+use super::lanes::{Eight, LANES, Lanes, ROUNDER, largest, load_padded};
+use super::pack::{Abreast, Unit, block_factors, word_of_block};
 use std::array::from_fn;
-
-const PREFETCH_BYTES: usize = 1536;
 
 /// One row's block of inputs: quantized, or for float weights eight values as they are.
 #[derive(Clone, Copy, Default)]
@@ -19,7 +17,7 @@ pub struct Input {
 
 /// Fills `inputs`, `[block][row]`, from rows of `width` values.
 #[inline(always)]
-pub fn prepare<L: Lanes>(l: L, format: Format, rows: &[f32], width: usize, inputs: &mut [Input]) {
+pub fn prepare<L: Eight>(l: L, format: Format, rows: &[f32], width: usize, inputs: &mut [Input]) {
     let count = rows.len() / width;
     for (index, row) in rows.chunks_exact(width).enumerate() {
         for (block, input) in inputs[index..].iter_mut().step_by(count).enumerate() {
@@ -34,7 +32,7 @@ pub fn prepare<L: Lanes>(l: L, format: Format, rows: &[f32], width: usize, input
 
 /// The scale bounds the sum of each pair as well as each value, which is what [`Lanes::dot`] asks of its inputs.
 #[inline(always)]
-fn quantize<L: Lanes>(l: L, unit: Unit, values: &[f32]) -> Input {
+fn quantize<L: Eight>(l: L, unit: Unit, values: &[f32]) -> Input {
     let (mut vectors, mut peak) = ([l.splat(0.0); 4], l.splat(0.0));
     for (i, x) in vectors.iter_mut().enumerate() {
         *x = load_padded(l, &values[values.len().min(i * LANES)..]);
@@ -56,63 +54,72 @@ fn quantize<L: Lanes>(l: L, unit: Unit, values: &[f32]) -> Input {
     Input { codes: bytemuck::cast(codes), scale, starts }
 }
 
-/// A block of a panel, unpacked into registers.
-pub trait Block<L: Lanes> {
-    fn add_to<const R: usize>(&self, l: L, inputs: &[Input; R], sums: &mut [L::Floats; R]);
+/// A block of the panels of `V` vectors, unpacked into registers.
+pub trait Block<L: Lanes, const V: usize> {
+    fn add_to<const R: usize>(&self, l: L, inputs: &[Input; R], sums: &mut [[L::Floats; V]; R]);
 }
 
-#[inline(always)]
-fn prefetch_after<L: Lanes>(l: L, bytes: &[u8]) {
-    for line in 0..bytes.len().div_ceil(64) {
-        l.prefetch(bytes.as_ptr().wrapping_add(PREFETCH_BYTES + 64 * line));
-    }
-}
-
-pub struct CodeBlock<L: Lanes, const BITS: usize> {
-    codes: [L::Bytes; 8],
-    factors: [L::Floats; 2],
+pub struct CodeBlock<L: Lanes, const BITS: usize, const V: usize> {
+    codes: [[L::Bytes; V]; 8],
+    factors: [[L::Floats; 2]; V],
     /// Each factor times `-ROUNDER`, which is exact, and takes `ROUNDER` back out of a dot as it is scaled.
-    offsets: [L::Floats; 2],
+    offsets: [[L::Floats; 2]; V],
     has_minimum: bool,
 }
 
-impl<L: Lanes, const BITS: usize> CodeBlock<L, BITS> {
-    /// `header` is the whole unit that the block is in.
+impl<L: Lanes, const BITS: usize, const V: usize> CodeBlock<L, BITS, V> {
+    /// Block `index` of each vector's unit.
     #[inline(always)]
-    pub fn read(l: L, unit: Unit, header: &[u8], block: &[u8]) -> Self {
-        prefetch_after(l, if unit.blocks == 1 { header } else { block });
-        let factors = block_factors(l, unit, header, block);
-        let offsets = [l.mul(factors[0], l.splat(-ROUNDER)), l.mul(factors[1], l.splat(-ROUNDER))];
-        Self { codes: from_planes(l, BITS, &block[unit.planes_at..]), factors, offsets, has_minimum: unit.zero == 0 }
+    pub fn read(l: L, unit: Unit, units: [Abreast; V], index: usize) -> Self {
+        let mut read = Self {
+            codes: [[l.load_bytes(|_| &[0; 32]); V]; 8],
+            factors: [[l.splat(0.0); 2]; V],
+            offsets: [[l.splat(0.0); 2]; V],
+            has_minimum: unit.zero == 0,
+        };
+        for (vector, header) in units.into_iter().enumerate() {
+            let block = header.part(unit.block_at(index), unit.block_bytes());
+            let factors = block_factors(l, unit, header, block);
+            read.factors[vector] = factors;
+            read.offsets[vector] = [l.mul(factors[0], l.splat(-ROUNDER)), l.mul(factors[1], l.splat(-ROUNDER))];
+            for (word, codes) in read.codes.iter_mut().enumerate() {
+                codes[vector] = word_of_block(l, unit, block, word);
+            }
+        }
+        read
     }
 
-    /// Adds the part of the block that one factor covers: `N` vectors of codes.
+    /// Adds the part of the block that one factor covers: `N` groups of codes.
     #[inline(always)]
     fn add_part<const R: usize, const N: usize>(
         &self,
         l: L,
         part: usize,
         inputs: &[Input; R],
-        sums: &mut [L::Floats; R],
+        sums: &mut [[L::Floats; V]; R],
     ) {
         let codes = &self.codes[part * N..][..N];
-        let dots = l.dot::<BITS, R>(
+        let dots = l.dot::<BITS, R, V>(
             codes,
             from_fn(|row| &inputs[row].codes[part * N..][..N]),
             from_fn(|row| &inputs[row].starts[part]),
         );
-        for ((sum, dot), input) in sums.iter_mut().zip(dots).zip(inputs) {
-            if self.has_minimum {
-                *sum = l.fma(self.factors[1], l.splat(f32::from_bits(input.starts[1] as u32)), *sum);
+        for ((sums, dots), input) in sums.iter_mut().zip(dots).zip(inputs) {
+            for (vector, sum) in sums.iter_mut().enumerate() {
+                let factors = &self.factors[vector];
+                if self.has_minimum {
+                    *sum = l.fma(factors[1], l.splat(f32::from_bits(input.starts[1] as u32)), *sum);
+                }
+                let scaled = l.fma(dots[vector], factors[part], self.offsets[vector][part]);
+                *sum = l.fma(scaled, l.splat(input.scale), *sum);
             }
-            *sum = l.fma(l.fma(dot, self.factors[part], self.offsets[part]), l.splat(input.scale), *sum);
         }
     }
 }
 
-impl<L: Lanes, const BITS: usize> Block<L> for CodeBlock<L, BITS> {
+impl<L: Lanes, const BITS: usize, const V: usize> Block<L, V> for CodeBlock<L, BITS, V> {
     #[inline(always)]
-    fn add_to<const R: usize>(&self, l: L, inputs: &[Input; R], sums: &mut [L::Floats; R]) {
+    fn add_to<const R: usize>(&self, l: L, inputs: &[Input; R], sums: &mut [[L::Floats; V]; R]) {
         if BITS == 6 {
             self.add_part::<R, 4>(l, 0, inputs, sums);
             self.add_part::<R, 4>(l, 1, inputs, sums);
@@ -123,34 +130,37 @@ impl<L: Lanes, const BITS: usize> Block<L> for CodeBlock<L, BITS> {
 }
 
 /// Eight inputs are summed in order, and then added to the output.
-pub struct FloatBlock<L: Lanes>([L::Floats; LANES]);
+pub struct FloatBlock<L: Lanes, const V: usize>([[L::Floats; V]; LANES]);
 
-impl<L: Lanes> FloatBlock<L> {
+impl<L: Lanes, const V: usize> FloatBlock<L, V> {
     #[inline(always)]
-    pub fn read(l: L, format: Format, block: &[u8]) -> Self {
-        prefetch_after(l, block);
-        let mut weights = [l.splat(0.0); LANES];
-        for (i, weight) in weights.iter_mut().enumerate() {
-            *weight = match format {
-                Format::F16 => l.load_f16(at(block, 16 * i)),
-                Format::BF16 => l.load_bf16(at(block, 16 * i)),
-                _ => l.load(&bytemuck::cast(*at::<u8, 32>(block, 32 * i))),
-            };
+    pub fn read(l: L, format: Format, blocks: [Abreast; V]) -> Self {
+        let mut weights = [[l.splat(0.0); V]; LANES];
+        for (i, weights) in weights.iter_mut().enumerate() {
+            for (weight, block) in weights.iter_mut().zip(blocks) {
+                *weight = match format {
+                    Format::F16 => l.load_f16(block.at(16 * i)),
+                    Format::BF16 => l.load_bf16(block.at(16 * i)),
+                    _ => l.load_f32(block.at(32 * i)),
+                };
+            }
         }
         Self(weights)
     }
 }
 
-impl<L: Lanes> Block<L> for FloatBlock<L> {
+impl<L: Lanes, const V: usize> Block<L, V> for FloatBlock<L, V> {
     #[inline(always)]
-    fn add_to<const R: usize>(&self, l: L, inputs: &[Input; R], sums: &mut [L::Floats; R]) {
-        let mut parts = [l.splat(0.0); R];
-        for (i, &weight) in self.0.iter().enumerate() {
-            for (part, input) in parts.iter_mut().zip(inputs) {
-                *part = l.fma(weight, l.splat(bytemuck::cast(input.codes[i])), *part);
+    fn add_to<const R: usize>(&self, l: L, inputs: &[Input; R], sums: &mut [[L::Floats; V]; R]) {
+        let mut parts = [[l.splat(0.0); V]; R];
+        for (i, weights) in self.0.iter().enumerate() {
+            for (parts, input) in parts.iter_mut().zip(inputs) {
+                for (part, &weight) in parts.iter_mut().zip(weights) {
+                    *part = l.fma(weight, l.splat(bytemuck::cast(input.codes[i])), *part);
+                }
             }
         }
-        for (sum, part) in sums.iter_mut().zip(parts) {
+        for (sum, &part) in sums.as_flattened_mut().iter_mut().zip(parts.as_flattened()) {
             *sum = l.add(*sum, part);
         }
     }

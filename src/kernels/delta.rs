@@ -4,7 +4,7 @@
 //! memory as `[key dimension][value dimension]`. Lanes run across channels and value dimensions.
 
 use super::InstructionSet;
-use super::lanes::{LANES, Lanes, at, load_padded, store_partial};
+use super::lanes::{LANES, Lanes, load_padded, store_partial};
 use super::pool::{Disjoint, Pool};
 use super::rowwise::{Activation, activate, sum_of_squares};
 
@@ -59,12 +59,12 @@ impl Delta {
         let channels = self.channels();
         let history = &mut state[..self.history_len()];
         with_lanes!(set, |l| for row in rows.chunks_exact_mut(channels) {
-            for (index, x) in row.chunks_mut(LANES).enumerate() {
+            for (index, x) in row.chunks_mut(l.width()).enumerate() {
                 let (mut newer, mut total) = (load_padded(l, x), l.splat(0.0));
                 for tap in (0..self.taps).rev() {
-                    total = l.fma(newer, load_padded(l, &filter[tap * channels + index * LANES..]), total);
+                    total = l.fma(newer, load_padded(l, &filter[tap * channels + index * l.width()..]), total);
                     if tap > 0 {
-                        let slot = &mut history[(tap - 1) * channels + index * LANES..][..x.len()];
+                        let slot = &mut history[(tap - 1) * channels + index * l.width()..][..x.len()];
                         let older = load_padded(l, slot);
                         store_partial(l, newer, slot);
                         newer = older;
@@ -140,12 +140,12 @@ struct Token<'a> {
 impl Token<'_> {
     #[inline(always)]
     fn feed<L: Lanes>(&self, l: L, memory: &mut [f32], out: &mut [f32]) {
-        let wide = out.len() / (4 * LANES) * (4 * LANES);
-        for start in (0..wide).step_by(4 * LANES) {
+        let wide = out.len() / (4 * L::WIDTH) * (4 * L::WIDTH);
+        for start in (0..wide).step_by(4 * L::WIDTH) {
             self.feed_columns::<L, 4>(l, start, memory, out);
         }
         for start in (wide..out.len()).step_by(LANES) {
-            self.feed_columns::<L, 1>(l, start, memory, out);
+            self.feed_columns::<L::Eight, 1>(l.eight(), start, memory, out);
         }
     }
 
@@ -153,24 +153,24 @@ impl Token<'_> {
     fn feed_columns<L: Lanes, const V: usize>(&self, l: L, start: usize, memory: &mut [f32], out: &mut [f32]) {
         let (mut change, mut read) = ([l.splat(0.0); V], [l.splat(0.0); V]);
         for (row, &key) in memory.chunks_exact(out.len()).zip(self.key) {
-            for (recalled, cell) in change.iter_mut().zip(row[start..start + V * LANES].as_chunks().0) {
+            for (recalled, cell) in change.iter_mut().zip(row[start..][..V * L::WIDTH].chunks_exact(L::WIDTH)) {
                 *recalled = l.fma(l.load(cell), l.splat(key), *recalled);
             }
         }
         for (v, change) in change.iter_mut().enumerate() {
-            let missing = l.fma(*change, l.splat(-self.decay), l.load(at(self.value, start + v * LANES)));
+            let missing = l.fma(*change, l.splat(-self.decay), l.load(&self.value[start + v * L::WIDTH..]));
             *change = l.mul(missing, l.splat(self.strength));
         }
         for ((row, &key), &query) in memory.chunks_exact_mut(out.len()).zip(self.key).zip(self.query) {
-            for (v, cell) in row[start..start + V * LANES].as_chunks_mut().0.iter_mut().enumerate() {
+            for (v, cell) in row[start..][..V * L::WIDTH].chunks_exact_mut(L::WIDTH).enumerate() {
                 let updated = l.fma(l.splat(key), change[v], l.mul(l.load(cell), l.splat(self.decay)));
                 read[v] = l.fma(updated, l.splat(query), read[v]);
-                *cell = l.to_array(updated);
+                l.store(updated, cell);
             }
         }
         let scale = l.splat(1.0 / (self.key.len() as f32).sqrt());
         for (v, read) in read.into_iter().enumerate() {
-            store_partial(l, l.mul(read, scale), &mut out[start + v * LANES..]);
+            l.store(l.mul(read, scale), &mut out[start + v * L::WIDTH..]);
         }
     }
 }

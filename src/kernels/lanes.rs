@@ -1,27 +1,46 @@
 //! What an instruction set must supply, and the functions that are built from it.
 //!
-//! Every operation is exact or rounds as IEEE 754 says, so all implementations give the same bits.
+//! Every operation is exact or rounds as IEEE 754 says, so all implementations give the same bits. A vector is one or
+//! two *eights* of lanes. Each lane works for an output of its own, so the width changes no result. Whatever is summed
+//! along the lanes goes through [`Eight`], and so has one order everywhere.
 
+/// The lanes of one eight.
 pub const LANES: usize = 8;
+/// The eights of the widest vector.
+pub const MOST_EIGHTS: usize = 2;
 
 /// Near this value, floats are the integers. Adding it rounds, and adding an integer to its bits adds to its value.
 pub const ROUNDER: f32 = 12_582_912.0;
 
 pub trait Lanes: Copy + Send + Sync {
-    /// Eight `f32` values.
+    /// The lanes of a vector.
+    const WIDTH: usize;
+    const EIGHTS: usize = Self::WIDTH / LANES;
+    /// Whether 32 vectors fit the registers, rather than 16.
+    const IS_ROOMY: bool;
+    /// An `f32` for each lane.
     type Floats: Copy;
-    /// Four bytes for each of the eight lanes.
+    /// Four bytes for each lane.
     type Bytes: Copy;
+    /// The same processor, at eight lanes.
+    type Eight: Eight;
+
+    #[inline(always)]
+    fn width(self) -> usize {
+        Self::WIDTH
+    }
+    fn eight(self) -> Self::Eight;
+    fn eight_of(self, x: Self::Floats, index: usize) -> <Self::Eight as Lanes>::Floats;
 
     fn splat(self, value: f32) -> Self::Floats;
-    fn load(self, values: &[f32; LANES]) -> Self::Floats;
-    fn to_array(self, x: Self::Floats) -> [f32; LANES];
-    fn load_f16(self, bytes: &[u8; 16]) -> Self::Floats;
-    fn load_bf16(self, bytes: &[u8; 16]) -> Self::Floats;
-    fn load_i8(self, bytes: &[u8; LANES]) -> Self::Floats;
-    fn to_f16(self, x: Self::Floats) -> [u16; LANES];
-    /// Rounds values within ±127 to the nearest integer, ties to even.
-    fn to_i8(self, x: [Self::Floats; 4]) -> [i8; 32];
+    /// The first `WIDTH` values.
+    fn load(self, values: &[f32]) -> Self::Floats;
+    fn store(self, x: Self::Floats, out: &mut [f32]);
+    /// Like all loads of bytes, this asks for each eight's by its index, since they may lie apart.
+    fn load_f16<'a>(self, eights: impl Fn(usize) -> &'a [u8; 16]) -> Self::Floats;
+    fn load_bf16<'a>(self, eights: impl Fn(usize) -> &'a [u8; 16]) -> Self::Floats;
+    fn load_f32<'a>(self, eights: impl Fn(usize) -> &'a [u8; 32]) -> Self::Floats;
+    fn load_i8<'a>(self, eights: impl Fn(usize) -> &'a [u8; LANES]) -> Self::Floats;
 
     fn add(self, a: Self::Floats, b: Self::Floats) -> Self::Floats;
     fn mul(self, a: Self::Floats, b: Self::Floats) -> Self::Floats;
@@ -32,32 +51,40 @@ pub trait Lanes: Copy + Send + Sync {
     fn max(self, a: Self::Floats, b: Self::Floats) -> Self::Floats;
     /// `if a < b { a } else { b }`
     fn min(self, a: Self::Floats, b: Self::Floats) -> Self::Floats;
-    fn abs(self, x: Self::Floats) -> Self::Floats;
-    /// Exchanges lanes 0 and 1, 2 and 3, and so on.
-    fn swap_pairs(self, x: Self::Floats) -> Self::Floats;
     /// Moves each lane's low nine bits into its sign and exponent.
     fn low_bits_as_exponent(self, x: Self::Floats) -> Self::Floats;
     /// `if a < b { 0.0 } else { value }`
     fn zero_if_less(self, a: Self::Floats, b: Self::Floats, value: Self::Floats) -> Self::Floats;
 
-    fn load_bytes(self, bytes: &[u8; 32]) -> Self::Bytes;
+    fn load_bytes<'a>(self, eights: impl Fn(usize) -> &'a [u8; 32]) -> Self::Bytes;
     /// Shifts each byte right (left if negative), then keeps the bits of `mask`, which must not have left the byte.
     fn field(self, x: Self::Bytes, shift: i32, mask: u8) -> Self::Bytes;
     fn or(self, a: Self::Bytes, b: Self::Bytes) -> Self::Bytes;
-    /// For each of `R` rows, in each lane: [`ROUNDER`] plus the sum of `(code - zero) * input`, exactly.
+    /// For each of `R` rows and `V` vectors, in each lane: [`ROUNDER`] plus the sum of `(code - zero) * input`, exactly.
     ///
     /// Codes are unsigned, of `BITS` bits, and `zero` is 128 for eight. A row's start is the bits of `ROUNDER`, less
-    /// `zero * sum(inputs)`. No input, and no sum of an aligned pair of inputs, is beyond ±128. Six-bit codes come at
-    /// most four vectors at a time.
-    fn dot<const BITS: usize, const R: usize>(
+    /// `zero * sum(inputs)`. No input, and no sum of an aligned pair of inputs, is beyond ±128. Codes and inputs come
+    /// in eight groups of four, or in four groups if the codes have six bits.
+    fn dot<const BITS: usize, const R: usize, const V: usize>(
         self,
-        codes: &[Self::Bytes],
+        codes: &[[Self::Bytes; V]],
         inputs: [&[[i8; 4]]; R],
         starts: [&i32; R],
-    ) -> [Self::Floats; R];
+    ) -> [[Self::Floats; V]; R];
 
     /// Hints that this address, which need not be valid, will soon be read.
     fn prefetch(self, _address: *const u8) {}
+}
+
+/// An instruction set whose vectors have eight lanes, with the operations that are needed only at that width.
+pub trait Eight: Lanes {
+    fn to_array(self, x: Self::Floats) -> [f32; LANES];
+    fn to_f16(self, x: Self::Floats) -> [u16; LANES];
+    /// Rounds values within ±127 to the nearest integer, ties to even.
+    fn to_i8(self, x: [Self::Floats; 4]) -> [i8; 32];
+    fn abs(self, x: Self::Floats) -> Self::Floats;
+    /// Exchanges lanes 0 and 1, 2 and 3, and so on.
+    fn swap_pairs(self, x: Self::Floats) -> Self::Floats;
 }
 
 /// `e^x`, within two units in the last place. Below -60 it is exactly 0, so that no product with it underflows.
@@ -80,7 +107,7 @@ pub fn exp<L: Lanes>(l: L, x: L::Floats) -> L::Floats {
 }
 
 #[inline(always)]
-pub fn exp_of<L: Lanes>(l: L, x: f32) -> f32 {
+pub fn exp_of<L: Eight>(l: L, x: f32) -> f32 {
     l.to_array(exp(l, l.splat(x)))[0]
 }
 
@@ -92,25 +119,25 @@ pub fn sigmoid<L: Lanes>(l: L, x: L::Floats) -> L::Floats {
 
 /// The one order in which lanes are added together.
 #[inline(always)]
-pub fn sum<L: Lanes>(l: L, x: L::Floats) -> f32 {
+pub fn sum<L: Eight>(l: L, x: L::Floats) -> f32 {
     let v = l.to_array(x);
     ((v[0] + v[4]) + (v[2] + v[6])) + ((v[1] + v[5]) + (v[3] + v[7]))
 }
 
 #[inline(always)]
-pub fn largest<L: Lanes>(l: L, x: L::Floats) -> f32 {
+pub fn largest<L: Eight>(l: L, x: L::Floats) -> f32 {
     let v = l.to_array(l.max(x, l.swap_pairs(x)));
     let larger = |a: f32, b: f32| if a > b { a } else { b };
     larger(larger(v[0], v[4]), larger(v[2], v[6]))
 }
 
-/// Loads up to eight values, with zeros after them.
+/// Loads up to a vector of values, with zeros after them.
 #[inline(always)]
 pub fn load_padded<L: Lanes>(l: L, values: &[f32]) -> L::Floats {
-    if let Some(whole) = values.first_chunk() {
-        return l.load(whole);
+    if values.len() >= L::WIDTH {
+        return l.load(values);
     }
-    let mut padded = [0.0; LANES];
+    let mut padded = [0.0; MOST_EIGHTS * LANES];
     padded[..values.len()].copy_from_slice(values);
     l.load(&padded)
 }
@@ -118,11 +145,12 @@ pub fn load_padded<L: Lanes>(l: L, values: &[f32]) -> L::Floats {
 /// Stores as many lanes as `out` has room for.
 #[inline(always)]
 pub fn store_partial<L: Lanes>(l: L, x: L::Floats, out: &mut [f32]) {
-    let values = l.to_array(x);
-    match out.first_chunk_mut() {
-        Some(whole) => *whole = values,
-        None => out.copy_from_slice(&values[..out.len()]),
+    if out.len() >= L::WIDTH {
+        return l.store(x, out);
     }
+    let mut padded = [0.0; MOST_EIGHTS * LANES];
+    l.store(x, &mut padded);
+    out.copy_from_slice(&padded[..out.len()]);
 }
 
 /// The `N` items from `start` on.

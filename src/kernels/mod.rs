@@ -1,7 +1,7 @@
 //! Arithmetic on slices. This module knows nothing of the rest of the crate.
 //!
 //! The order in which one output is summed never depends on the row count, the threads or the instruction set.
-//! Each kernel is written once over [`lanes::Lanes`], eight lanes wide everywhere, and threads split outputs only.
+//! Each kernel is written once over [`lanes::Lanes`], and both lanes and threads split outputs only.
 
 /// Evaluates `$body` with `$lanes` bound to the chosen instruction set, compiled with that set's features.
 /// Whatever the body calls with `$lanes` must be `#[inline(always)]`, or it loses the features and runs slowly.
@@ -9,6 +9,8 @@ macro_rules! with_lanes {
     ($set:expr, |$lanes:ident| $body:expr) => {
         match $set {
             $crate::kernels::InstructionSet::Scalar($lanes) => $body,
+            #[cfg(test)]
+            $crate::kernels::InstructionSet::WideScalar($lanes) => $body,
             #[cfg(target_arch = "x86_64")]
             $crate::kernels::InstructionSet::Avx2($lanes) => $lanes.enable(
                 #[inline(always)]
@@ -20,6 +22,23 @@ macro_rules! with_lanes {
                 || $body,
             ),
         }
+    };
+}
+
+/// Runs `$body` for each group of a dot's `$codes`. It is written out, as the compiler finds the loop too long to unroll.
+#[cfg(target_arch = "x86_64")]
+macro_rules! for_each_group {
+    ($codes:expr, |$group:ident| $body:expr) => {
+        for_each_group!($group in 0 1 2 3: $body);
+        if $codes.len() > 4 {
+            for_each_group!($group in 4 5 6 7: $body);
+        }
+    };
+    ($group:ident in $($index:literal)*: $body:expr) => {
+        $({
+            let $group = $index;
+            $body;
+        })*
     };
 }
 
@@ -41,6 +60,7 @@ pub mod rowwise;
 mod scalar;
 #[cfg(test)]
 mod tests;
+mod tile;
 
 /// Raise this whenever any kernel's result changes by a bit. It is part of every fingerprint.
 pub const ARITHMETIC_VERSION: u32 = 1;
@@ -49,6 +69,8 @@ pub const ARITHMETIC_VERSION: u32 = 1;
 #[derive(Clone, Copy, Debug)]
 pub enum InstructionSet {
     Scalar(scalar::Scalar),
+    #[cfg(test)]
+    WideScalar(scalar::Scalar<16>),
     #[cfg(target_arch = "x86_64")]
     Avx2(avx2::Avx2),
     #[cfg(target_arch = "aarch64")]
@@ -64,6 +86,8 @@ impl InstructionSet {
             #[cfg(target_arch = "aarch64")]
             neon::Neon::detect().map(Self::Neon),
             Some(Self::Scalar(scalar::Scalar)),
+            #[cfg(test)]
+            Some(Self::WideScalar(scalar::Scalar)),
         ];
         detected.into_iter().flatten().collect()
     }
@@ -75,6 +99,8 @@ impl InstructionSet {
     pub fn name(self) -> &'static str {
         match self {
             Self::Scalar(_) => "scalar",
+            #[cfg(test)]
+            Self::WideScalar(_) => "wide scalar",
             #[cfg(target_arch = "x86_64")]
             Self::Avx2(_) => "avx2",
             #[cfg(target_arch = "aarch64")]

@@ -1,6 +1,6 @@
 //! The lane operations for 64-bit Arm with the dot-product extension. Eight lanes are two registers.
 
-use super::lanes::{LANES, Lanes, ROUNDER};
+use super::lanes::{Eight, LANES, Lanes, ROUNDER, at};
 use std::arch::aarch64::*;
 use std::arch::asm;
 use std::mem::transmute;
@@ -30,8 +30,20 @@ impl Neon {
 }
 
 impl Lanes for Neon {
+    const WIDTH: usize = LANES;
+    const IS_ROOMY: bool = false;
     type Floats = Floats;
     type Bytes = Bytes;
+    type Eight = Self;
+
+    #[inline(always)]
+    fn eight(self) -> Self {
+        self
+    }
+    #[inline(always)]
+    fn eight_of(self, x: Floats, _index: usize) -> Floats {
+        x
+    }
 
     #[inline(always)]
     fn splat(self, value: f32) -> Floats {
@@ -39,17 +51,17 @@ impl Lanes for Neon {
         unsafe { [vdupq_n_f32(value); 2] }
     }
     #[inline(always)]
-    fn load(self, values: &[f32; LANES]) -> Floats {
+    fn load(self, values: &[f32]) -> Floats {
         // SAFETY: `self` proves the features, and both types are plain data of one size.
-        unsafe { transmute(*values) }
+        unsafe { transmute(*at::<f32, LANES>(values, 0)) }
     }
     #[inline(always)]
-    fn to_array(self, x: Floats) -> [f32; LANES] {
-        // SAFETY: `self` proves the features, and both types are plain data of one size.
-        unsafe { transmute(x) }
+    fn store(self, x: Floats, out: &mut [f32]) {
+        out[..LANES].copy_from_slice(&self.to_array(x));
     }
     #[inline(always)]
-    fn load_f16(self, bytes: &[u8; 16]) -> Floats {
+    fn load_f16<'a>(self, eights: impl Fn(usize) -> &'a [u8; 16]) -> Floats {
+        let bytes = eights(0);
         // SAFETY: `self` proves the features, and the read is the size of the array.
         unsafe {
             let (low, high);
@@ -58,7 +70,8 @@ impl Lanes for Neon {
         }
     }
     #[inline(always)]
-    fn load_bf16(self, bytes: &[u8; 16]) -> Floats {
+    fn load_bf16<'a>(self, eights: impl Fn(usize) -> &'a [u8; 16]) -> Floats {
+        let bytes = eights(0);
         // SAFETY: `self` proves the features, and the read is the size of the array.
         unsafe {
             let x = vreinterpretq_u16_u8(vld1q_u8(bytes.as_ptr()));
@@ -69,31 +82,17 @@ impl Lanes for Neon {
         }
     }
     #[inline(always)]
-    fn load_i8(self, bytes: &[u8; LANES]) -> Floats {
+    fn load_f32<'a>(self, eights: impl Fn(usize) -> &'a [u8; 32]) -> Floats {
+        // SAFETY: `self` proves the features, and both types are plain data of one size.
+        unsafe { transmute(*eights(0)) }
+    }
+    #[inline(always)]
+    fn load_i8<'a>(self, eights: impl Fn(usize) -> &'a [u8; LANES]) -> Floats {
+        let bytes = eights(0);
         // SAFETY: `self` proves the features, and the read is the size of the array.
         unsafe {
             let x = vmovl_s8(vld1_s8(bytes.as_ptr().cast()));
             [vcvtq_f32_s32(vmovl_s16(vget_low_s16(x))), vcvtq_f32_s32(vmovl_high_s16(x))]
-        }
-    }
-    #[inline(always)]
-    fn to_f16(self, x: Floats) -> [u16; LANES] {
-        // SAFETY: `self` proves the features, and both types are plain data of one size.
-        unsafe {
-            let halves: uint16x8_t;
-            asm!("fcvtn {y:v}.4h, {low:v}.4s", "fcvtn2 {y:v}.8h, {high:v}.4s", y = out(vreg) halves, low = in(vreg) x[0], high = in(vreg) x[1], options(pure, nomem, nostack));
-            transmute(halves)
-        }
-    }
-    #[inline(always)]
-    fn to_i8(self, x: [Floats; 4]) -> [i8; 32] {
-        // SAFETY: `self` proves the features, and both types are plain data of one size.
-        unsafe {
-            let mut bytes = [vdup_n_s8(0); 4];
-            for (bytes, [low, high]) in bytes.iter_mut().zip(x) {
-                *bytes = vqmovn_s16(vqmovn_high_s32(vqmovn_s32(vcvtnq_s32_f32(low)), vcvtnq_s32_f32(high)));
-            }
-            transmute(bytes)
         }
     }
 
@@ -128,16 +127,6 @@ impl Lanes for Neon {
         unsafe { [vbslq_f32(vcltq_f32(a[0], b[0]), a[0], b[0]), vbslq_f32(vcltq_f32(a[1], b[1]), a[1], b[1])] }
     }
     #[inline(always)]
-    fn abs(self, x: Floats) -> Floats {
-        // SAFETY: `self` proves the features.
-        unsafe { [vabsq_f32(x[0]), vabsq_f32(x[1])] }
-    }
-    #[inline(always)]
-    fn swap_pairs(self, x: Floats) -> Floats {
-        // SAFETY: `self` proves the features.
-        unsafe { [vrev64q_f32(x[0]), vrev64q_f32(x[1])] }
-    }
-    #[inline(always)]
     fn low_bits_as_exponent(self, x: Floats) -> Floats {
         // SAFETY: `self` proves the features.
         unsafe {
@@ -159,7 +148,8 @@ impl Lanes for Neon {
     }
 
     #[inline(always)]
-    fn load_bytes(self, bytes: &[u8; 32]) -> Bytes {
+    fn load_bytes<'a>(self, eights: impl Fn(usize) -> &'a [u8; 32]) -> Bytes {
+        let bytes = eights(0);
         // SAFETY: `self` proves the features, and both types are plain data of one size.
         unsafe { transmute(*bytes) }
     }
@@ -177,31 +167,70 @@ impl Lanes for Neon {
         unsafe { [vorrq_u8(a[0], b[0]), vorrq_u8(a[1], b[1])] }
     }
     #[inline(always)]
-    fn dot<const BITS: usize, const R: usize>(
+    fn dot<const BITS: usize, const R: usize, const V: usize>(
         self,
-        codes: &[Bytes],
+        codes: &[[Bytes; V]],
         inputs: [&[[i8; 4]]; R],
         starts: [&i32; R],
-    ) -> [Floats; R] {
+    ) -> [[Floats; V]; R] {
         // SAFETY: `self` proves the features, and each read is of one array.
         unsafe {
             // `sdot` is signed. Flipping the top bit subtracts the zero point of eight-bit codes, and shorter ones fit.
-            let (flip, mut out) = (vdupq_n_u8(if BITS == 8 { 0x80 } else { 0 }), [self.splat(0.0); R]);
+            let flip = vdupq_n_u8(if BITS == 8 { 0x80 } else { 0 });
+            let mut out = [[self.splat(0.0); V]; R];
             for ((out, inputs), start) in out.iter_mut().zip(inputs).zip(starts) {
-                for (half, out) in out.iter_mut().enumerate() {
+                for (register, out) in out.as_flattened_mut().iter_mut().enumerate() {
                     let mut sum = vdupq_n_s32(if BITS == 8 { ROUNDER.to_bits() as i32 } else { *start });
                     for (codes, inputs) in codes.as_chunks::<4>().0.iter().zip(inputs.as_chunks::<4>().0) {
                         let inputs = vld1q_s8(inputs.as_ptr().cast());
-                        sum = sdot::<0>(sum, veorq_u8(codes[0][half], flip), inputs);
-                        sum = sdot::<1>(sum, veorq_u8(codes[1][half], flip), inputs);
-                        sum = sdot::<2>(sum, veorq_u8(codes[2][half], flip), inputs);
-                        sum = sdot::<3>(sum, veorq_u8(codes[3][half], flip), inputs);
+                        sum = sdot::<0>(sum, veorq_u8(codes[0].as_flattened()[register], flip), inputs);
+                        sum = sdot::<1>(sum, veorq_u8(codes[1].as_flattened()[register], flip), inputs);
+                        sum = sdot::<2>(sum, veorq_u8(codes[2].as_flattened()[register], flip), inputs);
+                        sum = sdot::<3>(sum, veorq_u8(codes[3].as_flattened()[register], flip), inputs);
                     }
                     *out = vreinterpretq_f32_s32(sum);
                 }
             }
             out
         }
+    }
+}
+
+impl Eight for Neon {
+    #[inline(always)]
+    fn to_array(self, x: Floats) -> [f32; LANES] {
+        // SAFETY: `self` proves the features, and both types are plain data of one size.
+        unsafe { transmute(x) }
+    }
+    #[inline(always)]
+    fn to_f16(self, x: Floats) -> [u16; LANES] {
+        // SAFETY: `self` proves the features, and both types are plain data of one size.
+        unsafe {
+            let halves: uint16x8_t;
+            asm!("fcvtn {y:v}.4h, {low:v}.4s", "fcvtn2 {y:v}.8h, {high:v}.4s", y = out(vreg) halves, low = in(vreg) x[0], high = in(vreg) x[1], options(pure, nomem, nostack));
+            transmute(halves)
+        }
+    }
+    #[inline(always)]
+    fn to_i8(self, x: [Floats; 4]) -> [i8; 32] {
+        // SAFETY: `self` proves the features, and both types are plain data of one size.
+        unsafe {
+            let mut bytes = [vdup_n_s8(0); 4];
+            for (bytes, [low, high]) in bytes.iter_mut().zip(x) {
+                *bytes = vqmovn_s16(vqmovn_high_s32(vqmovn_s32(vcvtnq_s32_f32(low)), vcvtnq_s32_f32(high)));
+            }
+            transmute(bytes)
+        }
+    }
+    #[inline(always)]
+    fn abs(self, x: Floats) -> Floats {
+        // SAFETY: `self` proves the features.
+        unsafe { [vabsq_f32(x[0]), vabsq_f32(x[1])] }
+    }
+    #[inline(always)]
+    fn swap_pairs(self, x: Floats) -> Floats {
+        // SAFETY: `self` proves the features.
+        unsafe { [vrev64q_f32(x[0]), vrev64q_f32(x[1])] }
     }
 }
 

@@ -5,7 +5,7 @@
 //! K formats, two small integers `[2][lane]`, and then its codes as `bits` planes of `[lane][4 inputs]`.
 
 use super::format::{BLOCK, Format};
-use super::lanes::{LANES, Lanes, at};
+use super::lanes::{LANES, Lanes, MOST_EIGHTS, at};
 use super::scalar::Scalar;
 
 /// Raise this whenever the layout, or the rounding of `Format::quantize`, changes.
@@ -126,8 +126,13 @@ impl Unit {
     }
 
     #[inline]
+    pub const fn block_at(self, index: usize) -> usize {
+        self.header_bytes + index * self.block_bytes()
+    }
+
+    #[inline]
     pub const fn bytes(self) -> usize {
-        self.header_bytes + self.blocks * self.block_bytes()
+        self.block_at(self.blocks)
     }
 }
 
@@ -166,12 +171,12 @@ fn place_codes(format: Format, row: &[u8], lane: usize, panel: &mut [u8]) {
 
 fn read_codes(unit: Unit, panel: &[u8], lane: usize, out: &mut [f32]) {
     for (index, out) in out.chunks_mut(BLOCK).enumerate() {
-        let header = &panel[index / unit.blocks * unit.bytes()..];
-        let block = &header[unit.header_bytes + index % unit.blocks * unit.block_bytes()..];
-        let factors = block_factors(Scalar, unit, header, block).map(|factor| factor[lane]);
-        let words = from_planes(Scalar, unit.bits, &block[unit.planes_at..]);
+        let header = Abreast([panel; MOST_EIGHTS]).part(index / unit.blocks * unit.bytes(), unit.bytes());
+        let block = header.part(unit.block_at(index % unit.blocks), unit.block_bytes());
+        let factors = block_factors(Scalar::<LANES>, unit, header, block).map(|factor| factor[lane]);
+        let words: [_; BLOCK / 4] = std::array::from_fn(|word| word_of_block(Scalar::<LANES>, unit, block, word));
         for (i, out) in out.iter_mut().enumerate() {
-            let code = (i32::from(words[i / 4][4 * lane + i % 4]) - unit.zero) as f32;
+            let code = (i32::from(words[i / 4][lane][i % 4]) - unit.zero) as f32;
             *out = if unit.zero == 0 { factors[0] * code - factors[1] } else { factors[i / (BLOCK / 2)] * code };
         }
     }
@@ -191,32 +196,46 @@ fn to_planes(bits: usize, words: [u32; 8]) -> [u32; 8] {
     planes
 }
 
-/// The inverse of [`to_planes`], for all lanes at once.
-#[inline(always)]
-pub(super) fn from_planes<L: Lanes>(l: L, bits: usize, planes: &[u8]) -> [L::Bytes; 8] {
-    let mut words = [l.load_bytes(at(planes, 0)); 8];
-    for (i, word) in words.iter_mut().enumerate() {
-        if bits == 8 {
-            *word = l.load_bytes(at(planes, 32 * i));
-            continue;
-        }
-        *word = l.field(l.load_bytes(at(planes, 32 * (i / 2))), 4 * (i % 2) as i32, 15);
-        if bits > 4 {
-            let bit = i * (bits - 4);
-            let high = l.load_bytes(at(planes, 32 * (4 + bit / 8)));
-            *word = l.or(*word, l.field(high, (bit % 8) as i32 - 4, (1 << bits) - 16));
-        }
+/// The same stretch of the panels that one vector covers. A vector of eight lanes reads only the first.
+#[derive(Clone, Copy)]
+pub(super) struct Abreast<'a>(pub [&'a [u8]; MOST_EIGHTS]);
+
+impl<'a> Abreast<'a> {
+    #[inline(always)]
+    pub fn part(self, start: usize, len: usize) -> Self {
+        Self([&self.0[0][start..][..len], &self.0[1][start..][..len]])
     }
-    words
+
+    /// Each panel's `N` bytes from `start` on, as a load asks for them.
+    #[inline(always)]
+    pub fn at<const N: usize>(self, start: usize) -> impl Fn(usize) -> &'a [u8; N] {
+        #[inline(always)]
+        move |eight| at(self.0[eight], start)
+    }
+}
+
+/// One word of [`to_planes`]'s argument, for all lanes at once.
+#[inline(always)]
+pub(super) fn word_of_block<L: Lanes>(l: L, unit: Unit, block: Abreast, index: usize) -> L::Bytes {
+    let plane = |number: usize| block.at(unit.planes_at + PLANE_BYTES * number);
+    if unit.bits == 8 {
+        return l.load_bytes(plane(index));
+    }
+    let low = l.field(l.load_bytes(plane(index / 2)), 4 * (index % 2) as i32, 15);
+    if unit.bits == 4 {
+        return low;
+    }
+    let bit = index * (unit.bits - 4);
+    l.or(low, l.field(l.load_bytes(plane(4 + bit / 8)), (bit % 8) as i32 - 4, (1 << unit.bits) - 16))
 }
 
 /// A block's two factors: its scale and its minimum, or for Q6_K a scale for each half. Both products are exact.
 #[inline(always)]
-pub(super) fn block_factors<L: Lanes>(l: L, unit: Unit, header: &[u8], block: &[u8]) -> [L::Floats; 2] {
-    let first = l.load_f16(at(header, 0));
+pub(super) fn block_factors<L: Lanes>(l: L, unit: Unit, header: Abreast, block: Abreast) -> [L::Floats; 2] {
+    let first = l.load_f16(header.at(0));
     if unit.blocks == 1 {
         return [first; 2];
     }
-    let second = l.load_f16(at(header, unit.header_bytes - 16));
-    [l.mul(first, l.load_i8(at(block, 0))), l.mul(second, l.load_i8(at(block, LANES)))]
+    let second = l.load_f16(header.at(unit.header_bytes - 16));
+    [l.mul(first, l.load_i8(block.at(0))), l.mul(second, l.load_i8(block.at(LANES)))]
 }

@@ -4,7 +4,7 @@
 //! its values as `[position][dimension]`, so that lanes run across dimensions when mixing.
 
 use super::InstructionSet;
-use super::lanes::{LANES, Lanes, at, load_padded, store_partial};
+use super::lanes::{Eight, LANES, Lanes, at, load_padded, store_partial};
 
 pub const PAGE_TOKENS: usize = 32;
 pub(super) const KEY_ROW_BYTES: usize = 2 * PAGE_TOKENS;
@@ -47,11 +47,11 @@ impl Section {
 
     /// Writes rows of `[head][dimension]` from position `first` of the page on.
     pub fn write(self, set: InstructionSet, page: &mut [u8], first: usize, keys: &[f32], values: &[f32]) {
-        with_lanes!(set, |l| self.write_with(l, page, first, keys, values));
+        with_lanes!(set, |l| self.write_with(l.eight(), page, first, keys, values));
     }
 
     #[inline(always)]
-    fn write_with<L: Lanes>(self, l: L, page: &mut [u8], first: usize, keys: &[f32], values: &[f32]) {
+    fn write_with<L: Eight>(self, l: L, page: &mut [u8], first: usize, keys: &[f32], values: &[f32]) {
         let width = self.heads * self.head_dim;
         for (head, bytes) in page[self.offset..][..self.bytes()].chunks_exact_mut(self.head_bytes()).enumerate() {
             let (key_bytes, value_bytes) = bytes.split_at_mut(self.key_bytes());
@@ -86,15 +86,16 @@ impl Section {
     pub fn read(self, set: InstructionSet, page: &[u8], position: usize, keys: &mut [f32], values: &mut [f32]) {
         let heads = keys.chunks_exact_mut(self.head_dim).zip(values.chunks_exact_mut(self.head_dim));
         with_lanes!(set, |l| for (head, (keys, values)) in heads.enumerate() {
+            let l = l.eight();
             let (key_bytes, value_bytes) = self.head(page, head);
             for (keys, rows) in keys.chunks_mut(LANES).zip(key_bytes.as_chunks::<KEY_ROW_BYTES>().0.chunks(LANES)) {
                 let mut column = [[0; 2]; LANES];
                 column.iter_mut().zip(rows).for_each(|(key, row)| *key = *at(row, 2 * position));
-                store_partial(l, l.load_f16(&bytemuck::cast::<[[u8; 2]; LANES], _>(column)), keys);
+                store_partial(l, l.load_f16(|_| at(column.as_flattened(), 0)), keys);
             }
             let slots = value_bytes[2 * position * self.padded_dim()..].as_chunks().0;
             for (values, slot) in values.chunks_mut(LANES).zip(slots) {
-                store_partial(l, l.load_f16(slot), values);
+                store_partial(l, l.load_f16(|_| slot), values);
             }
         });
     }
@@ -102,6 +103,6 @@ impl Section {
 
 /// Clamps to finite values, so that a weight of zero on a neighbour's position always adds exactly nothing.
 #[inline(always)]
-fn narrow<L: Lanes>(l: L, values: &[f32]) -> [u16; LANES] {
+fn narrow<L: Eight>(l: L, values: &[f32]) -> [u16; LANES] {
     l.to_f16(l.min(l.max(load_padded(l, values), l.splat(-65504.0)), l.splat(65504.0)))
 }

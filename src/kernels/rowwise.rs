@@ -23,6 +23,7 @@ pub fn rms_norm(set: InstructionSet, x: &[f32], weight: &[f32], epsilon: f32, ou
 
 #[inline(always)]
 pub(super) fn sum_of_squares<L: Lanes>(l: L, x: &[f32]) -> f32 {
+    let l = l.eight();
     let mut total = l.splat(0.0);
     for x in x.chunks(LANES) {
         let x = load_padded(l, x);
@@ -33,7 +34,7 @@ pub(super) fn sum_of_squares<L: Lanes>(l: L, x: &[f32]) -> f32 {
 
 /// Replaces `gate` with `activation(gate) * x`.
 pub fn gate(set: InstructionSet, activation: Activation, gate: &mut [f32], x: &[f32]) {
-    with_lanes!(set, |l| for (gate, x) in gate.chunks_mut(LANES).zip(x.chunks(LANES)) {
+    with_lanes!(set, |l| for (gate, x) in gate.chunks_mut(l.width()).zip(x.chunks(l.width())) {
         store_partial(l, l.mul(activate(l, activation, load_padded(l, gate)), load_padded(l, x)), gate);
     });
 }
@@ -53,7 +54,7 @@ pub(super) fn activate<L: Lanes>(l: L, activation: Activation, x: L::Floats) -> 
 
 /// Replaces `x` with `cap * tanh(x / cap)`.
 pub fn soft_cap(set: InstructionSet, cap: f32, x: &mut [f32]) {
-    with_lanes!(set, |l| for x in x.chunks_mut(LANES) {
+    with_lanes!(set, |l| for x in x.chunks_mut(l.width()) {
         let half_tanh = l.add(sigmoid(l, l.mul(load_padded(l, x), l.splat(2.0 / cap))), l.splat(-0.5));
         store_partial(l, l.mul(half_tanh, l.splat(2.0 * cap)), x);
     });

@@ -1,97 +1,121 @@
 //! The lane operations in plain Rust: the definition that every vector instruction set must match.
 
-use super::lanes::{LANES, Lanes};
+use super::lanes::{Eight, LANES, Lanes, at};
 use half::{bf16, f16};
 use std::array::from_fn;
 
+/// Tests run it at sixteen lanes too, which checks the kernels' logic at that width on any processor.
 #[derive(Clone, Copy, Debug)]
-pub struct Scalar;
+pub struct Scalar<const WIDTH: usize = LANES>;
 
-type Floats = [f32; LANES];
+impl<const WIDTH: usize> Lanes for Scalar<WIDTH> {
+    const WIDTH: usize = WIDTH;
+    const IS_ROOMY: bool = WIDTH > LANES;
+    type Floats = [f32; WIDTH];
+    type Bytes = [[u8; 4]; WIDTH];
+    type Eight = Scalar;
 
-impl Lanes for Scalar {
-    type Floats = Floats;
-    type Bytes = [u8; 32];
-
-    fn splat(self, value: f32) -> Floats {
-        [value; LANES]
+    fn eight(self) -> Scalar {
+        Scalar
     }
-    fn load(self, values: &Floats) -> Floats {
-        *values
-    }
-    fn to_array(self, x: Floats) -> Floats {
-        x
-    }
-    fn load_f16(self, bytes: &[u8; 16]) -> Floats {
-        from_fn(|i| f16::from_le_bytes([bytes[2 * i], bytes[2 * i + 1]]).to_f32_const())
-    }
-    fn load_bf16(self, bytes: &[u8; 16]) -> Floats {
-        from_fn(|i| bf16::from_le_bytes([bytes[2 * i], bytes[2 * i + 1]]).to_f32())
-    }
-    fn load_i8(self, bytes: &[u8; LANES]) -> Floats {
-        bytes.map(|byte| f32::from(byte as i8))
-    }
-    fn to_f16(self, x: Floats) -> [u16; LANES] {
-        x.map(|value| f16::from_f32_const(value).to_bits())
-    }
-    fn to_i8(self, x: [Floats; 4]) -> [i8; 32] {
-        from_fn(|i| x[i / LANES][i % LANES].round_ties_even() as i8)
+    fn eight_of(self, x: Self::Floats, index: usize) -> [f32; LANES] {
+        *at(&x, index * LANES)
     }
 
-    fn add(self, a: Floats, b: Floats) -> Floats {
+    fn splat(self, value: f32) -> Self::Floats {
+        [value; WIDTH]
+    }
+    fn load(self, values: &[f32]) -> Self::Floats {
+        *at(values, 0)
+    }
+    fn store(self, x: Self::Floats, out: &mut [f32]) {
+        out[..WIDTH].copy_from_slice(&x);
+    }
+    fn load_f16<'a>(self, eights: impl Fn(usize) -> &'a [u8; 16]) -> Self::Floats {
+        from_fn(|i| f16::from_le_bytes(lane(eights(i / LANES), i)).to_f32_const())
+    }
+    fn load_bf16<'a>(self, eights: impl Fn(usize) -> &'a [u8; 16]) -> Self::Floats {
+        from_fn(|i| bf16::from_le_bytes(lane(eights(i / LANES), i)).to_f32())
+    }
+    fn load_f32<'a>(self, eights: impl Fn(usize) -> &'a [u8; 32]) -> Self::Floats {
+        self.load_bytes(eights).map(f32::from_le_bytes)
+    }
+    fn load_i8<'a>(self, eights: impl Fn(usize) -> &'a [u8; LANES]) -> Self::Floats {
+        from_fn(|i| f32::from(i8::from_le_bytes(lane(eights(i / LANES), i))))
+    }
+
+    fn add(self, a: Self::Floats, b: Self::Floats) -> Self::Floats {
         from_fn(|i| a[i] + b[i])
     }
-    fn mul(self, a: Floats, b: Floats) -> Floats {
+    fn mul(self, a: Self::Floats, b: Self::Floats) -> Self::Floats {
         from_fn(|i| a[i] * b[i])
     }
-    fn div(self, a: Floats, b: Floats) -> Floats {
+    fn div(self, a: Self::Floats, b: Self::Floats) -> Self::Floats {
         from_fn(|i| a[i] / b[i])
     }
-    fn fma(self, a: Floats, b: Floats, c: Floats) -> Floats {
+    fn fma(self, a: Self::Floats, b: Self::Floats, c: Self::Floats) -> Self::Floats {
         from_fn(|i| a[i].mul_add(b[i], c[i]))
     }
-    fn max(self, a: Floats, b: Floats) -> Floats {
+    fn max(self, a: Self::Floats, b: Self::Floats) -> Self::Floats {
         from_fn(|i| if a[i] > b[i] { a[i] } else { b[i] })
     }
-    fn min(self, a: Floats, b: Floats) -> Floats {
+    fn min(self, a: Self::Floats, b: Self::Floats) -> Self::Floats {
         from_fn(|i| if a[i] < b[i] { a[i] } else { b[i] })
     }
-    fn abs(self, x: Floats) -> Floats {
-        x.map(f32::abs)
-    }
-    fn swap_pairs(self, x: Floats) -> Floats {
-        from_fn(|i| x[i ^ 1])
-    }
-    fn low_bits_as_exponent(self, x: Floats) -> Floats {
+    fn low_bits_as_exponent(self, x: Self::Floats) -> Self::Floats {
         x.map(|value| f32::from_bits(value.to_bits() << 23))
     }
-    fn zero_if_less(self, a: Floats, b: Floats, value: Floats) -> Floats {
+    fn zero_if_less(self, a: Self::Floats, b: Self::Floats, value: Self::Floats) -> Self::Floats {
         from_fn(|i| if a[i] < b[i] { 0.0 } else { value[i] })
     }
 
-    fn load_bytes(self, bytes: &[u8; 32]) -> [u8; 32] {
-        *bytes
+    fn load_bytes<'a>(self, eights: impl Fn(usize) -> &'a [u8; 32]) -> Self::Bytes {
+        from_fn(|i| lane(eights(i / LANES), i))
     }
-    fn field(self, x: [u8; 32], shift: i32, mask: u8) -> [u8; 32] {
-        x.map(|byte| (if shift < 0 { byte << -shift } else { byte >> shift }) & mask)
+    fn field(self, x: Self::Bytes, shift: i32, mask: u8) -> Self::Bytes {
+        x.map(|bytes| bytes.map(|byte| (if shift < 0 { byte << -shift } else { byte >> shift }) & mask))
     }
-    fn or(self, a: [u8; 32], b: [u8; 32]) -> [u8; 32] {
-        from_fn(|i| a[i] | b[i])
+    fn or(self, a: Self::Bytes, b: Self::Bytes) -> Self::Bytes {
+        from_fn(|i| from_fn(|byte| a[i][byte] | b[i][byte]))
     }
-    fn dot<const BITS: usize, const R: usize>(
+    fn dot<const BITS: usize, const R: usize, const V: usize>(
         self,
-        codes: &[[u8; 32]],
+        codes: &[[Self::Bytes; V]],
         inputs: [&[[i8; 4]]; R],
         starts: [&i32; R],
-    ) -> [Floats; R] {
-        from_fn(|row| {
-            let mut sums = [*starts[row]; LANES];
+    ) -> [[Self::Floats; V]; R] {
+        let dot = |row: usize, vector: usize| {
+            let mut sums = [*starts[row]; WIDTH];
             for (codes, inputs) in codes.iter().zip(inputs[row]) {
-                for (i, &code) in codes.iter().enumerate() {
+                for (i, &code) in codes[vector].as_flattened().iter().enumerate() {
                     sums[i / 4] += i32::from(code) * i32::from(inputs[i % 4]);
                 }
             }
-            bytemuck::cast(sums)
-        })
+            sums.map(|sum| f32::from_bits(sum as u32))
+        };
+        from_fn(|row| from_fn(|vector| dot(row, vector)))
     }
+}
+
+impl Eight for Scalar {
+    fn to_array(self, x: Self::Floats) -> [f32; LANES] {
+        x
+    }
+    fn to_f16(self, x: Self::Floats) -> [u16; LANES] {
+        x.map(|value| f16::from_f32_const(value).to_bits())
+    }
+    fn to_i8(self, x: [Self::Floats; 4]) -> [i8; 32] {
+        from_fn(|i| x[i / LANES][i % LANES].round_ties_even() as i8)
+    }
+    fn abs(self, x: Self::Floats) -> Self::Floats {
+        x.map(f32::abs)
+    }
+    fn swap_pairs(self, x: Self::Floats) -> Self::Floats {
+        from_fn(|i| x[i ^ 1])
+    }
+}
+
+/// The bytes of a vector's lane, from those of its eight.
+fn lane<const BYTES: usize>(eight: &[u8], index: usize) -> [u8; BYTES] {
+    *at(eight, index % LANES * BYTES)
 }

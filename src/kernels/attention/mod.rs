@@ -13,7 +13,7 @@ pub use plan::Scratch;
 pub use shape::{Attention, Run};
 
 use super::InstructionSet;
-use super::lanes::{LANES, Lanes, at};
+use super::lanes::{Eight, LANES, Lanes};
 use super::pool::{Disjoint, Pool};
 use partial::{merge_totals, merge_values};
 use plan::Group;
@@ -34,16 +34,18 @@ impl Attention {
         out: &mut [f32],
     ) {
         scratch.plan(self, (0..).map_while(&runs).map(|run| run.positions()));
-        let Scratch { groups, tasks, partials } = scratch;
+        let Scratch { groups, tasks, partials, tiled_queries } = scratch;
         let shared = Disjoint::new(partials);
+        let tiled_queries = Disjoint::new(tiled_queries);
         pool.run(tasks.len(), 1, |indices| {
             for task in &tasks[indices] {
                 let group = &groups[task.group];
                 let run = runs(group.run).expect("the run was planned");
                 // SAFETY: tasks have separate places, and each goes to one thread.
-                let partials = unsafe { shared.slice(task.partials.clone()) };
-                let reader = Reader { attention: self, run: &run, group, queries };
-                with_lanes!(set, |l| reader.weigh(l, task.chunks.clone(), partials));
+                let (partials, tiled_queries) =
+                    unsafe { (shared.slice(task.partials.clone()), tiled_queries.slice(task.partials.clone())) };
+                let reader = Reader { attention: self, run: &run, group };
+                with_lanes!(set, |l| reader.weigh(l, task.chunks.clone(), queries, tiled_queries, partials));
             }
         });
 
@@ -54,21 +56,21 @@ impl Attention {
                 let tasks = &tasks[group.tasks.clone()];
                 // SAFETY: a group's tasks lie side by side, and each group goes to one thread.
                 let partials = unsafe { shared.slice(tasks[0].partials.start..tasks[tasks.len() - 1].partials.end) };
-                with_lanes!(set, |l| self.merge(l, group, partials, &out));
+                with_lanes!(set, |l| self.merge(l.eight(), group, partials, &out));
             }
         });
     }
 
     /// Merges the partials of a group's tasks in order, and writes each query's output.
     #[inline(always)]
-    fn merge<L: Lanes>(self, l: L, group: &Group, partials: &mut [f32], out: &Disjoint<f32>) {
+    fn merge<L: Eight>(self, l: L, group: &Group, partials: &mut [f32], out: &Disjoint<f32>) {
         let (len, dim) = (self.partial_len(), self.section.head_dim);
         let (merged, later) = partials.split_at_mut(partials.len() / group.tasks.len());
         for later in later.chunks_exact(merged.len()) {
             for (merged, later) in merged.chunks_exact_mut(len).zip(later.chunks_exact(len)) {
                 if let Some(factors) = merge_totals(l, merged, later[len - 2], later[len - 1]) {
                     for start in (0..len - 2).step_by(LANES) {
-                        merge_values(l, &mut merged[start..], l.load(at(later, start)), factors);
+                        merge_values(l, &mut merged[start..], l.load(&later[start..]), factors);
                     }
                 }
             }

@@ -13,6 +13,8 @@ pub struct Scratch {
     pub(super) tasks: Vec<Task>,
     /// One partial for each task and query.
     pub(super) partials: Vec<f32>,
+    /// Room for each task's copy of its queries, in the same places.
+    pub(super) tiled_queries: Vec<f32>,
 }
 
 /// Rows of one run, for all query heads of one K/V head.
@@ -56,6 +58,7 @@ impl Scratch {
         }
         if self.partials.len() < self.used_floats() {
             self.partials.resize(self.used_floats(), 0.0);
+            self.tiled_queries.resize(self.used_floats(), 0.0);
         }
     }
 

@@ -3,42 +3,100 @@
 use super::partial::{merge_totals, merge_values};
 use super::plan::Group;
 use super::shape::{Attention, CHUNK, Run};
-use crate::kernels::lanes::{LANES, Lanes, exp, largest, sum};
+use crate::kernels::lanes::{Lanes, exp, largest, sum};
 use crate::kernels::page::{KEY_ROW_BYTES, PAGE_TOKENS};
 use std::array::from_fn;
 use std::ops::Range;
 
-/// Queries that share each load of keys or values.
-const TILE_QUERIES: usize = 6;
+/// The most queries in a tile, which share each load of keys or values.
+const MOST_TILE_QUERIES: usize = 12;
 
-type Weights = [[f32; CHUNK]; TILE_QUERIES];
+/// Each query's scores in a chunk, and then its weights.
+#[repr(align(64))]
+struct Weights([[f32; CHUNK]; MOST_TILE_QUERIES]);
 
-/// A group's view of its queries and pages.
+/// A group's view of its pages.
 pub(super) struct Reader<'a, R> {
     pub attention: Attention,
     pub run: &'a R,
     pub group: &'a Group,
-    pub queries: &'a [f32],
+}
+
+/// Some of a group's queries, and the chunk that they are about to read.
+struct Tile<'a> {
+    /// The chunk's first position.
+    base: usize,
+    /// The first query's index in the group.
+    first: usize,
+    /// `[dimension][query]`
+    queries: &'a [f32],
+    weights: &'a mut Weights,
+    partials: &'a mut [f32],
+}
+
+/// How a group's queries are cut into tiles. A tile's sums take three quarters of the registers at most.
+#[inline(always)]
+fn tiles<L: Lanes>(count: usize) -> impl Iterator<Item = Range<usize>> {
+    let mut first = 0;
+    std::iter::from_fn(move || {
+        let len = match count - first {
+            0 => return None,
+            1 => 1,
+            2 | 4 => 2,
+            3 | 5 => 3,
+            MOST_TILE_QUERIES.. if L::IS_ROOMY => MOST_TILE_QUERIES,
+            _ => 6,
+        };
+        first += len;
+        Some(first - len..first)
+    })
 }
 
 impl<R: Run> Reader<'_, R> {
+    /// Fills `partials` with what `chunks` give. `tiled` is room for a copy of the group's queries.
     #[inline(always)]
-    pub fn weigh<L: Lanes>(&self, l: L, chunks: Range<usize>, partials: &mut [f32]) {
+    pub fn weigh<L: Lanes>(
+        &self,
+        l: L,
+        chunks: Range<usize>,
+        queries: &[f32],
+        tiled: &mut [f32],
+        partials: &mut [f32],
+    ) {
         let len = self.attention.partial_len();
+        let dim = self.attention.section.head_dim;
+        let count = partials.len() / len;
         partials.fill(0.0);
-        partials.chunks_exact_mut(len).for_each(|partial| partial[len - 2] = f32::NEG_INFINITY);
-        let (mut weights, count) = ([[0.0; CHUNK]; TILE_QUERIES], partials.len() / len);
-        for base in chunks.map(|chunk| chunk * CHUNK) {
-            let mut first = 0;
-            while first < count {
-                // Each shape keeps up to twelve sums in registers.
-                let partials = &mut partials[first * len..];
-                first += match count - first {
-                    1 => self.tile::<L, 1, 4>(l, base, first, &mut weights, partials),
-                    2 | 4 => self.tile::<L, 2, 4>(l, base, first, &mut weights, partials),
-                    3 | 5 => self.tile::<L, 3, 4>(l, base, first, &mut weights, partials),
-                    _ => self.tile::<L, TILE_QUERIES, 2>(l, base, first, &mut weights, partials),
+        for partial in partials.chunks_exact_mut(len) {
+            partial[len - 2] = f32::NEG_INFINITY;
+        }
+        for members in tiles::<L>(count) {
+            for (column, member) in members.clone().enumerate() {
+                let query = &queries[self.group.query_at(self.attention, member)..][..dim];
+                for (row, &value) in tiled[members.start * dim..].chunks_exact_mut(members.len()).zip(query) {
+                    row[column] = value;
+                }
+            }
+        }
+
+        let mut weights = Weights([[0.0; CHUNK]; MOST_TILE_QUERIES]);
+        for chunk in chunks {
+            for members in tiles::<L>(count) {
+                let tile = Tile {
+                    base: chunk * CHUNK,
+                    first: members.start,
+                    queries: &tiled[members.start * dim..members.end * dim],
+                    weights: &mut weights,
+                    partials: &mut partials[members.start * len..members.end * len],
                 };
+                match members.len() {
+                    1 => self.read::<L, 1, 4>(l, tile),
+                    2 => self.read::<L, 2, 4>(l, tile),
+                    3 => self.read::<L, 3, 4>(l, tile),
+                    MOST_TILE_QUERIES if L::IS_ROOMY => self.read::<L, MOST_TILE_QUERIES, 2>(l, tile),
+                    _ if L::IS_ROOMY => self.read::<L, 6, 4>(l, tile),
+                    _ => self.read::<L, 6, 2>(l, tile),
+                }
             }
         }
     }
@@ -60,80 +118,70 @@ impl<R: Run> Reader<'_, R> {
         self.attention.section.head(self.run.page(position / PAGE_TOKENS), self.group.head)
     }
 
-    /// Merges the chunk that starts at position `base` into `Q` queries, from `first` on, `V` vectors at a time.
-    /// Returns `Q`.
+    /// Merges a chunk into the partials of a tile of `Q` queries, up to `V` vectors at a time.
     #[inline(always)]
-    fn tile<L: Lanes, const Q: usize, const V: usize>(
-        &self,
-        l: L,
-        base: usize,
-        first: usize,
-        weights: &mut Weights,
-        partials: &mut [f32],
-    ) -> usize {
+    fn read<L: Lanes, const Q: usize, const V: usize>(&self, l: L, mut tile: Tile) {
         let attention = self.attention;
+        let base = tile.base;
         let seen: [Range<usize>; Q] = from_fn(|i| {
-            let all = attention.visible(self.group.positions.start + (first + i) / attention.sharing());
+            let all = attention.visible(self.group.positions.start + (tile.first + i) / attention.sharing());
             all.start.clamp(base, base + CHUNK) - base..all.end.clamp(base, base + CHUNK) - base
         });
         let any = seen[0].start..seen[Q - 1].end;
         if any.is_empty() {
-            return Q;
+            return;
         }
         let paged = any.start / PAGE_TOKENS * PAGE_TOKENS..any.end.next_multiple_of(PAGE_TOKENS);
-        self.score::<L, Q, V>(l, base, first, paged.clone(), weights);
+        if V * L::WIDTH <= PAGE_TOKENS {
+            self.score::<L, Q, V>(l, &mut tile, paged.clone());
+        } else {
+            self.score::<L, Q, 2>(l, &mut tile, paged.clone());
+        }
 
-        let (len, mut factors) = (attention.partial_len(), [None; Q]);
-        for (i, seen) in seen.into_iter().enumerate() {
+        let len = attention.partial_len();
+        let mut factors = [None; Q];
+        for (i, (seen, weights)) in seen.into_iter().zip(&mut tile.weights.0).enumerate() {
             if seen.is_empty() {
-                weights[i][paged.clone()].fill(0.0);
+                weights[paged.clone()].fill(0.0);
                 continue;
             }
             // A page's unused tail is junk, so it is masked by selection and not by arithmetic.
-            weights[i][paged.start..seen.start].fill(f32::NEG_INFINITY);
-            weights[i][seen.end..paged.end].fill(f32::NEG_INFINITY);
-            let (peak, total) = exponentiate(l, &mut weights[i][paged.clone()]);
-            factors[i] = merge_totals(l, &mut partials[i * len..][..len], peak, total);
+            weights[paged.start..seen.start].fill(f32::NEG_INFINITY);
+            weights[seen.end..paged.end].fill(f32::NEG_INFINITY);
+            let (peak, total) = exponentiate(l, &mut weights[paged.clone()]);
+            factors[i] = merge_totals(l, &mut tile.partials[i * len..][..len], peak, total);
         }
 
         let mut dim = 0;
         while dim < len - 2 {
-            dim += match len - 2 - dim {
-                64.. if Q == 1 => self.mix::<L, Q, 8>(l, base, any.clone(), weights, factors, dim, partials),
-                left if left >= V * LANES => self.mix::<L, Q, V>(l, base, any.clone(), weights, factors, dim, partials),
-                _ => self.mix::<L, Q, 1>(l, base, any.clone(), weights, factors, dim, partials),
+            dim += match (len - 2 - dim) / L::WIDTH {
+                8.. if Q == 1 => self.mix::<L, Q, 8>(l, &mut tile, any.clone(), factors, dim),
+                vectors if vectors >= V => self.mix::<L, Q, V>(l, &mut tile, any.clone(), factors, dim),
+                2.. if L::IS_ROOMY => self.mix::<L, Q, 2>(l, &mut tile, any.clone(), factors, dim),
+                _ => self.mix::<L::Eight, Q, 1>(l.eight(), &mut tile, any.clone(), factors, dim),
             };
         }
-        Q
     }
 
     #[inline(always)]
-    fn score<L: Lanes, const Q: usize, const V: usize>(
-        &self,
-        l: L,
-        base: usize,
-        first: usize,
-        paged: Range<usize>,
-        scores: &mut Weights,
-    ) {
-        let dim = self.attention.section.head_dim;
-        let queries: [&[f32]; Q] = from_fn(|i| &self.queries[self.group.query_at(self.attention, first + i)..][..dim]);
-        for start in paged.step_by(V * LANES) {
-            let (keys, values) = self.head(base + start);
-            assert!(keys.len() == dim * KEY_ROW_BYTES);
-            let (mut offset, mut sums) = (2 * (start % PAGE_TOKENS), [[l.splat(0.0); V]; Q]);
-            for d in 0..dim {
+    fn score<L: Lanes, const Q: usize, const V: usize>(&self, l: L, tile: &mut Tile, paged: Range<usize>) {
+        let queries = tile.queries.as_chunks::<Q>().0;
+        assert!(PAGE_TOKENS.is_multiple_of(V * L::WIDTH));
+        for start in paged.step_by(V * L::WIDTH) {
+            let (keys, values) = self.head(tile.base + start);
+            assert!(keys.len() == queries.len() * KEY_ROW_BYTES);
+            let mut offset = 2 * (start % PAGE_TOKENS);
+            let mut sums = [[l.splat(0.0); V]; Q];
+            for factors in queries {
                 // Scoring fetches the values, and mixing the next keys, so that memory is never idle.
                 l.prefetch(values.as_ptr().wrapping_add(offset));
-                // SAFETY: each query has `dim` values, and the vectors lie in one of the `dim` rows of keys.
-                unsafe {
-                    add_products(l, from_fn(|i| *queries[i].get_unchecked(d)), keys.as_ptr().add(offset), &mut sums)
-                };
+                // SAFETY: by the assertions above, the vectors lie in this dimension's row of keys.
+                unsafe { add_products(l, |i| factors[i], keys.as_ptr().add(offset), &mut sums) };
                 offset += KEY_ROW_BYTES;
             }
-            for (scores, sums) in scores.iter_mut().zip(sums) {
-                for (scores, sum) in scores[start..start + V * LANES].as_chunks_mut().0.iter_mut().zip(sums) {
-                    *scores = l.to_array(l.mul(sum, l.splat(self.attention.scale)));
+            for (scores, sums) in tile.weights.0.iter_mut().zip(sums) {
+                for (scores, sum) in scores[start..][..V * L::WIDTH].chunks_exact_mut(L::WIDTH).zip(sums) {
+                    l.store(l.mul(sum, l.splat(self.attention.scale)), scores);
                 }
             }
         }
@@ -141,78 +189,96 @@ impl<R: Run> Reader<'_, R> {
 
     /// Sums `V` vectors of dimensions, from `dim` on, over the positions in order. Returns how many dimensions.
     #[inline(always)]
-    #[allow(clippy::too_many_arguments)]
     fn mix<L: Lanes, const Q: usize, const V: usize>(
         &self,
         l: L,
-        base: usize,
+        tile: &mut Tile,
         mut positions: Range<usize>,
-        weights: &Weights,
         factors: [Option<[f32; 2]>; Q],
         dim: usize,
-        partials: &mut [f32],
     ) -> usize {
-        let (row_bytes, len) = (2 * self.attention.section.padded_dim(), self.attention.partial_len());
-        assert!(2 * dim + 16 * V <= row_bytes && positions.end <= CHUNK);
+        let row_bytes = 2 * self.attention.section.padded_dim();
+        let read_bytes = 2 * V * L::WIDTH;
+        assert!(2 * dim + read_bytes <= row_bytes && positions.end <= CHUNK);
+        let weights = &tile.weights.0;
         let mut sums = [[l.splat(0.0); V]; Q];
         while !positions.is_empty() {
             let end = positions.end.min((positions.start + 1).next_multiple_of(PAGE_TOKENS));
-            let (values, later_keys) = (self.head(base + positions.start).1, self.later_keys(base + positions.start));
+            let values = self.head(tile.base + positions.start).1;
+            let later_keys = self.later_keys(tile.base + positions.start);
             assert!(values.len() == PAGE_TOKENS * row_bytes);
             let mut offset = positions.start % PAGE_TOKENS * row_bytes + 2 * dim;
             #[allow(clippy::needless_range_loop, reason = "the position picks from each query's row")]
             for position in positions.start..end {
-                for line in 0..V.div_ceil(4) {
+                for line in 0..read_bytes.div_ceil(64) {
                     l.prefetch(later_keys.wrapping_add(offset + 64 * line));
                 }
                 // SAFETY: the position is in this page, and by the assertions above the vectors are in its row.
-                unsafe { add_products(l, from_fn(|i| weights[i][position]), values.as_ptr().add(offset), &mut sums) };
+                unsafe { add_products(l, |i| weights[i][position], values.as_ptr().add(offset), &mut sums) };
                 offset += row_bytes;
             }
             positions.start = end;
         }
+        let len = self.attention.partial_len();
         for (i, sums) in sums.into_iter().enumerate() {
             let Some(factors) = factors[i] else { continue };
             for (v, sum) in sums.into_iter().enumerate() {
-                merge_values(l, &mut partials[i * len + dim + v * LANES..][..LANES], sum, factors);
+                merge_values(l, &mut tile.partials[i * len + dim + v * L::WIDTH..], sum, factors);
             }
         }
-        V * LANES
+        V * L::WIDTH
     }
 }
 
 /// Adds each of `Q` factors times each of `V` vectors of F16. The smaller set is the one that stays in registers.
 ///
 /// # Safety
-/// `halves` must point to `16 * V` readable bytes.
+/// `halves` must point to `V` vectors' readable bytes.
 #[inline(always)]
 unsafe fn add_products<L: Lanes, const Q: usize, const V: usize>(
     l: L,
-    factors: [f32; Q],
+    factor: impl Fn(usize) -> f32,
     halves: *const u8,
     sums: &mut [[L::Floats; V]; Q],
 ) {
     // SAFETY: as the caller promises.
-    let halves = unsafe { &*halves.cast::<[[u8; 16]; V]>() };
-    for index in 0..Q * V {
-        let (q, v) = if Q > V { (index / V, index % V) } else { (index % Q, index / Q) };
-        sums[q][v] = l.fma(l.splat(factors[q]), l.load_f16(&halves[v]), sums[q][v]);
+    let eights = unsafe { std::slice::from_raw_parts(halves.cast::<[u8; 16]>(), V * L::EIGHTS) };
+    if Q > V {
+        let mut vectors = [l.splat(0.0); V];
+        for (v, vector) in vectors.iter_mut().enumerate() {
+            *vector = l.load_f16(|eight| &eights[v * L::EIGHTS + eight]);
+        }
+        for (q, sums) in sums.iter_mut().enumerate() {
+            for (sum, vector) in sums.iter_mut().zip(vectors) {
+                *sum = l.fma(l.splat(factor(q)), vector, *sum);
+            }
+        }
+    } else {
+        for v in 0..V {
+            let vector = l.load_f16(|eight| &eights[v * L::EIGHTS + eight]);
+            for (q, sums) in sums.iter_mut().enumerate() {
+                sums[v] = l.fma(l.splat(factor(q)), vector, sums[v]);
+            }
+        }
     }
 }
 
 /// Replaces scores with weights relative to the largest. Returns that score and the weights' sum.
 #[inline(always)]
 fn exponentiate<L: Lanes>(l: L, scores: &mut [f32]) -> (f32, f32) {
-    let vectors = scores.as_chunks_mut().0;
-    let mut peak = l.splat(f32::NEG_INFINITY);
-    for scores in &*vectors {
-        peak = l.max(peak, l.load(scores));
+    let narrow = l.eight();
+    let mut peaks = l.splat(f32::NEG_INFINITY);
+    for scores in scores.chunks_exact(L::WIDTH) {
+        peaks = l.max(peaks, l.load(scores));
     }
-    let (peak, mut total) = (largest(l, peak), l.splat(0.0));
-    for scores in vectors {
+    let peak = largest(narrow, narrow.max(l.eight_of(peaks, 0), l.eight_of(peaks, L::EIGHTS - 1)));
+    let mut total = narrow.splat(0.0);
+    for scores in scores.chunks_exact_mut(L::WIDTH) {
         let weights = exp(l, l.add(l.load(scores), l.splat(-peak)));
-        total = l.add(total, weights);
-        *scores = l.to_array(weights);
+        for eight in 0..L::EIGHTS {
+            total = narrow.add(total, l.eight_of(weights, eight));
+        }
+        l.store(weights, scores);
     }
-    (peak, sum(l, total))
+    (peak, sum(narrow, total))
 }

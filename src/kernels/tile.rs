@@ -1,0 +1,167 @@
+//! One thread's part of a matrix product: some rows against some *strips*, which are panels that go side by side.
+
+use super::InstructionSet;
+use super::block::{Block, CodeBlock, FloatBlock, Input};
+use super::format::Format;
+use super::lanes::{LANES, Lanes, store_partial};
+use super::pack::{Abreast, Packed, Unit};
+use super::pool::Disjoint;
+use std::array::from_fn;
+use std::ops::Range;
+
+/// Rows that meet a block of weights together. Their inputs stay in the second-level cache.
+pub const TILE_ROWS: usize = 32;
+/// How far ahead of its reading each panel is fetched.
+const PREFETCH_BYTES: usize = 1536;
+
+/// The panels of a strip. With room in the registers it has two vectors, which share each load of inputs.
+#[inline(always)]
+pub fn strip_panels<L: Lanes>(_: L) -> usize {
+    if L::IS_ROOMY { 2 * L::EIGHTS } else { L::EIGHTS }
+}
+
+pub struct Tile<'a> {
+    pub matrix: Packed<'a>,
+    pub strips: Range<usize>,
+    pub rows: Range<usize>,
+    /// `[block][row]`
+    pub inputs: &'a [Input],
+    pub out: &'a Disjoint<'a, f32>,
+}
+
+impl Tile<'_> {
+    /// Compiles one copy for each format, and one more for a single row, whose sum then stays in a register.
+    pub fn run(&self, set: InstructionSet) {
+        macro_rules! by_format {
+            ($($format:ident: $bits:literal),*) => {
+                match (self.matrix.shape.format, self.rows.len()) {$(
+                    (Format::$format, 1) => with_lanes!(set, |l| self.apply::<_, $bits, 1>(l, Format::$format)),
+                    (Format::$format, _) => with_lanes!(set, |l| self.apply::<_, $bits, TILE_ROWS>(l, Format::$format)),
+                )*}
+            };
+        }
+        by_format!(F32: 32, F16: 16, BF16: 16, Q8_0: 8, Q4_0: 4, Q5_0: 5, Q4_K: 4, Q5_K: 5, Q6_K: 6);
+    }
+
+    #[inline(always)]
+    fn apply<L: Lanes, const BITS: usize, const ROWS: usize>(&self, l: L, format: Format) {
+        for strip in self.strips.clone() {
+            if L::IS_ROOMY {
+                self.apply_strip::<L, BITS, ROWS, 2>(l, format, strip);
+            } else {
+                self.apply_strip::<L, BITS, ROWS, 1>(l, format, strip);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn apply_strip<L: Lanes, const BITS: usize, const ROWS: usize, const V: usize>(
+        &self,
+        l: L,
+        format: Format,
+        index: usize,
+    ) {
+        let strip = Strip::<V>::of::<L>(self.matrix, index);
+        let mut inputs = self.inputs;
+        let mut sums = [[l.splat(0.0); V]; ROWS];
+        let sums = &mut sums[..if ROWS == 1 { 1 } else { self.rows.len() }];
+        if format.is_float() {
+            let block_bytes = LANES * BITS;
+            for start in (0..strip.panel_bytes / block_bytes).map(|block| block * block_bytes) {
+                strip.prefetch_after(l, start, block_bytes);
+                meet(l, &FloatBlock::read(l, format, strip.part(start, block_bytes)), &mut inputs, sums);
+            }
+        } else {
+            let unit = Unit::of(format);
+            let share_bytes = unit.bytes() / unit.blocks;
+            for start in (0..strip.panel_bytes / unit.bytes()).map(|index| index * unit.bytes()) {
+                let units = strip.part(start, unit.bytes());
+                for block in 0..unit.blocks {
+                    strip.prefetch_after(l, start + block * share_bytes, share_bytes);
+                    meet(l, &CodeBlock::<L, BITS, V>::read(l, unit, units, block), &mut inputs, sums);
+                }
+            }
+        }
+
+        let outputs = self.matrix.shape.outputs;
+        let columns = index * V * L::WIDTH..outputs.min((index + 1) * V * L::WIDTH);
+        for (row, sums) in self.rows.clone().zip(&*sums) {
+            // SAFETY: the pool gives each pair of a tile and a strip to one thread.
+            let out = unsafe { self.out.slice(row * outputs + columns.start..row * outputs + columns.end) };
+            for (&sum, out) in sums.iter().zip(out.chunks_mut(L::WIDTH)) {
+                store_partial(l, sum, out);
+            }
+        }
+    }
+}
+
+/// The panels of `V` vectors. Where the matrix ends before they do, its last panel stands in for the rest.
+struct Strip<'a, const V: usize> {
+    vectors: [Abreast<'a>; V],
+    panel_bytes: usize,
+}
+
+impl<'a, const V: usize> Strip<'a, V> {
+    #[inline(always)]
+    fn of<L: Lanes>(matrix: Packed<'a>, index: usize) -> Self {
+        let last = matrix.shape.panels() - 1;
+        let panel =
+            |vector: usize, eight: usize| matrix.panel(last.min((index * V + vector) * L::EIGHTS + eight % L::EIGHTS));
+        let vectors = from_fn(|vector| Abreast(from_fn(|eight| panel(vector, eight))));
+        Self { vectors, panel_bytes: matrix.shape.panel_bytes() }
+    }
+
+    #[inline(always)]
+    fn part(&self, start: usize, len: usize) -> [Abreast<'a>; V] {
+        let mut parts = self.vectors;
+        for part in &mut parts {
+            *part = part.part(start, len);
+        }
+        parts
+    }
+
+    /// Fetches what comes some way after these bytes of each panel. After a panel comes its like in the next strip.
+    #[inline(always)]
+    fn prefetch_after<L: Lanes>(&self, l: L, start: usize, len: usize) {
+        let mut ahead = start + PREFETCH_BYTES;
+        if ahead >= self.panel_bytes {
+            ahead += (V * L::EIGHTS - 1) * self.panel_bytes;
+        }
+        for vector in self.vectors {
+            for panel in &vector.0[..L::EIGHTS] {
+                for line in 0..len.div_ceil(64) {
+                    l.prefetch(panel.as_ptr().wrapping_add(ahead + 64 * line));
+                }
+            }
+        }
+    }
+}
+
+/// Takes each row's next inputs, and adds the block's share to its sums. Rows that go side by side hide latency.
+#[inline(always)]
+fn meet<L: Lanes, const V: usize>(
+    l: L,
+    block: &impl Block<L, V>,
+    all_inputs: &mut &[Input],
+    sums: &mut [[L::Floats; V]],
+) {
+    let inputs;
+    (inputs, *all_inputs) = all_inputs.split_at(sums.len());
+    let mut done = if V == 1 { add_in_groups::<L, V, 4>(l, block, inputs, sums) } else { 0 };
+    done += add_in_groups::<L, V, 2>(l, block, &inputs[done..], &mut sums[done..]);
+    add_in_groups::<L, V, 1>(l, block, &inputs[done..], &mut sums[done..]);
+}
+
+/// Adds the block's share to as many rows as make whole groups of `R`, and gives their count.
+#[inline(always)]
+fn add_in_groups<L: Lanes, const V: usize, const R: usize>(
+    l: L,
+    block: &impl Block<L, V>,
+    inputs: &[Input],
+    sums: &mut [[L::Floats; V]],
+) -> usize {
+    for (inputs, sums) in inputs.as_chunks::<R>().0.iter().zip(sums.as_chunks_mut().0) {
+        block.add_to(l, inputs, sums);
+    }
+    inputs.len() / R * R
+}
