@@ -16,6 +16,11 @@ macro_rules! with_lanes {
                 #[inline(always)]
                 || $body,
             ),
+            #[cfg(target_arch = "x86_64")]
+            $crate::kernels::InstructionSet::Avx512($lanes) => $lanes.enable(
+                #[inline(always)]
+                || $body,
+            ),
             #[cfg(target_arch = "aarch64")]
             $crate::kernels::InstructionSet::Neon($lanes) => $lanes.enable(
                 #[inline(always)]
@@ -45,6 +50,8 @@ macro_rules! for_each_group {
 pub mod attention;
 #[cfg(target_arch = "x86_64")]
 mod avx2;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
 pub mod bandwidth;
 mod block;
 pub mod delta;
@@ -73,6 +80,8 @@ pub enum InstructionSet {
     WideScalar(scalar::Scalar<16>),
     #[cfg(target_arch = "x86_64")]
     Avx2(avx2::Avx2),
+    #[cfg(target_arch = "x86_64")]
+    Avx512(avx512::Avx512),
     #[cfg(target_arch = "aarch64")]
     Neon(neon::Neon),
 }
@@ -81,6 +90,8 @@ impl InstructionSet {
     /// Every set that runs here, fastest first.
     pub fn available() -> Vec<Self> {
         let detected = [
+            #[cfg(target_arch = "x86_64")]
+            avx512::Avx512::detect().map(Self::Avx512),
             #[cfg(target_arch = "x86_64")]
             avx2::Avx2::detect().map(Self::Avx2),
             #[cfg(target_arch = "aarch64")]
@@ -103,6 +114,8 @@ impl InstructionSet {
             Self::WideScalar(_) => "wide scalar",
             #[cfg(target_arch = "x86_64")]
             Self::Avx2(_) => "avx2",
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512(_) => "avx512",
             #[cfg(target_arch = "aarch64")]
             Self::Neon(_) => "neon",
         }
