@@ -65,6 +65,7 @@ pub mod page;
 pub mod pool;
 pub mod rowwise;
 mod scalar;
+mod self_check;
 #[cfg(test)]
 mod tests;
 mod tile;
@@ -101,10 +102,6 @@ impl InstructionSet {
             Some(Self::WideScalar(scalar::Scalar)),
         ];
         detected.into_iter().flatten().collect()
-    }
-
-    pub fn fastest() -> Self {
-        Self::available()[0]
     }
 
     pub fn name(self) -> &'static str {

@@ -1,12 +1,13 @@
 //! Each kernel against plain F64 arithmetic, and each instruction set, thread count and row count against the others.
 
 use super::attention::{self, Attention, Run};
+use super::delta::{Delta, Gates};
 use super::format::Format::{self, *};
 use super::pack::{Packed, Shape};
 use super::page::{PAGE_TOKENS, Section};
 use super::pool::Pool;
 use super::rowwise::{self, Activation};
-use super::{InstructionSet, matmul};
+use super::{InstructionSet, matmul, self_check};
 use candle_core::Device;
 use candle_core::quantized::{GgmlDType, ggml_file};
 use std::ops::Range;
@@ -97,8 +98,6 @@ fn product(set: InstructionSet, threads: usize, matrix: Packed, rows: &[f32]) ->
     out
 }
 
-const FORMATS: [Format; 9] = [F32, F16, BF16, Q8_0, Q4_0, Q5_0, Q4_K, Q5_K, Q6_K];
-
 /// The last panel is partial, and for floats so is the last block.
 fn ragged_shape(format: Format) -> Shape {
     Shape { format, outputs: 43, inputs: if format.is_float() { 75 } else { 512 } }
@@ -106,7 +105,7 @@ fn ragged_shape(format: Format) -> Shape {
 
 #[test]
 fn every_format_reads_back_as_candle_reads_it() {
-    for shape in FORMATS.map(ragged_shape) {
+    for shape in Format::ALL.map(ragged_shape) {
         let stored = stored_rows(shape);
         let bytes = pack(shape, shape.format, &stored);
         let mut weights = vec![f32::NAN; shape.inputs];
@@ -134,7 +133,7 @@ fn assert_multiplies(shape: Shape, rows: &[f32], allowed: impl Fn(f64) -> f64) {
 
 #[test]
 fn every_format_multiplies_correctly() {
-    for shape in FORMATS.map(ragged_shape) {
+    for shape in Format::ALL.map(ragged_shape) {
         let rows = noise(3, 37 * shape.inputs);
         if shape.format.is_float() {
             assert_multiplies(shape, &rows, |_| 1e-5);
@@ -147,7 +146,7 @@ fn every_format_multiplies_correctly() {
 
 #[test]
 fn every_format_multiplies_to_the_same_bits_on_any_route() {
-    for shape in FORMATS.map(ragged_shape) {
+    for shape in Format::ALL.map(ragged_shape) {
         let format = shape.format;
         let bytes = pack(shape, format, &stored_rows(shape));
         let matrix = Packed { shape, bytes: &bytes };
@@ -220,8 +219,14 @@ struct AttentionCase {
 }
 
 impl AttentionCase {
-    fn all() -> [Self; 4] {
-        [Self::new(64, 2, usize::MAX), Self::new(20, 6, usize::MAX), Self::new(40, 4, 8), Self::new(8, 2, 300)]
+    fn all() -> [Self; 5] {
+        [
+            Self::new(64, 2, usize::MAX),
+            Self::new(20, 6, usize::MAX),
+            Self::new(40, 4, 8),
+            Self::new(8, 2, 300),
+            Self::new(168, 2, 40),
+        ]
     }
 
     fn new(head_dim: usize, query_heads: usize, window: usize) -> Self {
@@ -304,9 +309,52 @@ fn attention_is_correct_and_the_same_for_any_split() {
                 assert!((f64::from(got) - expected).abs() < 1e-4, "query {index}: {got} for {expected}");
             }
         }
-        for (set, threads, rows) in [(sets[0], 2, 1), (sets[0], 3, 5), (sets[sets.len() - 1], 2, 101)] {
-            assert!(bits(&case.attend(set, threads, rows)) == bits(&whole), "{set:?}, {threads} threads, {rows} rows");
+        for &set in &sets {
+            for (threads, rows) in [(2, 1), (3, 5), (2, 101)] {
+                assert!(
+                    bits(&case.attend(set, threads, rows)) == bits(&whole),
+                    "{set:?}, {threads} threads, {rows} rows"
+                );
+            }
         }
+    }
+}
+
+#[test]
+fn a_recurrent_layer_gives_the_same_bits_on_any_route() {
+    let shape = Delta { key_heads: 2, value_heads: 4, key_dim: 12, value_dim: 104, taps: 4, cycled: false };
+    let filter = noise(9, shape.taps * shape.channels());
+    let tokens = 11;
+    let run = |set: InstructionSet, threads: usize, at_once: usize| {
+        let mut pool = Pool::new(threads);
+        let mut state = vec![0.0; shape.state_len()];
+        let mut rows = noise(10, tokens * shape.channels());
+        let mut out = vec![f32::NAN; tokens * shape.value_width()];
+        let pieces = rows.chunks_mut(at_once * shape.channels()).zip(out.chunks_mut(at_once * shape.value_width()));
+        for (rows, out) in pieces {
+            shape.convolve(set, &filter, &mut state, rows);
+            shape.recur(set, &mut pool, &mut state, rows, |_, head| Gates::new(head as f32, 1.0, -0.1, 0.0), out);
+        }
+        assert!(out.iter().all(|value| value.is_normal()));
+        bits(&[out, state].concat())
+    };
+    let sets = InstructionSet::available();
+    let whole = run(sets[0], 1, tokens);
+    for set in sets {
+        for (threads, at_once) in [(2, 1), (3, 4)] {
+            assert!(run(set, threads, at_once) == whole, "{set:?}, {threads} threads, {at_once} rows");
+        }
+    }
+}
+
+#[test]
+fn every_set_passes_the_self_check() {
+    let sample = self_check::sample(InstructionSet::fastest());
+    // Results that overflowed or vanished would agree whatever the kernels did.
+    assert!(sample.iter().all(|&bits| f32::from_bits(bits).is_normal()));
+    for set in InstructionSet::available() {
+        assert!(self_check::sample(set) == sample, "{set:?}");
+        assert!(set.is_trusted(), "{set:?}");
     }
 }
 
