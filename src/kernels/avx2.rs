@@ -1,32 +1,41 @@
-//! The lane operations for x86-64 with AVX2, FMA and F16C.
+//! The lane operations for x86-64 with AVX2, FMA and F16C, and for the same with AVX-VNNI's byte dot products.
 
 use super::lanes::{Eight, LANES, Lanes, at};
 use std::arch::x86_64::*;
 use std::mem::transmute;
 
-/// Made only by [`Avx2::detect`], so a value proves that the processor has the features.
+/// Made only by `detect`, so a value proves that the processor has the features.
 #[derive(Clone, Copy, Debug)]
-pub struct Avx2(());
+pub struct Avx2<const HAS_VNNI: bool = false>(());
 
-impl Avx2 {
+pub type AvxVnni = Avx2<true>;
+
+impl<const HAS_VNNI: bool> Avx2<HAS_VNNI> {
     pub fn detect() -> Option<Self> {
-        (is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") && is_x86_feature_detected!("f16c"))
-            .then_some(Self(()))
+        let has_features = is_x86_feature_detected!("avx2")
+            && is_x86_feature_detected!("fma")
+            && is_x86_feature_detected!("f16c")
+            && (!HAS_VNNI || is_x86_feature_detected!("avxvnni"));
+        has_features.then_some(Self(()))
     }
 
     /// Runs `kernel`, which is inlined into a function compiled with the features.
     #[inline(always)]
     pub fn enable<R>(self, kernel: impl FnOnce() -> R) -> R {
         #[target_feature(enable = "avx2,fma,f16c")]
-        fn enabled<R>(kernel: impl FnOnce() -> R) -> R {
+        fn without_vnni<R>(kernel: impl FnOnce() -> R) -> R {
+            kernel()
+        }
+        #[target_feature(enable = "avx2,fma,f16c,avxvnni")]
+        fn with_vnni<R>(kernel: impl FnOnce() -> R) -> R {
             kernel()
         }
         // SAFETY: `self` proves the features.
-        unsafe { enabled(kernel) }
+        unsafe { if HAS_VNNI { with_vnni(kernel) } else { without_vnni(kernel) } }
     }
 
-    /// One group of [`Lanes::dot`]. A pair's product is at most 128 times the largest code. That fits 16 bits once
-    /// for eight-bit codes, four times for six-bit codes, and eight times for shorter ones.
+    /// One group of [`Lanes::dot`]. Without VNNI, pairs are summed in 16 bits. A pair's product is at most 128 times the
+    /// largest code, which fits once for eight-bit codes, four times for six-bit codes, and eight times for shorter ones.
     #[inline(always)]
     fn add_group<const BITS: usize, const R: usize, const V: usize>(
         self,
@@ -40,6 +49,10 @@ impl Avx2 {
             for (sums, inputs) in sums.iter_mut().zip(inputs) {
                 let inputs = _mm256_set1_epi32(bytemuck::cast(inputs[group]));
                 for (sum, codes) in sums.iter_mut().zip(codes) {
+                    if HAS_VNNI {
+                        *sum = _mm256_dpbusd_avx_epi32(*sum, codes, inputs);
+                        continue;
+                    }
                     let pairs = _mm256_maddubs_epi16(codes, inputs);
                     let added = if BITS == 8 {
                         _mm256_add_epi32(*sum, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)))
@@ -53,7 +66,7 @@ impl Avx2 {
     }
 }
 
-impl Lanes for Avx2 {
+impl<const HAS_VNNI: bool> Lanes for Avx2<HAS_VNNI> {
     const WIDTH: usize = LANES;
     const IS_ROOMY: bool = false;
     type Floats = __m256;
@@ -182,7 +195,8 @@ impl Lanes for Avx2 {
         unsafe {
             let mut sums = [[_mm256_setzero_si256(); V]; R];
             // Sums of 32 bits can begin at their starts. Adding those last takes one register more than there are.
-            if BITS == 8 {
+            let has_wide_sums = HAS_VNNI || BITS == 8;
+            if has_wide_sums {
                 for (sums, start) in sums.iter_mut().zip(starts) {
                     *sums = [_mm256_set1_epi32(*start); V];
                 }
@@ -191,7 +205,7 @@ impl Lanes for Avx2 {
             let mut out = [[_mm256_setzero_ps(); V]; R];
             for ((out, sums), start) in out.iter_mut().zip(sums).zip(starts) {
                 for (out, sum) in out.iter_mut().zip(sums) {
-                    let wide = if BITS == 8 {
+                    let wide = if has_wide_sums {
                         sum
                     } else {
                         _mm256_add_epi32(_mm256_madd_epi16(sum, _mm256_set1_epi16(1)), _mm256_set1_epi32(*start))
@@ -210,7 +224,7 @@ impl Lanes for Avx2 {
     }
 }
 
-impl Eight for Avx2 {
+impl<const HAS_VNNI: bool> Eight for Avx2<HAS_VNNI> {
     #[inline(always)]
     fn to_array(self, x: __m256) -> [f32; LANES] {
         // SAFETY: `self` proves the features, and both types are plain data of one size.

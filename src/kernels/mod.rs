@@ -17,6 +17,11 @@ macro_rules! with_lanes {
                 || $body,
             ),
             #[cfg(target_arch = "x86_64")]
+            $crate::kernels::InstructionSet::AvxVnni($lanes) => $lanes.enable(
+                #[inline(always)]
+                || $body,
+            ),
+            #[cfg(target_arch = "x86_64")]
             $crate::kernels::InstructionSet::Avx512($lanes) => $lanes.enable(
                 #[inline(always)]
                 || $body,
@@ -82,6 +87,8 @@ pub enum InstructionSet {
     #[cfg(target_arch = "x86_64")]
     Avx2(avx2::Avx2),
     #[cfg(target_arch = "x86_64")]
+    AvxVnni(avx2::AvxVnni),
+    #[cfg(target_arch = "x86_64")]
     Avx512(avx512::Avx512),
     #[cfg(target_arch = "aarch64")]
     Neon(neon::Neon),
@@ -93,6 +100,8 @@ impl InstructionSet {
         let detected = [
             #[cfg(target_arch = "x86_64")]
             avx512::Avx512::detect().map(Self::Avx512),
+            #[cfg(target_arch = "x86_64")]
+            avx2::AvxVnni::detect().map(Self::AvxVnni),
             #[cfg(target_arch = "x86_64")]
             avx2::Avx2::detect().map(Self::Avx2),
             #[cfg(target_arch = "aarch64")]
@@ -111,6 +120,8 @@ impl InstructionSet {
             Self::WideScalar(_) => "wide scalar",
             #[cfg(target_arch = "x86_64")]
             Self::Avx2(_) => "avx2",
+            #[cfg(target_arch = "x86_64")]
+            Self::AvxVnni(_) => "avx-vnni",
             #[cfg(target_arch = "x86_64")]
             Self::Avx512(_) => "avx512",
             #[cfg(target_arch = "aarch64")]
