@@ -31,6 +31,11 @@ macro_rules! with_lanes {
                 #[inline(always)]
                 || $body,
             ),
+            #[cfg(target_arch = "aarch64")]
+            $crate::kernels::InstructionSet::I8mm($lanes) => $lanes.enable(
+                #[inline(always)]
+                || $body,
+            ),
         }
     };
 }
@@ -92,6 +97,8 @@ pub enum InstructionSet {
     Avx512(avx512::Avx512),
     #[cfg(target_arch = "aarch64")]
     Neon(neon::Neon),
+    #[cfg(target_arch = "aarch64")]
+    I8mm(neon::I8mm),
 }
 
 impl InstructionSet {
@@ -104,6 +111,8 @@ impl InstructionSet {
             avx2::AvxVnni::detect().map(Self::AvxVnni),
             #[cfg(target_arch = "x86_64")]
             avx2::Avx2::detect().map(Self::Avx2),
+            #[cfg(target_arch = "aarch64")]
+            neon::I8mm::detect().map(Self::I8mm),
             #[cfg(target_arch = "aarch64")]
             neon::Neon::detect().map(Self::Neon),
             Some(Self::Scalar(scalar::Scalar)),
@@ -126,6 +135,8 @@ impl InstructionSet {
             Self::Avx512(_) => "avx512",
             #[cfg(target_arch = "aarch64")]
             Self::Neon(_) => "neon",
+            #[cfg(target_arch = "aarch64")]
+            Self::I8mm(_) => "i8mm",
         }
     }
 }

@@ -1,35 +1,96 @@
-//! The lane operations for 64-bit Arm with the dot-product extension. Eight lanes are two registers.
+//! The lane operations for 64-bit Arm with the dot-product extension, and for the same with I8MM's products of byte
+//! matrices. Eight lanes are two registers.
 
 use super::lanes::{Eight, LANES, Lanes, ROUNDER, at};
 use std::arch::aarch64::*;
-use std::arch::asm;
+use std::arch::{asm, is_aarch64_feature_detected};
 use std::mem::transmute;
 
 type Floats = [float32x4_t; 2];
 type Bytes = [uint8x16_t; 2];
 
-/// Made only by [`Neon::detect`], so a value proves that the processor has the features.
+/// Made only by `detect`, so a value proves that the processor has the features.
 #[derive(Clone, Copy, Debug)]
-pub struct Neon(());
+pub struct Neon<const HAS_I8MM: bool = false>(());
 
-impl Neon {
+pub type I8mm = Neon<true>;
+
+impl<const HAS_I8MM: bool> Neon<HAS_I8MM> {
     pub fn detect() -> Option<Self> {
-        std::arch::is_aarch64_feature_detected!("dotprod").then_some(Self(()))
+        let has_features =
+            is_aarch64_feature_detected!("dotprod") && (!HAS_I8MM || is_aarch64_feature_detected!("i8mm"));
+        has_features.then_some(Self(()))
     }
 
     /// Runs `kernel`, which is inlined into a function compiled with the features.
     #[inline(always)]
     pub fn enable<R>(self, kernel: impl FnOnce() -> R) -> R {
         #[target_feature(enable = "neon,dotprod")]
-        fn enabled<R>(kernel: impl FnOnce() -> R) -> R {
+        fn without_i8mm<R>(kernel: impl FnOnce() -> R) -> R {
+            kernel()
+        }
+        #[target_feature(enable = "neon,dotprod,i8mm")]
+        fn with_i8mm<R>(kernel: impl FnOnce() -> R) -> R {
             kernel()
         }
         // SAFETY: `self` proves the features.
-        unsafe { enabled(kernel) }
+        unsafe { if HAS_I8MM { with_i8mm(kernel) } else { without_i8mm(kernel) } }
+    }
+
+    /// [`Lanes::dot`] for one row, and the four lanes of one register of the codes.
+    #[inline(always)]
+    fn dot_of_row<const BITS: usize, const V: usize>(
+        self,
+        codes: &[[Bytes; V]],
+        register: usize,
+        inputs: &[[i8; 4]],
+        start: i32,
+    ) -> float32x4_t {
+        // SAFETY: `self` proves the features, and each read is of one array.
+        unsafe {
+            // `sdot` is signed. Flipping the top bit subtracts the zero point of eight-bit codes, and shorter ones fit.
+            let flip = vdupq_n_u8(if BITS == 8 { 0x80 } else { 0 });
+            let mut sum = vdupq_n_s32(if BITS == 8 { ROUNDER.to_bits() as i32 } else { start });
+            for (codes, inputs) in codes.as_chunks::<4>().0.iter().zip(inputs.as_chunks::<4>().0) {
+                let inputs = vld1q_s8(inputs.as_ptr().cast());
+                sum = sdot::<0>(sum, veorq_u8(codes[0].as_flattened()[register], flip), inputs);
+                sum = sdot::<1>(sum, veorq_u8(codes[1].as_flattened()[register], flip), inputs);
+                sum = sdot::<2>(sum, veorq_u8(codes[2].as_flattened()[register], flip), inputs);
+                sum = sdot::<3>(sum, veorq_u8(codes[3].as_flattened()[register], flip), inputs);
+            }
+            vreinterpretq_f32_s32(sum)
+        }
+    }
+
+    /// The same for two rows at once. Each instruction meets two lanes with both rows, over two groups.
+    #[inline(always)]
+    fn dots_of_pair<const V: usize>(
+        self,
+        codes: &[[Bytes; V]],
+        register: usize,
+        inputs: [&[[i8; 4]]; 2],
+        starts: [i32; 2],
+    ) -> [float32x4_t; 2] {
+        assert!(HAS_I8MM);
+        // SAFETY: `self` proves the features, and each read is of one array.
+        unsafe {
+            // Both are `[lane][row]`, for lanes 0 and 1, and for lanes 2 and 3.
+            let mut low = vld1q_s32([starts; 2].as_ptr().cast());
+            let mut high = low;
+            for (pair, [first, second]) in codes.as_chunks().0.iter().enumerate() {
+                let first = vreinterpretq_u32_u8(first.as_flattened()[register]);
+                let second = vreinterpretq_u32_u8(second.as_flattened()[register]);
+                let rows = [*at::<_, 2>(inputs[0], 2 * pair), *at(inputs[1], 2 * pair)];
+                let rows = vld1q_s8(rows.as_ptr().cast());
+                low = usmmla(low, vzip1q_u32(first, second), rows);
+                high = usmmla(high, vzip2q_u32(first, second), rows);
+            }
+            [vreinterpretq_f32_s32(vuzp1q_s32(low, high)), vreinterpretq_f32_s32(vuzp2q_s32(low, high))]
+        }
     }
 }
 
-impl Lanes for Neon {
+impl<const HAS_I8MM: bool> Lanes for Neon<HAS_I8MM> {
     const WIDTH: usize = LANES;
     const IS_ROOMY: bool = false;
     type Floats = Floats;
@@ -173,30 +234,24 @@ impl Lanes for Neon {
         inputs: [&[[i8; 4]]; R],
         starts: [&i32; R],
     ) -> [[Floats; V]; R] {
-        // SAFETY: `self` proves the features, and each read is of one array.
-        unsafe {
-            // `sdot` is signed. Flipping the top bit subtracts the zero point of eight-bit codes, and shorter ones fit.
-            let flip = vdupq_n_u8(if BITS == 8 { 0x80 } else { 0 });
-            let mut out = [[self.splat(0.0); V]; R];
-            for ((out, inputs), start) in out.iter_mut().zip(inputs).zip(starts) {
-                for (register, out) in out.as_flattened_mut().iter_mut().enumerate() {
-                    let mut sum = vdupq_n_s32(if BITS == 8 { ROUNDER.to_bits() as i32 } else { *start });
-                    for (codes, inputs) in codes.as_chunks::<4>().0.iter().zip(inputs.as_chunks::<4>().0) {
-                        let inputs = vld1q_s8(inputs.as_ptr().cast());
-                        sum = sdot::<0>(sum, veorq_u8(codes[0].as_flattened()[register], flip), inputs);
-                        sum = sdot::<1>(sum, veorq_u8(codes[1].as_flattened()[register], flip), inputs);
-                        sum = sdot::<2>(sum, veorq_u8(codes[2].as_flattened()[register], flip), inputs);
-                        sum = sdot::<3>(sum, veorq_u8(codes[3].as_flattened()[register], flip), inputs);
-                    }
-                    *out = vreinterpretq_f32_s32(sum);
-                }
+        let mut out = [[self.splat(0.0); V]; R];
+        let paired = if HAS_I8MM { R / 2 * 2 } else { 0 };
+        for register in 0..2 * V {
+            for row in (0..paired).step_by(2) {
+                let dots = self.dots_of_pair(codes, register, *at(&inputs, row), [*starts[row], *starts[row + 1]]);
+                out[row].as_flattened_mut()[register] = dots[0];
+                out[row + 1].as_flattened_mut()[register] = dots[1];
             }
-            out
+            for row in paired..R {
+                out[row].as_flattened_mut()[register] =
+                    self.dot_of_row::<BITS, V>(codes, register, inputs[row], *starts[row]);
+            }
         }
+        out
     }
 }
 
-impl Eight for Neon {
+impl<const HAS_I8MM: bool> Eight for Neon<HAS_I8MM> {
     #[inline(always)]
     fn to_array(self, x: Floats) -> [f32; LANES] {
         // SAFETY: `self` proves the features, and both types are plain data of one size.
@@ -248,4 +303,20 @@ fn sdot<const GROUP: usize>(mut sum: int32x4_t, codes: uint8x16_t, inputs: int8x
         );
     }
     sum
+}
+
+/// Adds to `sums`, `[lane][row]`, the dot products of two lanes' eight unsigned codes with two rows' eight inputs.
+/// The intrinsic for this instruction isn't stable either.
+#[inline]
+#[target_feature(enable = "neon,i8mm")]
+fn usmmla(mut sums: int32x4_t, codes: uint32x4_t, inputs: int8x16_t) -> int32x4_t {
+    // SAFETY: the function's features include the instruction, which touches only registers.
+    unsafe {
+        asm!(
+            "usmmla {sums:v}.4s, {codes:v}.16b, {inputs:v}.16b",
+            sums = inout(vreg) sums, codes = in(vreg) codes, inputs = in(vreg) inputs,
+            options(pure, nomem, nostack),
+        );
+    }
+    sums
 }
