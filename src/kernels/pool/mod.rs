@@ -4,7 +4,10 @@
 //! seen. A worker that the system has put aside therefore holds up nothing but a range that it already claimed.
 //! Workers spin briefly between operations and then sleep.
 
-use std::marker::PhantomData;
+mod disjoint;
+
+pub(super) use disjoint::Disjoint;
+
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize, Ordering::*};
@@ -188,30 +191,5 @@ fn pause(spins: &mut u32) {
         std::hint::spin_loop();
     } else {
         thread::yield_now();
-    }
-}
-
-/// A slice that several threads write at once, each in its own places.
-pub(super) struct Disjoint<'a, T> {
-    start: *mut T,
-    len: usize,
-    borrow: PhantomData<&'a mut [T]>,
-}
-
-// SAFETY: the only access is `slice`, whose callers keep threads apart.
-unsafe impl<T: Send> Sync for Disjoint<'_, T> {}
-
-impl<'a, T> Disjoint<'a, T> {
-    pub fn new(items: &'a mut [T]) -> Self {
-        Self { start: items.as_mut_ptr(), len: items.len(), borrow: PhantomData }
-    }
-
-    /// # Safety
-    /// No other live slice from this value may overlap `range`.
-    #[inline(always)]
-    pub unsafe fn slice(&self, range: Range<usize>) -> &'a mut [T] {
-        assert!(range.start <= range.end && range.end <= self.len);
-        // SAFETY: the range is in bounds, and the caller has it alone.
-        unsafe { std::slice::from_raw_parts_mut(self.start.add(range.start), range.len()) }
     }
 }
