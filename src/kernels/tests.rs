@@ -386,8 +386,9 @@ fn activations_and_norms_match_their_definitions_on_every_set() {
 
 #[test]
 fn the_pool_does_each_item_once() {
-    let mut pool = Pool::new(5);
-    for count in (0..2000).map(|round| round % 97) {
+    let mut pools = [2, 5, 19].map(Pool::new);
+    for (round, count) in (0..97).cycle().take(3000).enumerate() {
+        let pool = &mut pools[round / 1000];
         let done: Vec<AtomicU32> = (0..count).map(|_| AtomicU32::new(0)).collect();
         pool.run(count, 1 + count % 3, |items| {
             for item in &done[items] {
