@@ -29,6 +29,8 @@ pub trait Backend: Send {
 
     /// Prepares whatever all layers of a step share.
     fn begin(&mut self, spans: &[Span]) -> Result<()>;
+    /// Follows a step that has begun, whether or not it failed.
+    fn end(&mut self) {}
     fn embed(&mut self, spans: &[Span], table: MatrixId) -> Result<Self::Rows>;
     fn project<const N: usize>(&mut self, x: &Self::Rows, matrices: [MatrixId; N]) -> Result<[Self::Rows; N]>;
     /// RMS norm of each piece of a row that is as long as `weight`.

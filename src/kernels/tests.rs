@@ -12,6 +12,7 @@ use candle_core::Device;
 use candle_core::quantized::{GgmlDType, ggml_file};
 use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::time::Duration;
 
 fn noise(seed: u64, count: usize) -> Vec<f32> {
     let mut random = fastrand::Rng::with_seed(seed);
@@ -397,4 +398,24 @@ fn the_pool_does_each_item_once() {
         });
         assert!(done.iter().all(|item| item.load(Relaxed) == 1));
     }
+}
+
+#[test]
+fn workers_sleep_only_once_a_vigil_has_ended() {
+    let mut pool = Pool::new(3);
+    let vigil = pool.keep_awake();
+    let all_working = std::sync::Barrier::new(3);
+    pool.run(3, 1, |_| {
+        all_working.wait();
+    });
+    let naps = pool.naps();
+    std::thread::sleep(Duration::from_millis(50));
+    assert_eq!(pool.naps(), naps);
+
+    drop(vigil);
+    let have_slept = (0..10_000).any(|_| {
+        std::thread::sleep(Duration::from_millis(2));
+        pool.naps() >= naps + 2
+    });
+    assert!(have_slept);
 }

@@ -21,7 +21,9 @@ impl<B: Backend> Runner for Decoder<B> {
     fn step(&mut self, spans: &[Span], abandon: &dyn Fn() -> bool, logits: &mut Vec<f32>) -> Result<()> {
         logits.clear();
         self.backend.begin(spans)?;
-        Pass { backend: &mut self.backend, weights: &self.weights, spans }.run(abandon, logits)
+        let outcome = Pass { backend: &mut self.backend, weights: &self.weights, spans }.run(abandon, logits);
+        self.backend.end();
+        outcome
     }
 
     fn shifted_page(&mut self, pages: &[Slot], len: usize, erased: Range<usize>, index: usize) -> Result<Bytes> {

@@ -10,6 +10,7 @@ pub use weights::{PackFile, PackedWeights};
 
 use super::{Activation, Attention, Backend, InstructionSet, Layout, MatrixId, Recurrence, RopeId, Section, VectorId};
 use crate::error::Result;
+use crate::kernels::pool::Vigil;
 use crate::kernels::{attention, delta, matmul, rowwise};
 use crate::step::{PageWrite, Slots, Span, page_writes, row_count, wanted_rows, with_rows};
 use memory::Memory;
@@ -20,6 +21,8 @@ use std::sync::Arc;
 pub struct Cpu {
     set: InstructionSet,
     pool: SharedPool,
+    /// Kept through a step, however long the way from one of its operations to the next.
+    vigil: Option<Vigil>,
     weights: Arc<PackedWeights>,
     layout: Arc<Layout>,
     memory: Memory,
@@ -35,6 +38,7 @@ impl Cpu {
         Self {
             set,
             pool,
+            vigil: None,
             weights,
             memory: Memory::new(layout.clone()),
             spare: Spare::default(),
@@ -54,6 +58,7 @@ impl Backend for Cpu {
     }
 
     fn begin(&mut self, spans: &[Span]) -> Result<()> {
+        self.vigil = Some(self.pool.lock().keep_awake());
         for (frequencies, rotations) in self.layout.ropes.iter().zip(&mut self.rotations) {
             rotations.clear();
             for position in spans.iter().flat_map(Span::positions) {
@@ -61,6 +66,10 @@ impl Backend for Cpu {
             }
         }
         Ok(())
+    }
+
+    fn end(&mut self) {
+        self.vigil = None;
     }
 
     fn embed(&mut self, spans: &[Span], table: MatrixId) -> Result<Rows> {

@@ -2,7 +2,7 @@
 //!
 //! Work is claimed, not assigned, and a call returns when the work is done rather than when every worker has been
 //! seen. A worker that the system has put aside therefore holds up nothing but a range that it already claimed.
-//! Workers spin briefly between operations and then sleep.
+//! Idle workers spin for as long as a [`Vigil`] is kept and briefly after, and then sleep.
 
 mod board;
 mod disjoint;
@@ -31,7 +31,19 @@ struct Crew {
     board: Board,
     /// How many threads take part, the caller included. Workers past these sleep.
     threads: AtomicUsize,
+    vigils: AtomicUsize,
     closing: AtomicBool,
+    #[cfg(test)]
+    naps: AtomicUsize,
+}
+
+/// While one of these lives, no worker that takes part falls asleep.
+pub struct Vigil(Arc<Crew>);
+
+impl Drop for Vigil {
+    fn drop(&mut self) {
+        self.0.vigils.fetch_sub(1, Relaxed);
+    }
 }
 
 impl Pool {
@@ -77,6 +89,17 @@ impl Pool {
             pause(&mut spins);
         }
         assert!(!board.take_panic(), "a kernel panicked");
+    }
+
+    pub fn keep_awake(&self) -> Vigil {
+        self.crew.vigils.fetch_add(1, Relaxed);
+        self.wake_workers();
+        Vigil(self.crew.clone())
+    }
+
+    #[cfg(test)]
+    pub fn naps(&self) -> usize {
+        self.crew.naps.load(Relaxed)
     }
 
     fn wake_workers(&self) {
@@ -143,15 +166,21 @@ impl Crew {
         let mut idle_since = None;
         while !self.closing.load(Acquire) {
             let serial = self.board.serial();
-            if serial != seen && number < self.threads.load(Relaxed) {
+            let takes_part = number < self.threads.load(Relaxed);
+            if takes_part && serial != seen {
                 seen = serial;
                 self.board.work(number);
                 spins = 0;
                 idle_since = None;
-            } else if spins >= SPINS_BEFORE_YIELD && idle_since.get_or_insert_with(Instant::now).elapsed() > AWAKE {
-                thread::park();
-            } else {
+            } else if spins < SPINS_BEFORE_YIELD || (takes_part && self.vigils.load(Relaxed) > 0) {
+                idle_since = None;
                 pause(&mut spins);
+            } else if idle_since.get_or_insert_with(Instant::now).elapsed() < AWAKE {
+                pause(&mut spins);
+            } else {
+                #[cfg(test)]
+                self.naps.fetch_add(1, Relaxed);
+                thread::park();
             }
         }
     }
