@@ -311,7 +311,7 @@ fn attention_is_correct_and_the_same_for_any_split() {
             }
         }
         for &set in &sets {
-            for (threads, rows) in [(2, 1), (3, 5), (2, 101)] {
+            for (threads, rows) in [(2, 1), (7, 1), (16, 5), (16, 101)] {
                 assert!(
                     bits(&case.attend(set, threads, rows)) == bits(&whole),
                     "{set:?}, {threads} threads, {rows} rows"

@@ -18,9 +18,7 @@ use super::pool::{Disjoint, Pool};
 use partial::{merge_totals, merge_values};
 use plan::Group;
 use reader::Reader;
-
-/// With no more floats of queries than this, merging isn't worth a hand-off.
-const SHARED_MERGE_FLOATS: usize = 16 * 1024;
+use std::sync::atomic::Ordering::AcqRel;
 
 impl Attention {
     /// `queries` and `out` are `[row][query head][dimension]`, with the rows of `runs` one after another.
@@ -33,30 +31,25 @@ impl Attention {
         queries: &[f32],
         out: &mut [f32],
     ) {
-        scratch.plan(self, (0..).map_while(&runs).map(|run| run.positions()));
+        scratch.plan(self, (0..).map_while(&runs).map(|run| run.positions()), pool.threads());
         let Scratch { groups, tasks, partials, tiled_queries } = scratch;
-        let shared = Disjoint::new(partials);
+        let partials = Disjoint::new(partials);
         let tiled_queries = Disjoint::new(tiled_queries);
+        let out = Disjoint::new(out);
         pool.run(tasks.len(), 1, |indices| {
             for task in &tasks[indices] {
                 let group = &groups[task.group];
                 let run = runs(group.run).expect("the run was planned");
-                // SAFETY: tasks have separate places, and each goes to one thread.
-                let (partials, tiled_queries) =
-                    unsafe { (shared.slice(task.partials.clone()), tiled_queries.slice(task.partials.clone())) };
                 let reader = Reader { attention: self, run: &run, group };
-                with_lanes!(set, |l| reader.weigh(l, task.chunks.clone(), queries, tiled_queries, partials));
-            }
-        });
+                // SAFETY: tasks have separate places, and each goes to one thread.
+                let [own, tiled] = [&partials, &tiled_queries].map(|all| unsafe { all.slice(task.partials.clone()) });
+                with_lanes!(set, |l| reader.weigh(l, task, queries, tiled, own));
 
-        let out = Disjoint::new(out);
-        let grain = if queries.len() > SHARED_MERGE_FLOATS { 1 } else { groups.len() };
-        pool.run(groups.len(), grain, |indices| {
-            for group in &groups[indices] {
-                let tasks = &tasks[group.tasks.clone()];
-                // SAFETY: a group's tasks lie side by side, and each group goes to one thread.
-                let partials = unsafe { shared.slice(tasks[0].partials.start..tasks[tasks.len() - 1].partials.end) };
-                with_lanes!(set, |l| self.merge(l.eight(), group, partials, &out));
+                if group.unfinished.fetch_sub(1, AcqRel) == 1 {
+                    // SAFETY: all of the group's tasks are done, and only this thread saw the last one end.
+                    let all = unsafe { partials.slice(group.partials.clone()) };
+                    with_lanes!(set, |l| self.merge(l.eight(), group, all, &out));
+                }
             }
         });
     }
@@ -65,7 +58,7 @@ impl Attention {
     #[inline(always)]
     fn merge<L: Eight>(self, l: L, group: &Group, partials: &mut [f32], out: &Disjoint<f32>) {
         let (len, dim) = (self.partial_len(), self.section.head_dim);
-        let (merged, later) = partials.split_at_mut(partials.len() / group.tasks.len());
+        let (merged, later) = partials.split_at_mut(group.queries * len);
         for later in later.chunks_exact(merged.len()) {
             for (merged, later) in merged.chunks_exact_mut(len).zip(later.chunks_exact(len)) {
                 if let Some(factors) = merge_totals(l, merged, later[len - 2], later[len - 1]) {

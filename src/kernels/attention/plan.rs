@@ -2,6 +2,7 @@
 
 use super::shape::{Attention, CHUNK};
 use std::ops::Range;
+use std::sync::atomic::AtomicUsize;
 
 /// Queries that read a chunk while it is in cache.
 const GROUP_QUERIES: usize = 48;
@@ -23,20 +24,42 @@ pub struct Group {
     pub head: usize,
     first_row: usize,
     pub positions: Range<usize>,
-    pub tasks: Range<usize>,
+    pub queries: usize,
+    /// Its tasks' place in [`Scratch::partials`], which is `[stretch of chunks][query]`.
+    pub partials: Range<usize>,
+    /// How many of its tasks aren't done.
+    pub unfinished: AtomicUsize,
 }
 
-/// The chunks of a group that one thread weighs.
+/// The chunks and the queries of a group that one thread weighs.
 pub struct Task {
     pub group: usize,
     pub chunks: Range<usize>,
+    pub queries: Range<usize>,
     /// Its place in [`Scratch::partials`].
     pub partials: Range<usize>,
 }
 
 impl Scratch {
-    /// A long run has enough groups to keep the threads busy. A short one is also split by chunk.
-    pub(super) fn plan(&mut self, attention: Attention, runs: impl Iterator<Item = Range<usize>>) {
+    /// A long run has many groups, and a short one is also split by chunk. Queries that read the same K/V are parted
+    /// only where a thread would otherwise have nothing to do.
+    pub(super) fn plan(
+        &mut self,
+        attention: Attention,
+        runs: impl Iterator<Item = Range<usize>> + Clone,
+        threads: usize,
+    ) {
+        self.plan_in_parts(attention, runs.clone(), 1);
+        if (1..threads).contains(&self.tasks.len()) {
+            self.plan_in_parts(attention, runs, threads.div_ceil(self.tasks.len()));
+        }
+        if self.partials.len() < self.used_floats() {
+            self.partials.resize(self.used_floats(), 0.0);
+            self.tiled_queries.resize(self.used_floats(), 0.0);
+        }
+    }
+
+    fn plan_in_parts(&mut self, attention: Attention, runs: impl Iterator<Item = Range<usize>>, parts: usize) {
         self.groups.clear();
         self.tasks.clear();
         let group_rows = GROUP_QUERIES.div_ceil(attention.sharing());
@@ -46,34 +69,36 @@ impl Scratch {
             for head in 0..attention.section.heads {
                 for start in all.clone().step_by(group_rows) {
                     let positions = start..all.end.min(start + group_rows);
+                    let queries = positions.len() * attention.sharing();
                     let chunks = attention.visible(start).start / CHUNK..positions.end.div_ceil(CHUNK);
                     let task_chunks = if is_short { 1 } else { chunks.len() };
-                    let task_floats = positions.len() * attention.sharing() * attention.partial_len();
-                    let tasks = self.push_tasks(chunks, task_chunks, task_floats);
-                    let first_row = run_first_row + start - all.start;
-                    self.groups.push(Group { run, head, first_row, positions, tasks });
+                    let first_task = self.tasks.len();
+                    let first_float = self.used_floats();
+                    for first in chunks.step_by(task_chunks) {
+                        self.push_tasks(attention, first..first + task_chunks, queries, parts.min(queries));
+                    }
+                    self.groups.push(Group {
+                        run,
+                        head,
+                        first_row: run_first_row + start - all.start,
+                        positions,
+                        queries,
+                        partials: first_float..self.used_floats(),
+                        unfinished: AtomicUsize::new(self.tasks.len() - first_task),
+                    });
                 }
             }
             run_first_row += all.len();
         }
-        if self.partials.len() < self.used_floats() {
-            self.partials.resize(self.used_floats(), 0.0);
-            self.tiled_queries.resize(self.used_floats(), 0.0);
-        }
     }
 
-    /// Adds the tasks of the group that comes next, and gives their indices.
-    fn push_tasks(&mut self, chunks: Range<usize>, task_chunks: usize, task_floats: usize) -> Range<usize> {
-        let first_task = self.tasks.len();
-        for first in chunks.step_by(task_chunks) {
-            let start = self.used_floats();
-            self.tasks.push(Task {
-                group: self.groups.len(),
-                chunks: first..first + task_chunks,
-                partials: start..start + task_floats,
-            });
+    /// Adds the tasks for some chunks of the group that comes next.
+    fn push_tasks(&mut self, attention: Attention, chunks: Range<usize>, all_queries: usize, parts: usize) {
+        for part in 0..parts {
+            let queries = all_queries * part / parts..all_queries * (part + 1) / parts;
+            let partials = self.used_floats()..self.used_floats() + queries.len() * attention.partial_len();
+            self.tasks.push(Task { group: self.groups.len(), chunks: chunks.clone(), queries, partials });
         }
-        first_task..self.tasks.len()
     }
 
     fn used_floats(&self) -> usize {

@@ -1,7 +1,7 @@
 //! The arithmetic of attention on one chunk of pages: scoring keys, weighing, and mixing values.
 
 use super::partial::{merge_totals, merge_values};
-use super::plan::Group;
+use super::plan::{Group, Task};
 use super::shape::{Attention, CHUNK, Run};
 use crate::kernels::lanes::{Lanes, exp, largest, sum};
 use crate::kernels::page::{KEY_ROW_BYTES, PAGE_TOKENS};
@@ -34,7 +34,7 @@ struct Tile<'a> {
     partials: &'a mut [f32],
 }
 
-/// How a group's queries are cut into tiles. A tile's sums take three quarters of the registers at most.
+/// How a task's queries are cut into tiles. A tile's sums take three quarters of the registers at most.
 #[inline(always)]
 fn tiles<L: Lanes>(count: usize) -> impl Iterator<Item = Range<usize>> {
     let mut first = 0;
@@ -53,26 +53,19 @@ fn tiles<L: Lanes>(count: usize) -> impl Iterator<Item = Range<usize>> {
 }
 
 impl<R: Run> Reader<'_, R> {
-    /// Fills `partials` with what `chunks` give. `tiled` is room for a copy of the group's queries.
+    /// Fills a task's `partials`. `tiled` is room for a copy of its queries.
     #[inline(always)]
-    pub fn weigh<L: Lanes>(
-        &self,
-        l: L,
-        chunks: Range<usize>,
-        queries: &[f32],
-        tiled: &mut [f32],
-        partials: &mut [f32],
-    ) {
+    pub fn weigh<L: Lanes>(&self, l: L, task: &Task, queries: &[f32], tiled: &mut [f32], partials: &mut [f32]) {
         let len = self.attention.partial_len();
         let dim = self.attention.section.head_dim;
-        let count = partials.len() / len;
+        let count = task.queries.len();
         partials.fill(0.0);
         for partial in partials.chunks_exact_mut(len) {
             partial[len - 2] = f32::NEG_INFINITY;
         }
         for members in tiles::<L>(count) {
             for (column, member) in members.clone().enumerate() {
-                let query = &queries[self.group.query_at(self.attention, member)..][..dim];
+                let query = &queries[self.group.query_at(self.attention, task.queries.start + member)..][..dim];
                 for (row, &value) in tiled[members.start * dim..].chunks_exact_mut(members.len()).zip(query) {
                     row[column] = value;
                 }
@@ -80,11 +73,11 @@ impl<R: Run> Reader<'_, R> {
         }
 
         let mut weights = Weights([[0.0; CHUNK]; MOST_TILE_QUERIES]);
-        for chunk in chunks {
+        for chunk in task.chunks.clone() {
             for members in tiles::<L>(count) {
                 let tile = Tile {
                     base: chunk * CHUNK,
-                    first: members.start,
+                    first: task.queries.start + members.start,
                     queries: &tiled[members.start * dim..members.end * dim],
                     weights: &mut weights,
                     partials: &mut partials[members.start * len..members.end * len],
