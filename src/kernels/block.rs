@@ -15,12 +15,12 @@ pub struct Input {
     starts: [i32; 2],
 }
 
-/// Fills `inputs`, `[block][row]`, from rows of `width` values.
+/// Fills `inputs`, `[block][row]`, from rows of `width` values, starting at their block `first`.
 #[inline(always)]
-pub fn prepare<L: Eight>(l: L, format: Format, rows: &[f32], width: usize, inputs: &mut [Input]) {
+pub fn prepare<L: Eight>(l: L, format: Format, rows: &[f32], width: usize, first: usize, inputs: &mut [Input]) {
     let count = rows.len() / width;
     for (index, row) in rows.chunks_exact(width).enumerate() {
-        for (block, input) in inputs[index..].iter_mut().step_by(count).enumerate() {
+        for (block, input) in (first..).zip(inputs[index..].iter_mut().step_by(count)) {
             if format.is_float() {
                 input.codes = bytemuck::cast(l.to_array(load_padded(l, &row[width.min(block * LANES)..])));
             } else {
