@@ -5,9 +5,12 @@
 
 use super::InstructionSet;
 use super::lanes::{Eight, LANES, Lanes, at, load_padded, store_partial};
+use super::pool::Pool;
 
 pub const PAGE_TOKENS: usize = 32;
 pub(super) const KEY_ROW_BYTES: usize = 2 * PAGE_TOKENS;
+/// The fewest keys that are worth a hand-off. Each of a position's is on a cache line of its own.
+const WRITE_GRAIN: usize = 512;
 
 /// One layer's part of every page.
 #[derive(Clone, Copy, Debug)]
@@ -47,26 +50,41 @@ impl Section {
 
     /// Writes rows of `[head][dimension]` from position `first` of the page on.
     pub fn write(self, set: InstructionSet, page: &mut [u8], first: usize, keys: &[f32], values: &[f32]) {
-        with_lanes!(set, |l| self.write_with(l.eight(), page, first, keys, values));
+        for (head, bytes) in page[self.offset..][..self.bytes()].chunks_exact_mut(self.head_bytes()).enumerate() {
+            with_lanes!(set, |l| self.write_head(l.eight(), head, bytes, first, [keys, values]));
+        }
+    }
+
+    /// The same, with the heads split among threads.
+    pub fn write_on(
+        self,
+        set: InstructionSet,
+        pool: &mut Pool,
+        page: &mut [u8],
+        first: usize,
+        keys: &[f32],
+        values: &[f32],
+    ) {
+        let grain = WRITE_GRAIN.div_ceil(keys.len() / self.heads);
+        pool.each(&mut page[self.offset..][..self.bytes()], self.head_bytes(), grain, |head, bytes| {
+            with_lanes!(set, |l| self.write_head(l.eight(), head, bytes, first, [keys, values]));
+        });
     }
 
     #[inline(always)]
-    fn write_with<L: Eight>(self, l: L, page: &mut [u8], first: usize, keys: &[f32], values: &[f32]) {
-        let width = self.heads * self.head_dim;
-        for (head, bytes) in page[self.offset..][..self.bytes()].chunks_exact_mut(self.head_bytes()).enumerate() {
-            let (key_bytes, value_bytes) = bytes.split_at_mut(self.key_bytes());
-            let key_rows = key_bytes.as_chunks_mut::<KEY_ROW_BYTES>().0;
-            for (row, position) in (first..first + keys.len() / width).enumerate() {
-                let start = row * width + head * self.head_dim;
-                for (keys, rows) in keys[start..][..self.head_dim].chunks(LANES).zip(key_rows.chunks_mut(LANES)) {
-                    for (row, key) in rows.iter_mut().zip(narrow(l, keys)) {
-                        row[2 * position..][..2].copy_from_slice(&key.to_le_bytes());
-                    }
+    fn write_head<L: Eight>(self, l: L, head: usize, bytes: &mut [u8], first: usize, [keys, values]: [&[f32]; 2]) {
+        let (key_bytes, value_bytes) = bytes.split_at_mut(self.key_bytes());
+        let key_rows = key_bytes.as_chunks_mut::<KEY_ROW_BYTES>().0;
+        for (row, position) in (first..first + keys.len() / self.width()).enumerate() {
+            let start = row * self.width() + head * self.head_dim;
+            for (keys, rows) in keys[start..][..self.head_dim].chunks(LANES).zip(key_rows.chunks_mut(LANES)) {
+                for (row, key) in rows.iter_mut().zip(narrow(l, keys)) {
+                    row[2 * position..][..2].copy_from_slice(&key.to_le_bytes());
                 }
-                let slots = value_bytes[2 * position * self.padded_dim()..].as_chunks_mut::<16>().0;
-                for (values, slot) in values[start..][..self.head_dim].chunks(LANES).zip(slots) {
-                    *slot = bytemuck::cast(narrow(l, values));
-                }
+            }
+            let slots = value_bytes[2 * position * self.padded_dim()..].as_chunks_mut::<16>().0;
+            for (values, slot) in values[start..][..self.head_dim].chunks(LANES).zip(slots) {
+                *slot = bytemuck::cast(narrow(l, values));
             }
         }
     }

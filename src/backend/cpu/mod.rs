@@ -134,7 +134,8 @@ impl Backend for Cpu {
 
     fn store(&mut self, spans: &[Span], section: Section, keys: &Rows, values: &Rows) -> Result<()> {
         for PageWrite { page, first, rows } in page_writes(spans) {
-            section.write(self.set, self.memory.page_mut(page), first, keys.rows(rows.clone()), values.rows(rows));
+            let page = self.memory.page_mut(page);
+            section.write_on(self.set, &mut self.pool.lock(), page, first, keys.rows(rows.clone()), values.rows(rows));
         }
         Ok(())
     }
