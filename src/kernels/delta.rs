@@ -7,11 +7,14 @@ use super::InstructionSet;
 use super::lanes::{LANES, Lanes, load_padded, store_partial};
 use super::pool::{Disjoint, Pool};
 use super::rowwise::{Activation, activate, sum_of_squares};
+use std::ops::Range;
 
 /// Added to a query's or key's squared length before it is normalized.
 pub const LENGTH_EPSILON: f32 = 1e-6;
 /// Above this, softplus gives its argument.
 const SOFTPLUS_LINEAR: f32 = 20.0;
+/// The fewest values whose convolution is worth a hand-off.
+const CONVOLVE_GRAIN: usize = 256;
 
 /// The shape of a recurrent layer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,28 +58,68 @@ impl Delta {
     }
 
     /// Convolves `rows` in place with `filter`, `[tap][channel]`, applies SiLU, and normalizes the queries and keys.
-    pub fn convolve(self, set: InstructionSet, filter: &[f32], state: &mut [f32], rows: &mut [f32]) {
-        let channels = self.channels();
-        let history = &mut state[..self.history_len()];
-        with_lanes!(set, |l| for row in rows.chunks_exact_mut(channels) {
-            for (index, x) in row.chunks_mut(l.width()).enumerate() {
-                let (mut newer, mut total) = (load_padded(l, x), l.splat(0.0));
-                for tap in (0..self.taps).rev() {
-                    total = l.fma(newer, load_padded(l, &filter[tap * channels + index * l.width()..]), total);
-                    if tap > 0 {
-                        let slot = &mut history[(tap - 1) * channels + index * l.width()..][..x.len()];
-                        let older = load_padded(l, slot);
-                        store_partial(l, newer, slot);
-                        newer = older;
-                    }
+    pub fn convolve(self, set: InstructionSet, pool: &mut Pool, filter: &[f32], state: &mut [f32], rows: &mut [f32]) {
+        let count = rows.len() / self.channels();
+        let history = Disjoint::new(&mut state[..self.history_len()]);
+        let rows = Disjoint::new(rows);
+        let grain = CONVOLVE_GRAIN.div_ceil(count * self.key_dim);
+        pool.run(2 * self.key_heads + self.value_heads, grain, |heads| {
+            for head in heads {
+                let channels = self.channels_of(head);
+                for row in 0..count {
+                    let start = row * self.channels() + channels.start;
+                    // SAFETY: a head's channels, in the rows and in the history, go to the thread that has the head.
+                    let x = unsafe { rows.slice(start..start + channels.len()) };
+                    with_lanes!(set, |l| {
+                        // SAFETY: as above.
+                        unsafe { self.convolve_head(l, filter, &history, channels.start, x) };
+                        if head < 2 * self.key_heads {
+                            normalize(l, x);
+                        }
+                    });
                 }
-                store_partial(l, activate(l, Activation::Silu, total), x);
-            }
-            for head in row.chunks_exact_mut(self.key_dim).take(2 * self.key_heads) {
-                let inverse = 1.0 / (sum_of_squares(l, head) + LENGTH_EPSILON).sqrt();
-                head.iter_mut().for_each(|x| *x *= inverse);
             }
         });
+    }
+
+    /// The channels of a head, counted over the queries', the keys' and the values'.
+    fn channels_of(self, head: usize) -> Range<usize> {
+        let Some(value_head) = head.checked_sub(2 * self.key_heads) else {
+            return head * self.key_dim..(head + 1) * self.key_dim;
+        };
+        let start = 2 * self.key_width() + value_head * self.value_dim;
+        start..start + self.value_dim
+    }
+
+    /// `x` is one row's channels from `first` on.
+    ///
+    /// # Safety
+    /// No other thread may use these channels of `history`.
+    #[inline(always)]
+    unsafe fn convolve_head<L: Lanes>(
+        self,
+        l: L,
+        filter: &[f32],
+        history: &Disjoint<f32>,
+        first: usize,
+        x: &mut [f32],
+    ) {
+        for (index, x) in x.chunks_mut(L::WIDTH).enumerate() {
+            let place = |tap: usize| tap * self.channels() + first + index * L::WIDTH;
+            let mut newer = load_padded(l, x);
+            let mut total = l.splat(0.0);
+            for tap in (0..self.taps).rev() {
+                total = l.fma(newer, load_padded(l, &filter[place(tap)..]), total);
+                if tap > 0 {
+                    // SAFETY: as the caller promises.
+                    let slot = unsafe { history.slice(place(tap - 1)..place(tap - 1) + x.len()) };
+                    let older = load_padded(l, slot);
+                    store_partial(l, newer, slot);
+                    newer = older;
+                }
+            }
+            store_partial(l, activate(l, Activation::Silu, total), x);
+        }
     }
 
     /// Feeds convolved `rows` through the memories. `gates` is asked with a row and a value head.
@@ -108,6 +151,14 @@ impl Delta {
                 with_lanes!(set, |l| token.feed(l, memory, out));
             }
         });
+    }
+}
+
+#[inline(always)]
+fn normalize<L: Lanes>(l: L, head: &mut [f32]) {
+    let inverse = 1.0 / (sum_of_squares(l, head) + LENGTH_EPSILON).sqrt();
+    for x in head {
+        *x *= inverse;
     }
 }
 

@@ -98,7 +98,7 @@ impl Sampler {
         let mut state = self.noise(shape.state_len());
         let mut row = self.noise(shape.channels());
         let mut out = vec![0.0; shape.value_width()];
-        shape.convolve(self.set, &filter, &mut state, &mut row);
+        shape.convolve(self.set, &mut self.pool, &filter, &mut state, &mut row);
         shape.recur(self.set, &mut self.pool, &mut state, &row, |_, _| Gates::new(0.5, 0.5, -1.0, 0.0), &mut out);
         out
     }

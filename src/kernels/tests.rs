@@ -323,7 +323,7 @@ fn attention_is_correct_and_the_same_for_any_split() {
 
 #[test]
 fn a_recurrent_layer_gives_the_same_bits_on_any_route() {
-    let shape = Delta { key_heads: 2, value_heads: 4, key_dim: 12, value_dim: 104, taps: 4, cycled: false };
+    let shape = Delta { key_heads: 2, value_heads: 4, key_dim: 76, value_dim: 104, taps: 4, cycled: false };
     let filter = noise(9, shape.taps * shape.channels());
     let tokens = 11;
     let run = |set: InstructionSet, threads: usize, at_once: usize| {
@@ -333,7 +333,7 @@ fn a_recurrent_layer_gives_the_same_bits_on_any_route() {
         let mut out = vec![f32::NAN; tokens * shape.value_width()];
         let pieces = rows.chunks_mut(at_once * shape.channels()).zip(out.chunks_mut(at_once * shape.value_width()));
         for (rows, out) in pieces {
-            shape.convolve(set, &filter, &mut state, rows);
+            shape.convolve(set, &mut pool, &filter, &mut state, rows);
             shape.recur(set, &mut pool, &mut state, rows, |_, head| Gates::new(head as f32, 1.0, -0.1, 0.0), out);
         }
         assert!(out.iter().all(|value| value.is_normal()));

@@ -154,7 +154,7 @@ impl Backend for Cpu {
         for (span, rows) in with_rows(spans) {
             let slot = span.state.expect("a recurrent model's spans have states");
             let state = &mut self.memory.state_mut(slot)[self.layout.state_range(layer.index)];
-            shape.convolve(self.set, filter, state, qkv.rows_mut(rows.clone()));
+            shape.convolve(self.set, &mut self.pool.lock(), filter, state, qkv.rows_mut(rows.clone()));
             let gates = |row: usize, head: usize| {
                 let row = rows.start + row;
                 delta::Gates::new(a.row(row)[head], b.row(row)[head], rate[head], bias[head])
