@@ -17,19 +17,20 @@ pub fn shifted_page(
 ) -> Result<Bytes> {
     let set = InstructionSet::fastest();
     let positions = index * PAGE_TOKENS..(len - erased.len()).min((index + 1) * PAGE_TOKENS);
-    let sources = sources(slots, pages, positions, &erased)?;
     let rotations: Vec<Vec<f32>> =
         layout.ropes.iter().map(|frequencies| rotation_back(frequencies, erased.len())).collect();
 
-    let mut page = vec![0; layout.page_bytes()];
+    // Positions that stay keep their very bytes, since a prompt that ends before the cut may reuse them.
+    let staying = erased.start.saturating_sub(positions.start).min(positions.len());
+    let mut page =
+        if staying > 0 { slots.export(pages[index], staying)?.to_vec() } else { vec![0; layout.page_bytes()] };
+    let sources = sources(slots, pages, positions.start + staying + erased.len()..positions.end + erased.len())?;
     for &PageLayer { section, rope } in &layout.page_layers {
         let mut keys = vec![0.0; section.width()];
         let mut values = vec![0.0; section.width()];
-        for (place, source) in sources.iter().enumerate() {
+        for (place, source) in (staying..).zip(&sources) {
             section.read(set, &source.page, source.place, &mut keys, &mut values);
-            if source.moves
-                && let Some(rope) = rope
-            {
+            if let Some(rope) = rope {
                 rotate(&mut keys, section.head_dim, &rotations[rope.0]);
             }
             section.write(set, &mut page, place, &keys, &values);
@@ -42,25 +43,17 @@ pub fn shifted_page(
 struct Source {
     page: Bytes,
     place: usize,
-    moves: bool,
 }
 
-fn sources(
-    slots: &mut dyn Slots,
-    pages: &[Slot],
-    positions: Range<usize>,
-    erased: &Range<usize>,
-) -> Result<Vec<Source>> {
+fn sources(slots: &mut dyn Slots, pages: &[Slot], old_positions: Range<usize>) -> Result<Vec<Source>> {
     let mut sources: Vec<Source> = Vec::new();
-    for position in positions {
-        let old = if position < erased.start { position } else { position + erased.len() };
-        let place = old % PAGE_TOKENS;
-        let follows_in_page = place != 0 && position != erased.start;
+    for position in old_positions {
+        let place = position % PAGE_TOKENS;
         let page = match sources.last() {
-            Some(last) if follows_in_page => last.page.clone(),
-            _ => slots.export(pages[old / PAGE_TOKENS], PAGE_TOKENS)?,
+            Some(last) if place != 0 => last.page.clone(),
+            _ => slots.export(pages[position / PAGE_TOKENS], PAGE_TOKENS)?,
         };
-        sources.push(Source { page, place, moves: old != position });
+        sources.push(Source { page, place });
     }
     Ok(sources)
 }
