@@ -11,7 +11,7 @@ pub mod shift;
 pub use crate::kernels::attention::Attention;
 pub use crate::kernels::delta::Delta;
 pub use crate::kernels::format::Format;
-pub use crate::kernels::page::Section;
+pub use crate::kernels::page::{KvFormat, Section};
 pub use crate::kernels::rowwise::Activation;
 pub use crate::kernels::{ARITHMETIC_VERSION, InstructionSet};
 pub use layout::{Layout, PageLayer, Recurrence, RopeId, VectorId};

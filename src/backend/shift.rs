@@ -29,7 +29,7 @@ pub fn shifted_page(
         let mut keys = vec![0.0; section.width()];
         let mut values = vec![0.0; section.width()];
         for (place, source) in (staying..).zip(&sources) {
-            section.read(set, &source.page, source.place, &mut keys, &mut values);
+            section.read(&source.page, source.place, &mut keys, &mut values);
             if let Some(rope) = rope {
                 rotate(&mut keys, section.head_dim, &rotations[rope.0]);
             }

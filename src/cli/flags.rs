@@ -1,7 +1,7 @@
 //! The flags that commands share.
 
 use super::terminal::Form;
-use crate::{Device, Dtype, Overflow, Quant, Result};
+use crate::{Device, Dtype, KvType, Overflow, Quant, Result};
 use bytesize::ByteSize;
 use std::path::PathBuf;
 
@@ -27,6 +27,9 @@ pub struct ModelFlags {
     /// none, q8_0 or q4_0; a GGUF file runs as stored [default: q8_0]
     #[arg(long, global = true)]
     pub quant: Option<Quant>,
+    /// f16, or q8_0 to nearly halve K/V in memory and on disk
+    #[arg(long, global = true, default_value = "f16", value_name = "TYPE")]
+    pub kv_type: KvType,
     /// auto, cpu, cuda[:N], metal or candle-cpu
     #[arg(long, global = true, default_value = "auto")]
     pub device: Device,

@@ -97,6 +97,7 @@ impl Flags {
         }
         options.quant = flags.quant.unwrap_or(options.quant);
         options.context = flags.ctx.or(options.context);
+        options.kv_type = flags.kv_type;
         options.device = flags.device;
         options.dtype = flags.dtype;
         options.threads = flags.threads;

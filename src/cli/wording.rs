@@ -6,6 +6,7 @@ pub fn flag(setting: Setting) -> Option<&'static str> {
     Some(match setting {
         Setting::Model => "--model",
         Setting::Quant => "--quant",
+        Setting::KvType => "--kv-type",
         Setting::Device => "--device",
         Setting::Dtype => "--dtype",
         Setting::Threads => "--threads",

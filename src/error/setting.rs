@@ -11,6 +11,7 @@ pub enum Setting {
     // Of a runtime.
     Model,
     Quant,
+    KvType,
     Device,
     Dtype,
     Threads,
@@ -80,6 +81,7 @@ impl fmt::Display for Setting {
         let name = match self {
             Self::Model => "Options::model",
             Self::Quant => "Options::quant",
+            Self::KvType => "Options::kv_type",
             Self::Device => "Options::device",
             Self::Dtype => "Options::dtype",
             Self::Threads => "Options::threads",

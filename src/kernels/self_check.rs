@@ -7,7 +7,7 @@ use super::delta::{Delta, Gates};
 use super::format::Format;
 use super::matmul;
 use super::pack::{Packed, Shape};
-use super::page::{PAGE_TOKENS, Section};
+use super::page::{KvFormat, PAGE_TOKENS, Section};
 use super::pool::Pool;
 use super::rowwise::{self, Activation};
 use super::scalar::Scalar;
@@ -41,7 +41,8 @@ impl InstructionSet {
 pub(super) fn sample(set: InstructionSet) -> Vec<u32> {
     let mut sampler = Sampler { set, pool: Pool::new(1), random: fastrand::Rng::with_seed(1) };
     let mut results = Format::ALL.map(|format| sampler.products(format)).concat();
-    results.extend(sampler.attention());
+    results.extend(sampler.attention(KvFormat::F16));
+    results.extend(sampler.attention(KvFormat::Q8));
     results.extend(sampler.recurrence());
     results.extend(sampler.rowwise());
     results.into_iter().map(f32::to_bits).collect()
@@ -77,8 +78,8 @@ impl Sampler {
         out
     }
 
-    fn attention(&mut self) -> Vec<f32> {
-        let section = Section { offset: 0, heads: 1, head_dim: 40 };
+    fn attention(&mut self, format: KvFormat) -> Vec<f32> {
+        let section = Section { offset: 0, heads: 1, head_dim: 40, format };
         let mut page = vec![0; section.bytes()];
         let keys = self.noise(PAGE_TOKENS * section.width());
         let values = self.noise(PAGE_TOKENS * section.width());

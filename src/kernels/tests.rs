@@ -4,7 +4,7 @@ use super::attention::{self, Attention, Run};
 use super::delta::{Delta, Gates};
 use super::format::Format::{self, *};
 use super::pack::{Packed, Shape};
-use super::page::{PAGE_TOKENS, Section};
+use super::page::{KvFormat, PAGE_TOKENS, Section};
 use super::pool::Pool;
 use super::rowwise::{self, Activation};
 use super::{InstructionSet, matmul, self_check};
@@ -214,24 +214,21 @@ const KV_HEADS: usize = 2;
 struct AttentionCase {
     attention: Attention,
     queries: Vec<f32>,
+    /// The keys and values that were written. The next two are what the pages give back.
+    written: [Vec<f32>; 2],
     keys: Vec<f32>,
     values: Vec<f32>,
     pages: Vec<Vec<u8>>,
 }
 
 impl AttentionCase {
-    fn all() -> [Self; 5] {
-        [
-            Self::new(64, 2, usize::MAX),
-            Self::new(20, 6, usize::MAX),
-            Self::new(40, 4, 8),
-            Self::new(8, 2, 300),
-            Self::new(168, 2, 40),
-        ]
+    fn all(format: KvFormat) -> [Self; 5] {
+        [(64, 2, usize::MAX), (20, 6, usize::MAX), (40, 4, 8), (8, 2, 300), (168, 2, 40)]
+            .map(|(head_dim, query_heads, window)| Self::new(format, head_dim, query_heads, window))
     }
 
-    fn new(head_dim: usize, query_heads: usize, window: usize) -> Self {
-        let section = Section { offset: 0, heads: KV_HEADS, head_dim };
+    fn new(format: KvFormat, head_dim: usize, query_heads: usize, window: usize) -> Self {
+        let section = Section { offset: 0, heads: KV_HEADS, head_dim, format };
         let width = KV_HEADS * head_dim;
         let keys = noise(5, TOKENS * width);
         let values = noise(6, TOKENS * width);
@@ -241,12 +238,17 @@ impl AttentionCase {
             let page = &mut pages[position / PAGE_TOKENS];
             section.write(InstructionSet::available()[0], page, position % PAGE_TOKENS, key, value);
         }
-        let as_stored = |all: Vec<f32>| all.into_iter().map(|value| half::f16::from_f32(value).to_f32()).collect();
+        let mut stored_keys = vec![f32::NAN; keys.len()];
+        let mut stored_values = vec![f32::NAN; values.len()];
+        for (position, (key, value)) in stored_keys.chunks_mut(width).zip(stored_values.chunks_mut(width)).enumerate() {
+            section.read(&pages[position / PAGE_TOKENS], position % PAGE_TOKENS, key, value);
+        }
         Self {
             attention: Attention { section, query_heads, scale: 2.0, window },
             queries: noise(7, TOKENS * query_heads * head_dim),
-            keys: as_stored(keys),
-            values: as_stored(values),
+            written: [keys, values],
+            keys: stored_keys,
+            values: stored_values,
             pages,
         }
     }
@@ -287,23 +289,48 @@ impl AttentionCase {
 
 #[test]
 fn a_page_gives_back_its_keys_and_values_in_f16() {
-    for AttentionCase { attention: Attention { section, .. }, keys, values, pages, .. } in AttentionCase::all() {
-        let width = KV_HEADS * section.head_dim;
-        let mut key = vec![f32::NAN; width];
-        let mut value = vec![f32::NAN; width];
-        for position in 0..TOKENS {
-            let page = &pages[position / PAGE_TOKENS];
-            section.read(InstructionSet::available()[0], page, position % PAGE_TOKENS, &mut key, &mut value);
-            assert_eq!(key, keys[position * width..][..width]);
-            assert_eq!(value, values[position * width..][..width]);
+    for AttentionCase { written, keys, values, .. } in AttentionCase::all(KvFormat::F16) {
+        let rounded =
+            written.map(|all| all.into_iter().map(|value| half::f16::from_f32(value).to_f32()).collect::<Vec<_>>());
+        assert_eq!([keys, values], rounded);
+    }
+}
+
+#[test]
+fn a_page_of_codes_is_within_half_a_step_of_each_heads_range() {
+    for AttentionCase { attention, written, keys, values, .. } in AttentionCase::all(KvFormat::Q8) {
+        let head_dim = attention.section.head_dim;
+        for (written, read) in written.concat().chunks(head_dim).zip([keys, values].concat().chunks(head_dim)) {
+            let step = written.iter().fold(0.0, |peak, value| value.abs().max(peak)) / 127.0;
+            // A key's scale is rounded to F16, which moves the step by up to a part in 2,048.
+            assert!(written.iter().zip(read).all(|(a, b)| (a - b).abs() <= 0.501 * step), "{written:?} {read:?}");
         }
+    }
+}
+
+#[test]
+fn a_page_holds_only_finite_numbers() {
+    let extremes = [f32::NAN, f32::INFINITY, f32::NEG_INFINITY, f32::MAX, f32::MIN_POSITIVE, 1e-7, 0.0];
+    for format in [KvFormat::F16, KvFormat::Q8] {
+        let section = Section { offset: 0, heads: extremes.len(), head_dim: 8, format };
+        let row: Vec<f32> = extremes.iter().flat_map(|&extreme| [extreme; 8]).collect();
+        let pages = InstructionSet::available().into_iter().map(|set| {
+            let mut page = vec![0; section.bytes()];
+            section.write(set, &mut page, 3, &row, &row);
+            page
+        });
+        let pages: Vec<Vec<u8>> = pages.collect();
+        assert!(pages.iter().all(|page| *page == pages[0]), "{format:?}");
+        let [mut keys, mut values] = [row.clone(), row];
+        section.read(&pages[0], 3, &mut keys, &mut values);
+        assert!(keys.iter().chain(&values).all(|value| value.is_finite()), "{format:?}");
     }
 }
 
 #[test]
 fn attention_is_correct_and_the_same_for_any_split() {
     let sets = InstructionSet::available();
-    for case in AttentionCase::all() {
+    for case in [KvFormat::F16, KvFormat::Q8].into_iter().flat_map(AttentionCase::all) {
         let whole = case.attend(sets[0], 1, TOKENS);
         for (index, out) in whole.chunks(case.attention.section.head_dim).enumerate().step_by(7) {
             for (&got, expected) in out.iter().zip(case.expected(index)) {

@@ -1,6 +1,6 @@
 //! The options that are one of a few names.
 
-use crate::backend::Format;
+use crate::backend::{Format, KvFormat};
 use crate::error::{Error, Result};
 use std::fmt;
 use std::str::FromStr;
@@ -45,6 +45,16 @@ pub enum Dtype {
     F32,
 }
 
+/// How keys and values are kept, in memory and on disk.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum KvType {
+    /// IEEE half precision.
+    F16,
+    /// Eight bits and a share of a scale, in a little over half the room. Only on our own CPU kernels.
+    Q8_0,
+}
+
 const QUANTS: [(&str, Quant); 3] = [("none", Quant::None), ("q8_0", Quant::Q8_0), ("q4_0", Quant::Q4_0)];
 
 impl Quant {
@@ -66,6 +76,15 @@ impl Dtype {
             Self::Bf16 => Format::BF16,
             Self::F16 => Format::F16,
             Self::F32 => Format::F32,
+        }
+    }
+}
+
+impl KvType {
+    pub(super) fn format(self) -> KvFormat {
+        match self {
+            Self::F16 => KvFormat::F16,
+            Self::Q8_0 => KvFormat::Q8,
         }
     }
 }
@@ -116,5 +135,13 @@ impl FromStr for Dtype {
 
     fn from_str(name: &str) -> Result<Self> {
         by_name(name, &[("bf16", Self::Bf16), ("f16", Self::F16), ("f32", Self::F32)])
+    }
+}
+
+impl FromStr for KvType {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        by_name(name, &[("f16", Self::F16), ("q8_0", Self::Q8_0)])
     }
 }

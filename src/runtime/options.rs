@@ -1,6 +1,6 @@
 //! How a runtime is set up.
 
-use super::choices::{Device, Dtype, Quant};
+use super::choices::{Device, Dtype, KvType, Quant};
 use super::home::Home;
 use crate::cache::DEFAULT_OFFLOAD_THRESHOLD;
 use crate::cache::disk::Folder;
@@ -18,8 +18,8 @@ pub type Fault = fn(Box<dyn crate::step::Runner>) -> Box<dyn crate::step::Runner
 
 /// What [`Runtime::open`](super::Runtime::open) loads, and how it runs. Start from [`Options::new`].
 ///
-/// Only `model`, `quant`, `device` and `dtype` can change the logits of a prompt. `context` can change a reply all the
-/// same: it ends one that would pass it, and decides which turns of a long chat are in the prompt.
+/// Only `model`, `quant`, `kv_type`, `device` and `dtype` can change the logits of a prompt. `context` can change a
+/// reply all the same: it ends one that would pass it, and decides which turns of a long chat are in the prompt.
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Options {
@@ -27,6 +27,8 @@ pub struct Options {
     pub model: String,
     /// How safetensors weights are quantized. A GGUF file runs as stored.
     pub quant: Quant,
+    /// How keys and values are kept.
+    pub kv_type: KvType,
     /// What the model runs on.
     pub device: Device,
     /// The type that unquantized weights run in on a candle device. By default a GPU takes the checkpoint's.
@@ -80,6 +82,7 @@ impl Options {
         Self {
             model: model.into(),
             quant: Quant::DEFAULT,
+            kv_type: KvType::F16,
             device: Device::Auto,
             dtype: None,
             threads: None,

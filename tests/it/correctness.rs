@@ -87,12 +87,15 @@ fn stock_candle_transformers_agrees() {
 fn eight_bits_cost_under_a_percent_of_perplexity() {
     let cli = Cli::new("llama");
     let text = include_str!("../fixtures/prose.txt");
-    let [full, quantized] = ["none", "q8_0"].map(|quant| {
-        cli.json(&["score", "-", "-m", smollm2(), "--quant", quant], text)[0]["perplexity"].as_f64().unwrap()
+    let [full, weights, both] = [("none", "f16"), ("q8_0", "f16"), ("q8_0", "q8_0")].map(|(quant, kv_type)| {
+        let arguments = ["score", "-", "-m", smollm2(), "--quant", quant, "--kv-type", kv_type];
+        cli.json(&arguments, text)[0]["perplexity"].as_f64().unwrap()
     });
     assert!(full < 60.0, "{full}");
-    assert_ne!(quantized, full);
-    assert!((quantized / full - 1.0).abs() < 0.01, "{quantized} for {full}");
+    for (quantized, original) in [(weights, full), (both, weights)] {
+        assert_ne!(quantized, original);
+        assert!((quantized / original - 1.0).abs() < 0.01, "{quantized} for {original}");
+    }
 }
 
 #[test]

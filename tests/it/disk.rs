@@ -41,7 +41,7 @@ fn disk_bytes(cli: &Cli) -> u64 {
 fn a_new_process_reads_every_familys_prompt_from_disk() {
     for family in FAMILIES {
         let cli = Cli::new(family);
-        for flags in [&[][..], &["--device", "candle-cpu"]] {
+        for flags in [&[][..], &["--kv-type", "q8_0"], &["--device", "candle-cpu"]] {
             let first = reply(&cli, flags, &long());
             let second = reply(&cli, flags, &long());
             assert_eq!(number(&first, "cached_tokens"), 0, "{family}");

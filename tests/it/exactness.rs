@@ -4,7 +4,7 @@ use crate::gguf::Gguf;
 use crate::support::*;
 use proptest::collection::vec;
 use proptest::prelude::*;
-use retake::{Device, Dtype, ErrorKind, Options, Quant, Reply, Runtime, Sequence};
+use retake::{Device, Dtype, ErrorKind, KvType, Options, Quant, Reply, Runtime, Sequence};
 
 fn sequence(runtime: &Runtime, tokens: &[u32]) -> Sequence {
     let mut sequence = Sequence::new(runtime);
@@ -65,6 +65,13 @@ fn every_family_and_format_on_the_cpu() {
     for (index, family) in FAMILIES.into_iter().chain(["llama_k.gguf", "qwen3_5.gguf"]).enumerate() {
         any_route_equals_cold(&model(family), 10, |_| {});
         any_route_equals_cold(&model(family), 3, |options| options.quant = [Quant::None, Quant::Q4_0][index % 2]);
+    }
+}
+
+#[test]
+fn every_family_with_kv_in_eight_bits() {
+    for family in FAMILIES {
+        any_route_equals_cold(&model(family), 5, |options| options.kv_type = KvType::Q8_0);
     }
 }
 

@@ -117,13 +117,12 @@ impl Memory {
     }
 
     fn import_page(&mut self, bytes: &[u8]) -> Result<Slot> {
-        let set = InstructionSet::fastest();
         self.new_page_with(|memory, section| {
             let row_len = 2 * section.width();
             let mut rows = vec![0.0; PAGE_TOKENS * row_len];
             for (position, row) in rows.chunks_exact_mut(row_len).enumerate() {
                 let (keys, values) = row.split_at_mut(section.width());
-                section.read(set, bytes, position, keys, values);
+                section.read(bytes, position, keys, values);
             }
             Ok(Tensor::from_vec(rows, (PAGE_TOKENS, row_len), &memory.device)?.to_dtype(DType::F16)?)
         })

@@ -14,6 +14,7 @@ pub use shape::{Attention, Run};
 
 use super::InstructionSet;
 use super::lanes::{Eight, LANES, Lanes};
+use super::page::KvFormat;
 use super::pool::{Disjoint, Pool};
 use partial::{merge_totals, merge_values};
 use plan::Group;
@@ -40,10 +41,18 @@ impl Attention {
             for task in &tasks[indices] {
                 let group = &groups[task.group];
                 let run = runs(group.run).expect("the run was planned");
-                let reader = Reader { attention: self, run: &run, group };
                 // SAFETY: tasks have separate places, and each goes to one thread.
                 let [own, tiled] = [&partials, &tiled_queries].map(|all| unsafe { all.slice(task.partials.clone()) });
-                with_lanes!(set, |l| reader.weigh(l, task, queries, tiled, own));
+                match self.section.format {
+                    KvFormat::F16 => {
+                        let reader = Reader::<R, false> { attention: self, run: &run, group };
+                        with_lanes!(set, |l| reader.weigh(l, task, queries, tiled, own));
+                    }
+                    KvFormat::Q8 => {
+                        let reader = Reader::<R, true> { attention: self, run: &run, group };
+                        with_lanes!(set, |l| reader.weigh(l, task, queries, tiled, own));
+                    }
+                }
 
                 if group.unfinished.fetch_sub(1, AcqRel) == 1 {
                     // SAFETY: all of the group's tasks are done, and only this thread saw the last one end.

@@ -3,8 +3,8 @@
 use super::partial::{merge_totals, merge_values};
 use super::plan::{Group, Task};
 use super::shape::{Attention, CHUNK, Run};
-use crate::kernels::lanes::{Lanes, exp, largest, sum};
-use crate::kernels::page::{KEY_ROW_BYTES, PAGE_TOKENS};
+use crate::kernels::lanes::{LANES, Lanes, at, exp, largest, sum};
+use crate::kernels::page::{Head, KEY_BLOCK, KvFormat, PAGE_TOKENS, Section};
 use std::array::from_fn;
 use std::ops::Range;
 
@@ -15,8 +15,8 @@ const MOST_TILE_QUERIES: usize = 12;
 #[repr(align(64))]
 struct Weights([[f32; CHUNK]; MOST_TILE_QUERIES]);
 
-/// A group's view of its pages.
-pub(super) struct Reader<'a, R> {
+/// A group's view of its pages, which hold codes with scales or else F16.
+pub(super) struct Reader<'a, R, const HAS_CODES: bool> {
     pub attention: Attention,
     pub run: &'a R,
     pub group: &'a Group,
@@ -52,7 +52,10 @@ fn tiles<L: Lanes>(count: usize) -> impl Iterator<Item = Range<usize>> {
     })
 }
 
-impl<R: Run> Reader<'_, R> {
+impl<R: Run, const HAS_CODES: bool> Reader<'_, R, HAS_CODES> {
+    const FORMAT: KvFormat = if HAS_CODES { KvFormat::Q8 } else { KvFormat::F16 };
+    const CELL_BYTES: usize = Self::FORMAT.cell_bytes();
+
     /// Fills a task's `partials`. `tiled` is room for a copy of its queries.
     #[inline(always)]
     pub fn weigh<L: Lanes>(&self, l: L, task: &Task, queries: &[f32], tiled: &mut [f32], partials: &mut [f32]) {
@@ -94,21 +97,21 @@ impl<R: Run> Reader<'_, R> {
         }
     }
 
-    /// The keys that will most likely be read after this position's chunk: the next chunk's, or the next head's.
+    /// What will most likely be read after this position's chunk: the next chunk, or the next head.
     #[inline(always)]
-    fn later_keys(&self, position: usize) -> *const u8 {
-        let (section, next) = (self.attention.section, position / PAGE_TOKENS * PAGE_TOKENS + CHUNK);
-        let (position, head) = if next < self.group.positions.end {
-            (next, self.group.head)
+    fn later_head(&self, position: usize) -> Head<&[u8]> {
+        let next = position / PAGE_TOKENS * PAGE_TOKENS + CHUNK;
+        if next < self.group.positions.end {
+            self.head(next, self.group.head)
         } else {
-            (position % CHUNK, (self.group.head + 1) % section.heads)
-        };
-        section.head(self.run.page(position / PAGE_TOKENS), head).0.as_ptr()
+            self.head(position % CHUNK, (self.group.head + 1) % self.attention.section.heads)
+        }
     }
 
     #[inline(always)]
-    fn head(&self, position: usize) -> (&[u8], &[u8]) {
-        self.attention.section.head(self.run.page(position / PAGE_TOKENS), self.group.head)
+    fn head(&self, position: usize, head: usize) -> Head<&[u8]> {
+        // With the format a constant, so is much of the layout.
+        Section { format: Self::FORMAT, ..self.attention.section }.head(self.run.page(position / PAGE_TOKENS), head)
     }
 
     /// Merges a chunk into the partials of a tile of `Q` queries, up to `V` vectors at a time.
@@ -145,6 +148,10 @@ impl<R: Run> Reader<'_, R> {
             factors[i] = merge_totals(l, &mut tile.partials[i * len..][..len], peak, total);
         }
 
+        if HAS_CODES {
+            self.scale_weights(l, &mut tile.weights.0[..Q], base, paged);
+        }
+
         let mut dim = 0;
         while dim < len - 2 {
             dim += match (len - 2 - dim) / L::WIDTH {
@@ -159,22 +166,56 @@ impl<R: Run> Reader<'_, R> {
     #[inline(always)]
     fn score<L: Lanes, const Q: usize, const V: usize>(&self, l: L, tile: &mut Tile, paged: Range<usize>) {
         let queries = tile.queries.as_chunks::<Q>().0;
+        let row_bytes = PAGE_TOKENS * Self::CELL_BYTES;
+        let block_dims = if HAS_CODES { KEY_BLOCK } else { queries.len() };
         assert!(PAGE_TOKENS.is_multiple_of(V * L::WIDTH));
         for start in paged.step_by(V * L::WIDTH) {
-            let (keys, values) = self.head(tile.base + start);
-            assert!(keys.len() == queries.len() * KEY_ROW_BYTES);
-            let mut offset = 2 * (start % PAGE_TOKENS);
-            let mut sums = [[l.splat(0.0); V]; Q];
-            for factors in queries {
-                // Scoring fetches the values, and mixing the next keys, so that memory is never idle.
-                l.prefetch(values.as_ptr().wrapping_add(offset));
-                // SAFETY: by the assertions above, the vectors lie in this dimension's row of keys.
-                unsafe { add_products(l, |i| factors[i], keys.as_ptr().add(offset), &mut sums) };
-                offset += KEY_ROW_BYTES;
+            let head = self.head(tile.base + start, self.group.head);
+            assert!(head.keys.len() == queries.len() * row_bytes);
+            prefetch_all(l, head.value_scales);
+            let mut offset = start % PAGE_TOKENS * Self::CELL_BYTES;
+            for (block, queries) in queries.chunks(block_dims).enumerate() {
+                let mut sums = [[l.splat(0.0); V]; Q];
+                for factors in queries {
+                    // Scoring fetches the values, and mixing the next keys, so that memory is never idle.
+                    l.prefetch(head.values.as_ptr().wrapping_add(offset));
+                    // SAFETY: by the assertions above, the vectors lie in this dimension's row of keys.
+                    unsafe {
+                        add_products::<L, HAS_CODES, Q, V>(l, |i| factors[i], head.keys.as_ptr().add(offset), &mut sums)
+                    };
+                    offset += row_bytes;
+                }
+                for v in 0..V {
+                    let first = start + v * L::WIDTH;
+                    let mut scale = l.splat(self.attention.scale);
+                    if HAS_CODES {
+                        let scales = &head.key_scales[2 * (block * PAGE_TOKENS + first % PAGE_TOKENS)..];
+                        scale = l.mul(scale, l.load_f16(|eight| at(scales, 2 * LANES * eight)));
+                    }
+                    for (scores, sums) in tile.weights.0.iter_mut().zip(&sums) {
+                        let scores = &mut scores[first..];
+                        let total = if HAS_CODES && block > 0 {
+                            l.fma(sums[v], scale, l.load(scores))
+                        } else {
+                            l.mul(sums[v], scale)
+                        };
+                        l.store(total, scores);
+                    }
+                }
             }
-            for (scores, sums) in tile.weights.0.iter_mut().zip(sums) {
-                for (scores, sum) in scores[start..][..V * L::WIDTH].chunks_exact_mut(L::WIDTH).zip(sums) {
-                    l.store(l.mul(sum, l.splat(self.attention.scale)), scores);
+        }
+    }
+
+    /// Gives each weight its value's scale, so that mixing needs only the codes. Junk scales spoil only unread weights.
+    #[inline(always)]
+    fn scale_weights<L: Lanes>(&self, l: L, weights: &mut [[f32; CHUNK]], base: usize, paged: Range<usize>) {
+        for page in paged.step_by(PAGE_TOKENS) {
+            let all_scales = self.head(base + page, self.group.head).value_scales;
+            for first in (0..PAGE_TOKENS).step_by(L::WIDTH) {
+                let scales = l.load_f32(|eight| at(all_scales, 4 * (first + LANES * eight)));
+                for weights in &mut *weights {
+                    let weights = &mut weights[page + first..];
+                    l.store(l.mul(l.load(weights), scales), weights);
                 }
             }
         }
@@ -190,24 +231,32 @@ impl<R: Run> Reader<'_, R> {
         factors: [Option<[f32; 2]>; Q],
         dim: usize,
     ) -> usize {
-        let row_bytes = 2 * self.attention.section.padded_dim();
-        let read_bytes = 2 * V * L::WIDTH;
-        assert!(2 * dim + read_bytes <= row_bytes && positions.end <= CHUNK);
+        let row_bytes = Self::CELL_BYTES * self.attention.section.padded_dim();
+        let read_bytes = Self::CELL_BYTES * V * L::WIDTH;
+        assert!(Self::CELL_BYTES * dim + read_bytes <= row_bytes && positions.end <= CHUNK);
         let weights = &tile.weights.0;
         let mut sums = [[l.splat(0.0); V]; Q];
         while !positions.is_empty() {
             let end = positions.end.min((positions.start + 1).next_multiple_of(PAGE_TOKENS));
-            let values = self.head(tile.base + positions.start).1;
-            let later_keys = self.later_keys(tile.base + positions.start);
+            let values = self.head(tile.base + positions.start, self.group.head).values;
+            let later = self.later_head(tile.base + positions.start);
+            prefetch_all(l, later.key_scales);
             assert!(values.len() == PAGE_TOKENS * row_bytes);
-            let mut offset = positions.start % PAGE_TOKENS * row_bytes + 2 * dim;
+            let mut offset = positions.start % PAGE_TOKENS * row_bytes + Self::CELL_BYTES * dim;
             #[allow(clippy::needless_range_loop, reason = "the position picks from each query's row")]
             for position in positions.start..end {
                 for line in 0..read_bytes.div_ceil(64) {
-                    l.prefetch(later_keys.wrapping_add(offset + 64 * line));
+                    l.prefetch(later.keys.as_ptr().wrapping_add(offset + 64 * line));
                 }
                 // SAFETY: the position is in this page, and by the assertions above the vectors are in its row.
-                unsafe { add_products(l, |i| weights[i][position], values.as_ptr().add(offset), &mut sums) };
+                unsafe {
+                    add_products::<L, HAS_CODES, Q, V>(
+                        l,
+                        |i| weights[i][position],
+                        values.as_ptr().add(offset),
+                        &mut sums,
+                    )
+                };
                 offset += row_bytes;
             }
             positions.start = end;
@@ -223,23 +272,30 @@ impl<R: Run> Reader<'_, R> {
     }
 }
 
-/// Adds each of `Q` factors times each of `V` vectors of F16. The smaller set is the one that stays in registers.
+#[inline(always)]
+fn prefetch_all<L: Lanes>(l: L, bytes: &[u8]) {
+    for line in bytes.chunks(64) {
+        l.prefetch(line.as_ptr());
+    }
+}
+
+/// Adds each of `Q` factors times each of `V` vectors of cells. The smaller set is the one that stays in registers.
 ///
 /// # Safety
-/// `halves` must point to `V` vectors' readable bytes.
+/// `cells` must point to `V` vectors' readable bytes.
 #[inline(always)]
-unsafe fn add_products<L: Lanes, const Q: usize, const V: usize>(
+unsafe fn add_products<L: Lanes, const HAS_CODES: bool, const Q: usize, const V: usize>(
     l: L,
     factor: impl Fn(usize) -> f32,
-    halves: *const u8,
+    cells: *const u8,
     sums: &mut [[L::Floats; V]; Q],
 ) {
     // SAFETY: as the caller promises.
-    let eights = unsafe { std::slice::from_raw_parts(halves.cast::<[u8; 16]>(), V * L::EIGHTS) };
+    let cells = unsafe { std::slice::from_raw_parts(cells, V * L::WIDTH * if HAS_CODES { 1 } else { 2 }) };
     if Q > V {
         let mut vectors = [l.splat(0.0); V];
         for (v, vector) in vectors.iter_mut().enumerate() {
-            *vector = l.load_f16(|eight| &eights[v * L::EIGHTS + eight]);
+            *vector = load_cells::<L, HAS_CODES>(l, cells, v * L::WIDTH);
         }
         for (q, sums) in sums.iter_mut().enumerate() {
             for (sum, vector) in sums.iter_mut().zip(vectors) {
@@ -248,11 +304,20 @@ unsafe fn add_products<L: Lanes, const Q: usize, const V: usize>(
         }
     } else {
         for v in 0..V {
-            let vector = l.load_f16(|eight| &eights[v * L::EIGHTS + eight]);
+            let vector = load_cells::<L, HAS_CODES>(l, cells, v * L::WIDTH);
             for (q, sums) in sums.iter_mut().enumerate() {
                 sums[v] = l.fma(l.splat(factor(q)), vector, sums[v]);
             }
         }
+    }
+}
+
+#[inline(always)]
+fn load_cells<L: Lanes, const HAS_CODES: bool>(l: L, cells: &[u8], first: usize) -> L::Floats {
+    if HAS_CODES {
+        l.load_i8(|eight| at(cells, first + LANES * eight))
+    } else {
+        l.load_f16(|eight| at(cells, 2 * (first + LANES * eight)))
     }
 }
 

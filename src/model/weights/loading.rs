@@ -4,7 +4,7 @@
 
 use super::reader::{Name, Reader, Rows, name};
 use super::{AttentionWeights, KeysAndValues, Layer, Mixer, PerLayerGate, PerLayerInputs, RecurrentWeights, Weights};
-use crate::backend::{Attention, Delta, Format, Layout, Matrix, PageLayer, Recurrence, Section};
+use crate::backend::{Attention, Delta, Format, KvFormat, Layout, Matrix, PageLayer, Recurrence, Section};
 use crate::error::Result;
 use crate::model::checkpoint::Checkpoint;
 use crate::model::spec::{AttentionSpec, Bias, LayerSpec, MixerSpec, Spec};
@@ -27,9 +27,9 @@ pub struct Loaded {
 
 impl Loaded {
     /// `quantize` is the format for the matrices of a safetensors checkpoint. A GGUF file runs as stored.
-    pub fn read(checkpoint: &Checkpoint, quantize: Option<Format>) -> Result<Self> {
+    pub fn read(checkpoint: &Checkpoint, quantize: Option<Format>, kv_format: KvFormat) -> Result<Self> {
         let spec = Spec::parse(&checkpoint.config)?;
-        let mut reader = Reader::new(checkpoint, &spec, quantize);
+        let mut reader = Reader::new(checkpoint, &spec, quantize, kv_format);
         let table = [spec.vocabulary, spec.hidden];
         let embed_tokens = reader.matrix(name("embed_tokens", "token_embd"), table)?;
         let lm_head = if spec.tied { embed_tokens } else { reader.matrix(name("lm_head", "output"), table)? };
@@ -130,7 +130,8 @@ fn attention(reader: &mut Reader, spec: &Spec, own: AttentionSpec, earlier: &[La
 
 /// Gives the layer the next part of every page.
 fn new_section(reader: &mut Reader, own: AttentionSpec) -> Section {
-    let section = Section { offset: reader.layout.page_bytes(), heads: own.kv_heads, head_dim: own.head_dim };
+    let offset = reader.layout.page_bytes();
+    let section = Section { offset, heads: own.kv_heads, head_dim: own.head_dim, format: reader.kv_format };
     reader.layout.page_layers.push(PageLayer { section, rope: own.rope });
     section
 }

@@ -1,7 +1,7 @@
 //! Takes tensors from a checkpoint by name, checks their shapes and formats, and notices any that are left over.
 
 use super::Linear;
-use crate::backend::{Format, Layout, Matrix, MatrixId, VectorId, not_finite};
+use crate::backend::{Format, KvFormat, Layout, Matrix, MatrixId, VectorId, not_finite};
 use crate::error::{Error, Result};
 use crate::model::checkpoint::Checkpoint;
 use crate::model::contents::{Stored, unsupported_type};
@@ -11,6 +11,7 @@ use std::collections::HashSet;
 pub struct Reader<'a> {
     checkpoint: &'a Checkpoint,
     quantize: Option<Format>,
+    pub kv_format: KvFormat,
     norm_offset: f32,
     /// The layer that names are relative to.
     pub layer: Option<usize>,
@@ -76,11 +77,12 @@ impl Rows {
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(checkpoint: &'a Checkpoint, spec: &Spec, quantize: Option<Format>) -> Self {
+    pub fn new(checkpoint: &'a Checkpoint, spec: &Spec, quantize: Option<Format>, kv_format: KvFormat) -> Self {
         let safetensors = checkpoint.gguf.is_none();
         Self {
             checkpoint,
             quantize: quantize.filter(|_| safetensors),
+            kv_format,
             norm_offset: if safetensors { spec.family.norm_offset } else { 0.0 },
             layer: None,
             layout: Layout { ropes: spec.ropes.clone(), ..Layout::default() },

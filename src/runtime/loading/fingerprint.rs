@@ -41,6 +41,7 @@ fn add_list(hasher: &mut blake3::Hasher, bytes: &[u8]) {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::backend::KvFormat;
 
     #[test]
     fn the_same_files_read_otherwise_have_another_fingerprint() {
@@ -55,7 +56,7 @@ mod tests {
             |loaded| loaded.matrices[1].order = Some((0..loaded.matrices[1].outputs as u32).rev().collect()),
         ];
         let fingerprint = |misread: fn(&mut Loaded)| {
-            let mut loaded = Loaded::read(&checkpoint, None).unwrap();
+            let mut loaded = Loaded::read(&checkpoint, None, KvFormat::F16).unwrap();
             misread(&mut loaded);
             of_model(of_weights(&checkpoint, &loaded.matrices, &Hashes { folder: None }).unwrap(), &loaded, "cpu")
         };

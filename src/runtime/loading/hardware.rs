@@ -3,7 +3,7 @@
 use crate::backend::InstructionSet;
 use crate::backend::candle::Target;
 use crate::error::{Error, Result, Setting};
-use crate::runtime::choices::Device;
+use crate::runtime::choices::{Device, KvType};
 use crate::runtime::options::Options;
 
 /// The candle device to use, or none for our own kernels. What this machine can't do is refused before any download.
@@ -18,6 +18,14 @@ pub fn choose(options: &Options) -> Result<Option<Target>> {
     ensure!(
         target.is_some() || options.dtype.is_none(),
         Error::invalid(Setting::Dtype, "is for GPUs and candle-cpu").with_hint("leave it out")
+    );
+    ensure!(
+        target.is_none() || options.kv_type == KvType::F16,
+        Error::invalid(Setting::KvType, "q8_0 runs only on our own CPU kernels").with_hint(phrase![
+            "leave it out, or set ",
+            Setting::Device,
+            " to cpu"
+        ])
     );
     instruction_set(options)?;
     Ok(target)

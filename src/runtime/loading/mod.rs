@@ -38,7 +38,7 @@ impl Model {
         let target = hardware::choose(options)?;
         let fetched = fetch(options)?;
         let checkpoint = Checkpoint::open(&fetched.path)?;
-        let loaded = Loaded::read(&checkpoint, options.quant.format())?;
+        let loaded = Loaded::read(&checkpoint, options.quant.format(), options.kv_type.format())?;
         let site = Site::reserve(&checkpoint, &loaded, target, options, host)?;
 
         // Reading the tokenizer takes as long as everything else in a second start.
