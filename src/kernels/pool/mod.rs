@@ -23,6 +23,9 @@ const SPINS_BEFORE_YIELD: u32 = 400;
 pub struct Pool {
     crew: Arc<Crew>,
     workers: Vec<JoinHandle<()>>,
+    /// How many threads the latest operation had work for.
+    #[cfg(test)]
+    pub latest_pieces: usize,
 }
 
 /// What the caller and the workers share.
@@ -49,7 +52,12 @@ impl Drop for Vigil {
 impl Pool {
     /// `threads` counts the caller. Where the system refuses a thread, the others do its share.
     pub fn new(threads: usize) -> Self {
-        let mut pool = Self { crew: Arc::default(), workers: Vec::new() };
+        let mut pool = Self {
+            crew: Arc::default(),
+            workers: Vec::new(),
+            #[cfg(test)]
+            latest_pieces: 0,
+        };
         pool.set_threads(threads);
         pool
     }
@@ -74,6 +82,10 @@ impl Pool {
 
     /// Calls `work` on disjoint ranges that cover `0..count`. No more than `grain` items aren't worth splitting.
     pub fn run(&mut self, count: usize, grain: usize, work: impl Fn(Range<usize>) + Sync) {
+        #[cfg(test)]
+        {
+            self.latest_pieces = count.div_ceil(grain.max(1));
+        }
         let threads = self.threads();
         if count <= grain || threads == 1 {
             return work(0..count);
