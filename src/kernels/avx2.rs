@@ -222,6 +222,11 @@ impl<const HAS_VNNI: bool> Lanes for Avx2<HAS_VNNI> {
         // SAFETY: `self` proves the features, and a prefetch never faults.
         unsafe { _mm_prefetch::<_MM_HINT_T0>(address.cast()) }
     }
+    #[inline(always)]
+    fn prefetch_for_later(self, address: *const u8) {
+        // SAFETY: `self` proves the features, and a prefetch never faults.
+        unsafe { _mm_prefetch::<_MM_HINT_T1>(address.cast()) }
+    }
 }
 
 impl<const HAS_VNNI: bool> Eight for Avx2<HAS_VNNI> {

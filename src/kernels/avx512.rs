@@ -201,4 +201,8 @@ impl Lanes for Avx512 {
     fn prefetch(self, address: *const u8) {
         self.0.prefetch(address);
     }
+    #[inline(always)]
+    fn prefetch_for_later(self, address: *const u8) {
+        self.0.prefetch_for_later(address);
+    }
 }

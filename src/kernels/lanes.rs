@@ -74,6 +74,8 @@ pub trait Lanes: Copy + Send + Sync {
 
     /// Hints that this address, which need not be valid, will soon be read.
     fn prefetch(self, _address: *const u8) {}
+    /// The same for an address that is wanted later, and so only in the second-level cache.
+    fn prefetch_for_later(self, _address: *const u8) {}
 }
 
 /// An instruction set whose vectors have eight lanes, with the operations that are needed only at that width.

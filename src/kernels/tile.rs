@@ -11,8 +11,10 @@ use std::ops::Range;
 
 /// Rows that meet a block of weights together. Their inputs stay in the second-level cache.
 pub const TILE_ROWS: usize = 32;
-/// How far ahead of its reading each panel is fetched.
-const PREFETCH_BYTES: usize = 1536;
+/// How far ahead of its reading a panel is fetched from memory.
+const FROM_MEMORY_BYTES: usize = 1536;
+/// The same from the second-level cache.
+const FROM_CACHE_BYTES: usize = 256;
 
 /// The panels of a strip. With room in the registers it has two vectors, which share each load of inputs.
 #[inline(always)]
@@ -121,11 +123,21 @@ impl<'a, const V: usize> Strip<'a, V> {
     }
 
     /// Fetches what comes some way after these bytes of each panel. After a panel comes its like in the next strip.
+    ///
+    /// Memory is fastest in one stream. So while several panels are read side by side, the next strip is brought into
+    /// the second-level cache from front to back.
     #[inline(always)]
     fn prefetch_after<L: Lanes>(&self, l: L, start: usize, len: usize) {
-        let mut ahead = start + PREFETCH_BYTES;
+        let panels = V * L::EIGHTS;
+        if panels > 1 {
+            let in_next_strip = self.vectors[0].0[0].as_ptr().wrapping_add(panels * (self.panel_bytes + start));
+            for line in 0..(panels * len).div_ceil(64) {
+                l.prefetch_for_later(in_next_strip.wrapping_add(64 * line));
+            }
+        }
+        let mut ahead = start + if panels > 1 { FROM_CACHE_BYTES } else { FROM_MEMORY_BYTES };
         if ahead >= self.panel_bytes {
-            ahead += (V * L::EIGHTS - 1) * self.panel_bytes;
+            ahead += (panels - 1) * self.panel_bytes;
         }
         for vector in self.vectors {
             for panel in &vector.0[..L::EIGHTS] {
