@@ -178,7 +178,7 @@ impl<R: Run, const HAS_CODES: bool> Reader<'_, R, HAS_CODES> {
                 let mut sums = [[l.splat(0.0); V]; Q];
                 for factors in queries {
                     // Scoring fetches the values, and mixing the next keys, so that memory is never idle.
-                    l.prefetch(head.values.as_ptr().wrapping_add(offset));
+                    l.prefetch_for_later(head.values.as_ptr().wrapping_add(offset));
                     // SAFETY: by the assertions above, the vectors lie in this dimension's row of keys.
                     unsafe {
                         add_products::<L, HAS_CODES, Q, V>(l, |i| factors[i], head.keys.as_ptr().add(offset), &mut sums)
@@ -246,7 +246,7 @@ impl<R: Run, const HAS_CODES: bool> Reader<'_, R, HAS_CODES> {
             #[allow(clippy::needless_range_loop, reason = "the position picks from each query's row")]
             for position in positions.start..end {
                 for line in 0..read_bytes.div_ceil(64) {
-                    l.prefetch(later.keys.as_ptr().wrapping_add(offset + 64 * line));
+                    l.prefetch_for_later(later.keys.as_ptr().wrapping_add(offset + 64 * line));
                 }
                 // SAFETY: the position is in this page, and by the assertions above the vectors are in its row.
                 unsafe {
@@ -275,7 +275,7 @@ impl<R: Run, const HAS_CODES: bool> Reader<'_, R, HAS_CODES> {
 #[inline(always)]
 fn prefetch_all<L: Lanes>(l: L, bytes: &[u8]) {
     for line in bytes.chunks(64) {
-        l.prefetch(line.as_ptr());
+        l.prefetch_for_later(line.as_ptr());
     }
 }
 
