@@ -28,6 +28,10 @@ fn wrong_names_settings_and_prompts() {
     cli.fails(&["run"], &"x".repeat(7 << 20), 1, &["tokens", "4096"]);
     #[cfg(not(feature = "cuda"))]
     cli.fails(&["run", "hi", "--device", "cuda"], "", 1, &["--features cuda"]);
+    let unknown_type = cli.run(&["run", "hi", "--kv-type", "q4_0"], "");
+    assert_eq!(unknown_type.code, 2);
+    assert_contains(&unknown_type.err, "f16, q8_0");
+    cli.fails(&["run", "hi", "--kv-type", "q8_0", "--device", "candle-cpu"], "", 2, &["--kv-type", "--device to cpu"]);
     cli.fails(&["run", "hi", "--kv-limit", "1KiB"], "", 1, &["K/V memory"]);
     cli.variables.push(("RETAKE_KERNELS", "quantum".into()));
     cli.fails(&["run", "hi"], "", 2, &["scalar"]);

@@ -54,6 +54,16 @@ fn a_new_process_reads_every_familys_prompt_from_disk() {
 }
 
 #[test]
+fn kv_in_eight_bits_takes_little_over_half_the_disk() {
+    let [halves, codes] = ["f16", "q8_0"].map(|kv_type| {
+        let cli = Cli::new("llama");
+        run(&cli, &["-m", smollm2(), "--kv-type", kv_type], &long());
+        disk_bytes(&cli)
+    });
+    assert_eq!(100 * codes / halves, 53);
+}
+
+#[test]
 fn a_devices_victims_come_back_from_ram() {
     let arguments: Vec<&str> =
         "batch - --device candle-cpu --device-cache-size 0 --disk-cache-size 0 --parallel 1".split(' ').collect();

@@ -120,13 +120,26 @@ fn the_real_model_on_other_chunks_threads_and_kernels() {
 #[test]
 fn logits_have_their_known_hashes() {
     for line in include_str!("../fixtures/logits_hashes.txt").lines() {
-        let [name, quant, hash] = line.split(' ').collect::<Vec<_>>()[..] else { panic!("{line}") };
-        let mut cli = Cli::new(name);
-        for kernels in ["", "scalar"] {
-            cli.variables.push(("RETAKE_KERNELS", kernels.into()));
-            let records = cli.json(&["run", "--no-cache", "--quant", quant], &"The same bits. ".repeat(30));
-            assert_eq!(logits_hash(&records[0]), hash, "{line}");
-        }
+        assert_hash(line, &[]);
+    }
+}
+
+#[test]
+fn logits_have_their_known_hashes_with_kv_in_eight_bits() {
+    for line in include_str!("../fixtures/logits_hashes_kv_q8_0.txt").lines() {
+        assert_hash(line, &["--kv-type", "q8_0"]);
+    }
+}
+
+/// The line is a model, a `--quant` and the hash.
+fn assert_hash(line: &str, flags: &[&str]) {
+    let [name, quant, hash] = line.split(' ').collect::<Vec<_>>()[..] else { panic!("{line}") };
+    let arguments = [&["run", "--no-cache", "--quant", quant], flags].concat();
+    let mut cli = Cli::new(name);
+    for kernels in ["", "scalar"] {
+        cli.variables.push(("RETAKE_KERNELS", kernels.into()));
+        let records = cli.json(&arguments, &"The same bits. ".repeat(30));
+        assert_eq!(logits_hash(&records[0]), hash, "{line}");
     }
 }
 
@@ -219,7 +232,10 @@ fn a_shift_turns_keys_to_their_new_positions() {
 fn verify_passes_on_every_family_and_back_end() {
     for family in FAMILIES.into_iter().chain(["llama_k.gguf"]) {
         let cli = Cli::new(family);
-        for arguments in [&["verify"][..], &["demo", "--device", "candle-cpu"], &["verify", "--fuzz", "60"]] {
+        let in_eight_bits = ["verify", "--kv-type", "q8_0"];
+        for arguments in
+            [&["verify"][..], &in_eight_bits, &["demo", "--device", "candle-cpu"], &["verify", "--fuzz", "60"]]
+        {
             let records = cli.json(arguments, "");
             let (verdict, stages) = records.split_last().unwrap();
             assert!(!stages.is_empty(), "{family} {arguments:?}");
