@@ -4,7 +4,7 @@
 use super::judge::Judge;
 use super::stage::{Stage, Verdict};
 use crate::runtime::probe::{Reference, log_total};
-use crate::{Message, Quant, Result, Role, Runtime};
+use crate::{KvType, Message, Quant, Result, Role, Runtime};
 use std::time::Instant;
 
 /// F16 K/V alone moves a log-probability by up to 0.02.
@@ -21,6 +21,7 @@ pub fn compare(
 ) -> Result<()> {
     let mut options = runtime.options().clone();
     options.quant = Quant::None;
+    options.kv_type = KvType::F16;
     options.cache = false;
     options.home = None;
     let unquantized = Runtime::open_on(runtime.host(), options)?;

@@ -76,8 +76,8 @@ fn every_quantized_format_agrees_with_llama_cpp() {
 #[test]
 fn stock_candle_transformers_agrees() {
     let cli = Cli::new("llama");
-    for name in [model("llama").as_str(), &model("qwen3"), smollm2()] {
-        let records = cli.json(&["verify", "--fuzz", "1", "--reference", "-m", name], "");
+    for (name, kv_type) in [(model("llama").as_str(), "f16"), (&model("qwen3"), "q8_0"), (smollm2(), "f16")] {
+        let records = cli.json(&["verify", "--fuzz", "1", "--reference", "-m", name, "--kv-type", kv_type], "");
         assert_contains(string(&records[1], "stage"), "stock candle");
         assert_eq!(records[1]["result"], "PASS", "{}", records[1]);
     }
