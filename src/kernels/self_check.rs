@@ -20,21 +20,30 @@ const ROWS: usize = 7;
 impl InstructionSet {
     /// The fastest set that may be used.
     pub fn fastest() -> Self {
-        static FASTEST: LazyLock<InstructionSet> = LazyLock::new(|| {
-            InstructionSet::available().into_iter().find(|set| set.is_trusted()).expect("the plain set is trusted")
-        });
+        static FASTEST: LazyLock<InstructionSet> =
+            LazyLock::new(|| first_trusted(InstructionSet::available(), sample).expect("the plain set is trusted"));
         *FASTEST
     }
 
     pub fn is_trusted(self) -> bool {
-        let is_tested_on_hardware = match self {
+        first_trusted(vec![self], sample).is_some()
+    }
+
+    fn is_tested_on_hardware(self) -> bool {
+        match self {
             Self::Scalar(_) => true,
             #[cfg(target_arch = "x86_64")]
             Self::Avx2(_) | Self::Avx512(_) => true,
             _ => false,
-        };
-        is_tested_on_hardware || sample(self) == sample(Self::Scalar(Scalar))
+        }
     }
+}
+
+pub(super) fn first_trusted(
+    sets: Vec<InstructionSet>,
+    sample: fn(InstructionSet) -> Vec<u32>,
+) -> Option<InstructionSet> {
+    sets.into_iter().find(|&set| set.is_tested_on_hardware() || sample(set) == sample(InstructionSet::Scalar(Scalar)))
 }
 
 /// The bits of what each kernel gives for some fixed inputs.

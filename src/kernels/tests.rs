@@ -387,6 +387,18 @@ fn every_set_passes_the_self_check() {
 }
 
 #[test]
+fn an_untested_set_is_passed_over_for_one_wrong_bit() {
+    let wide_is_wrong = |set| {
+        let mut sample = self_check::sample(set);
+        sample[0] ^= u32::from(matches!(set, InstructionSet::WideScalar(_)));
+        sample
+    };
+    let wide_first = || InstructionSet::available().into_iter().rev().collect();
+    assert_eq!(self_check::first_trusted(wide_first(), self_check::sample).unwrap().name(), "wide scalar");
+    assert_eq!(self_check::first_trusted(wide_first(), wide_is_wrong).unwrap().name(), "scalar");
+}
+
+#[test]
 fn activations_and_norms_match_their_definitions_on_every_set() {
     let x: Vec<f32> = noise(8, 1003).iter().map(|value| value.powi(3) * 100.0).collect();
     let mean_square = x.iter().map(|&x| f64::from(x * x)).sum::<f64>() / 1003.0;

@@ -35,7 +35,7 @@ pub struct Options {
     pub dtype: Option<Dtype>,
     /// By default, the physical cores that this process may use.
     pub threads: Option<usize>,
-    /// Forces an instruction set: `scalar`, `avx2` or `neon`.
+    /// Forces an instruction set: `avx512`, `avx-vnni`, `avx2`, `i8mm`, `neon` or `scalar`.
     pub kernels: Option<String>,
     /// The most tokens in a prompt and its reply. By default the model's own limit, up to 32,768.
     pub context: Option<usize>,

@@ -27,7 +27,11 @@ pub fn choose(options: &Options) -> Result<Option<Target>> {
             " to cpu"
         ])
     );
-    instruction_set(options)?;
+    let used = instruction_set(options)?.name();
+    let best = InstructionSet::available()[0].name();
+    if options.kernels.is_none() && target.is_none() && used != best {
+        options.observer.warn(format!("the `{best}` kernels failed their self-check, so the slower `{used}` are used"));
+    }
     Ok(target)
 }
 
