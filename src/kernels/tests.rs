@@ -5,7 +5,7 @@ use super::delta::{Delta, Gates};
 use super::format::Format::{self, *};
 use super::pack::{Packed, Shape};
 use super::page::{KvFormat, PAGE_TOKENS, Section};
-use super::pool::Pool;
+use super::pool::{Pool, SharedPool};
 use super::rowwise::{self, Activation};
 use super::{InstructionSet, matmul, self_check};
 use candle_core::Device;
@@ -426,9 +426,10 @@ fn activations_and_norms_match_their_definitions_on_every_set() {
 
 #[test]
 fn the_pool_does_each_item_once() {
-    let mut pools = [2, 5, 19].map(Pool::new);
+    let shared = SharedPool::new();
+    let pools = [2, 19, 5].map(|threads| shared.with_threads(threads));
     for (round, count) in (0..97).cycle().take(3000).enumerate() {
-        let pool = &mut pools[round / 1000];
+        let mut pool = pools[round / 50 % 3].lock();
         let done: Vec<AtomicU32> = (0..count).map(|_| AtomicU32::new(0)).collect();
         pool.run(count, 1 + count % 3, |items| {
             for item in &done[items] {
@@ -439,9 +440,10 @@ fn the_pool_does_each_item_once() {
     }
 }
 
-/// The product is SmolLM2-135M's smallest, and the attention is Gemma 3 1B's, with one K/V head.
+/// The product is SmolLM2-135M's smallest, and the attention is Gemma 3 1B's, with one K/V head. Attention has a piece
+/// for each query head and chunk, so it has fewer in a shorter sequence.
 #[test]
-fn one_row_has_work_for_sixteen_threads() {
+fn one_row_after_a_thousand_has_work_for_sixteen_threads() {
     let mut pool = Pool::new(16);
     let shape = Shape { format: Q8_0, outputs: 576, inputs: 576 };
     let matrix = Packed { shape, bytes: &vec![0; shape.bytes()] };
