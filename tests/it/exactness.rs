@@ -212,6 +212,23 @@ fn shifted_kv_is_never_shared_and_can_be_made_exact() {
     assert_eq!(bits(&shifted.generate(5).unwrap()), bits(&cold));
 }
 
+#[test]
+fn a_shift_leaves_the_positions_before_it_exact() {
+    for kv_type in [KvType::F16, KvType::Q8_0] {
+        let mut shifted = sequence(&open(&model("llama"), |options| options.kv_type = kv_type), &tokens(150));
+        shifted.erase_shifted(90..110).unwrap();
+        assert!(shifted.fork().generate(1).unwrap().approximate);
+        shifted.truncate(88).unwrap();
+        let cold = open(&model("llama"), |options| {
+            make_cold(options);
+            options.kv_type = kv_type;
+        });
+        let reply = shifted.generate(5).unwrap();
+        assert_eq!(reply.cached_tokens, 87);
+        assert_eq!(bits(&reply), bits(&answer(&cold, &tokens(88))), "{kv_type:?}");
+    }
+}
+
 /// With one layer, K/V depends on nothing but its own token and position, so a right shift only rounds each key to
 /// F16 once more. The weights are floats, since eight-bit activations would magnify that by the processor's own amount.
 #[test]
