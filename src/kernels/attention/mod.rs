@@ -56,16 +56,21 @@ impl Attention {
 
                 if group.unfinished.fetch_sub(1, AcqRel) == 1 {
                     // SAFETY: all of the group's tasks are done, and only this thread saw the last one end.
-                    let all = unsafe { partials.slice(group.partials.clone()) };
-                    with_lanes!(set, |l| self.merge(l.eight(), group, all, &out));
+                    unsafe {
+                        let all = partials.slice(group.partials.clone());
+                        with_lanes!(set, |l| self.merge(l.eight(), group, all, &out));
+                    }
                 }
             }
         });
     }
 
     /// Merges the partials of a group's tasks in order, and writes each query's output.
+    ///
+    /// # Safety
+    /// No other thread may merge this group.
     #[inline(always)]
-    fn merge<L: Eight>(self, l: L, group: &Group, partials: &mut [f32], out: &Disjoint<f32>) {
+    unsafe fn merge<L: Eight>(self, l: L, group: &Group, partials: &mut [f32], out: &Disjoint<f32>) {
         let (len, dim) = (self.partial_len(), self.section.head_dim);
         let (merged, later) = partials.split_at_mut(group.queries * len);
         for later in later.chunks_exact(merged.len()) {
@@ -82,7 +87,9 @@ impl Attention {
             // SAFETY: a query belongs to one group.
             let out = unsafe { out.slice(start..start + dim) };
             let inverse = 1.0 / merged[len - 1];
-            out.iter_mut().zip(merged).for_each(|(out, value)| *out = value * inverse);
+            for (out, value) in out.iter_mut().zip(merged) {
+                *out = value * inverse;
+            }
         }
     }
 }
