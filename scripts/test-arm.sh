@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds for 64-bit Arm and, under emulation, checks the known logits hashes on NEON.
+# Builds for 64-bit Arm and, under emulation, checks the known logits hashes on NEON and i8mm.
 # Needs micromamba, and Debian's qemu-user and gcc-aarch64-linux-gnu.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -24,11 +24,13 @@ done
 cargo build "${options[@]}"
 
 RETAKE_HOME=$(mktemp -d)
-export RETAKE_HOME RETAKE_KERNELS=neon
+export RETAKE_HOME
 trap 'rm -r "$RETAKE_HOME"' EXIT
-while read -r name quant hash; do
-    printf 'The same bits. %.0s' {1..30} |
-        $emulator "$CARGO_TARGET_DIR/aarch64-unknown-linux-gnu/debug/retake" run -m tests/fixtures/*/"$name" \
-            --quant "$quant" --no-cache --json --seed 1 --max-tokens 8 | grep -q "$hash"
-    echo "$name $quant: the same bits on NEON"
-done < tests/fixtures/logits_hashes.txt
+for kernels in neon i8mm; do
+    while read -r name quant hash; do
+        printf 'The same bits. %.0s' {1..30} |
+            RETAKE_KERNELS=$kernels $emulator "$CARGO_TARGET_DIR/aarch64-unknown-linux-gnu/debug/retake" run \
+                -m tests/fixtures/*/"$name" --quant "$quant" --no-cache --json --seed 1 --max-tokens 8 | grep -q "$hash"
+        echo "$name $quant: the same bits on $kernels"
+    done < tests/fixtures/logits_hashes.txt
+done
