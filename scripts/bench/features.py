@@ -12,6 +12,7 @@ import tempfile
 import time
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import generated
 import harness
@@ -44,6 +45,56 @@ def first_token() -> None:
         report(
             f"{tokens} tokens of history", **{key: statistics.median(one[key] for one in rounds) for key in rounds[0]}
         )
+
+
+def uncached_disk() -> None:
+    """Reopens a 4,000-token chat with its K/V files in the system's file cache, and out of it. Linux only."""
+    flags = ["chat", *MODEL, "-s", "a", "--system", text_of(4000), "--max-tokens", 1, "--no-background"]
+    with home() as where:
+
+        def reopen() -> float:
+            return float(run(where, *flags, feed="Why?\n/undo")[0]["first_token_ms"])
+
+        def reopen_uncached() -> float:
+            for path in where.glob("kv/*/*.kv"):
+                with path.open("rb") as file:
+                    os.fsync(file.fileno())
+                    os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+            return reopen()
+
+        cold_ms = reopen()
+        report(
+            "first token, files out of the cache and in it", cold_ms=cold_ms, **alternate(5, reopen_uncached, reopen)
+        )
+
+
+def kv_type() -> None:
+    def figure(name: str, kind: str, *arguments: object, feed: str = "") -> float:
+        with home() as where:
+            return float(run(where, *arguments, "--kv-type", kind, feed=feed)[0][name])
+
+    for model in ("smollm2-360m", "smollm2-1.7b"):
+        score = ["score", "-", "-m", model]
+        scores = {kind: figure("perplexity", kind, *score, feed=text_of(1024)) for kind in ("f16", "q8_0")}
+        report(f"perplexity of {model}", **scores, ratio=scores["q8_0"] / scores["f16"])
+    bench = ["bench", "--quant", "q4_0", "--depth", 4096, "--prefill", 1, "--decode", 48, "--runs", 3]
+    speeds = [partial(figure, "decode_tps", kind, *bench) for kind in ("q8_0", "f16")]
+    report("1.7B decode after 4,096 tokens, q8_0 K/V over f16", **alternate(3, *speeds))
+
+
+def instruction_sets() -> None:
+    def speeds(kernels: str, *sizes: object) -> Record:
+        with home() as where, mock.patch.dict(os.environ, RETAKE_KERNELS=kernels):
+            return run(where, "bench", *MODEL, "--decode", 64, "--runs", 1, *sizes)[0]
+
+    for quant in ("q8_0", "q4_0"):
+        pairs = [(speeds("", "--quant", quant), speeds("avx2", "--quant", quant)) for _ in range(7)]
+        for key in ("prefill_tps", "decode_tps"):
+            report(
+                f"{quant} {key}, the fastest set over AVX2",
+                ours=statistics.median(fastest[key] for fastest, _ in pairs),
+                ratio=statistics.median(fastest[key] / avx2[key] for fastest, avx2 in pairs),
+            )
 
 
 def long_log() -> None:
@@ -286,6 +337,9 @@ if __name__ == "__main__":
     harness.main(
         [
             first_token,
+            uncached_disk,
+            kv_type,
+            instruction_sets,
             long_log,
             writing,
             tree_size,
