@@ -37,19 +37,16 @@ pub fn choose(options: &Options) -> Result<Option<Target>> {
 
 pub fn instruction_set(options: &Options) -> Result<InstructionSet> {
     let Some(wanted) = &options.kernels else { return Ok(InstructionSet::fastest()) };
-    let (usable, failed): (Vec<_>, Vec<_>) = InstructionSet::available().into_iter().partition(|set| set.is_trusted());
-    let is_wanted = |set: &InstructionSet| wanted.eq_ignore_ascii_case(set.name());
-    usable.iter().copied().find(is_wanted).ok_or_else(|| {
-        let names: Vec<&str> = usable.iter().map(|set| set.name()).collect();
-        let error = if failed.iter().any(is_wanted) {
-            error!(Setting, "the `{wanted}` kernels gave wrong results in their self-check on this processor")
-        } else {
-            error!(Setting, "this processor has no `{wanted}` kernels")
-        };
-        error
-            .with_hint(phrase!["set ", Setting::Kernels, " to ", names.join(" or "), ", or unset it"])
-            .about(Setting::Kernels)
-    })
+    let mut available = InstructionSet::available();
+    let error = match available.iter().find(|set| wanted.eq_ignore_ascii_case(set.name())) {
+        Some(&set) if set.is_trusted() => return Ok(set),
+        Some(_) => error!(Setting, "the `{wanted}` kernels gave wrong results in their self-check on this processor"),
+        None => error!(Setting, "this processor has no `{wanted}` kernels"),
+    };
+    available.retain(|set| set.is_trusted());
+    let names: Vec<&str> = available.iter().map(|set| set.name()).collect();
+    let hint = phrase!["set ", Setting::Kernels, " to ", names.join(" or "), ", or unset it"];
+    Err(error.with_hint(hint).about(Setting::Kernels))
 }
 
 /// Such as `cpu (avx2, 8 threads)`.
