@@ -55,11 +55,7 @@ fn two_runtimes_have_no_more_threads_than_one_and_leave_none() {
     wait_until("its three workers sleep", || sleeping_workers() == 3);
     let two = used_runtime("qwen3_5");
     wait_until("two runtimes have six threads", || threads() == before + 6);
-    let is_asleep = |task: std::io::Result<std::fs::DirEntry>| {
-        std::fs::read_to_string(task.unwrap().path().join("stat")).unwrap().contains("(retake-worker) S")
-    };
-    let sleeping_workers = || std::fs::read_dir("/proc/self/task").unwrap().map(is_asleep).filter(|&is| is).count();
-    wait_until("its three workers sleep", || sleeping_workers() == 3);
+    wait_until("they sleep again", || sleeping_workers() == 3);
     drop([one, two]);
     wait_until("all threads have ended", || threads() == before);
 }
