@@ -1,0 +1,5 @@
+//! Drafts: guesses at a reply's next tokens.
+
+mod echo;
+
+pub use echo::{Drafter, StepCost};
