@@ -1,6 +1,6 @@
 //! One job on its way: its tokens so far, how many have K/V, and what it does with a step's logits.
 
-use super::draft::{Drafter, StepCost};
+use super::draft::{Echo, Tally};
 use super::job::{FinishReason, Flow, Goal, Job, Outcome};
 use super::lease::Lease;
 use super::sampler::Sampler;
@@ -38,7 +38,7 @@ pub struct Active {
     /// This step's tokens: those that lack K/V, then any drafts.
     pub rows: Vec<Token>,
     drafts: usize,
-    drafter: Drafter,
+    echo: Echo,
 }
 
 impl Active {
@@ -57,7 +57,7 @@ impl Active {
             finish: None,
             rows: Vec::new(),
             drafts: 0,
-            drafter: Drafter::default(),
+            echo: Echo::default(),
         }
     }
 
@@ -116,8 +116,8 @@ impl Active {
         self.job.edges.iter().copied().chain(regular).filter(before_reply).min()
     }
 
-    /// Chooses this step's rows: up to `most` tokens that lack K/V, and drafts if those reach the end.
-    pub fn plan(&mut self, most: usize, drafts: Option<StepCost>) {
+    /// Chooses this step's rows: up to `most` tokens that lack K/V.
+    pub fn plan(&mut self, most: usize) {
         let most = match self.job.goal {
             Goal::Score { next } => most.min(next - 1 - self.computed + SCORED_ROWS),
             _ => most,
@@ -125,16 +125,16 @@ impl Active {
         let ids = &self.job.tokens.ids;
         self.rows.clear();
         self.rows.extend(&ids[self.computed..ids.len().min(self.computed + most)]);
-        let known = self.rows.len();
-        if let (Goal::Generate(goal), Some(cost)) = (&self.job.goal, drafts)
-            && let Some(sources) = &goal.draft_sources
-            && known == self.pending()
-            && self.generated() > 0
-        {
-            let room = goal.max_tokens - self.generated() - 1;
-            self.drafter.propose(ids, sources, room, cost, &mut self.rows);
-        }
-        self.drafts = self.rows.len() - known;
+        self.drafts = 0;
+    }
+
+    /// Adds drafts to the rows of a job that is generating.
+    pub fn draft(&mut self, tally: &mut Tally) {
+        let Goal::Generate(goal) = &self.job.goal else { return };
+        let Some(sources) = &goal.draft_sources else { return };
+        let room = goal.max_tokens - self.generated() - 1;
+        self.echo.propose(&self.job.tokens.ids, sources, room, tally, &mut self.rows);
+        self.drafts = self.rows.len() - self.pending();
     }
 
     /// How many of this step's last rows need logits.
@@ -201,7 +201,7 @@ impl Active {
             let ids = &mut self.job.tokens.ids;
             let token = sampler.sample(logits, &goal.sampling, goal.seed, goal.first_index + generated, ids);
             if let Some(sources) = &goal.draft_sources {
-                self.drafter.observe(ids, sources, token);
+                self.echo.observe(ids, sources, token);
             }
             ids.push(token);
             self.keys.push(token);

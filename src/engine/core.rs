@@ -1,10 +1,11 @@
 //! One engine's state: a model, its cache and its jobs, and how those jobs end.
 
 use super::active::Active;
+use super::draft::Pace;
 use super::job::{FinishReason, Job};
 use super::lease::{LeaseId, Leases};
 use super::sampler::Sampler;
-use super::timings::{Pace, Timings};
+use super::timings::Timings;
 use crate::cache::{Cache, Hold, Label, Trail};
 use crate::error::Result;
 use crate::step::Runner;

@@ -5,6 +5,7 @@
 
 use super::active::Active;
 use super::core::{Core, Neighbors};
+use super::draft::Tally;
 use super::job::FinishReason;
 use crate::cache::{Trail, common_len};
 use crate::error::{ErrorKind, Result};
@@ -13,8 +14,6 @@ use std::time::{Duration, Instant};
 
 /// A job waits for another's prompt if that saves it at least this many tokens.
 const WORTH_WAITING: usize = 16;
-/// With more sequences than this in a step, arithmetic is already the bound, and drafts gain nothing.
-const MOST_DRAFTING: usize = 2;
 /// The share of a step's rows that prompts get beside generating sequences, or in the background.
 const SHORT_STEP_DIVISOR: usize = 8;
 /// The most pages, and the most states, that a job takes in one step beyond those of its prompt.
@@ -30,6 +29,7 @@ impl Core {
         self.admit(neighbors);
         let started = Instant::now();
         self.plan(neighbors);
+        self.draft();
         self.timings.sampling += started.elapsed();
         self.reserve(neighbors);
     }
@@ -182,7 +182,6 @@ impl Core {
     fn plan(&mut self, neighbors: Neighbors) {
         let is_short = self.is_generating() || neighbors.generating || !self.has_foreground_running();
         let mut rows_left = self.limits.step_rows.div_ceil(if is_short { SHORT_STEP_DIVISOR } else { 1 });
-        let drafts = (self.running.len() <= MOST_DRAFTING).then(|| self.pace.step_cost());
 
         // Each prompt first gets an equal share, so that a short one isn't stuck behind a long one.
         let mut order: Vec<&mut Active> = self.running.iter_mut().map(|(active, _)| active).collect();
@@ -190,7 +189,7 @@ impl Core {
         let mut prompts_left = order.iter().filter(|active| !active.is_generating()).count();
         for active in order {
             if active.is_generating() {
-                active.plan(active.pending(), drafts);
+                active.plan(active.pending());
                 continue;
             }
             let mut most = rows_left.div_ceil(prompts_left);
@@ -199,9 +198,19 @@ impl Core {
             {
                 most = most.min(snapshot_at - active.computed);
             }
-            active.plan(most, None);
+            active.plan(most);
             rows_left -= active.rows.len();
             prompts_left -= 1;
+        }
+    }
+
+    fn draft(&mut self) {
+        let jobs = self.running.iter_mut().map(|(active, _)| active);
+        let generating: Vec<&mut Active> = jobs.filter(|active| active.is_generating()).collect();
+        let rows = generating.iter().map(|active| active.rows.len()).sum();
+        let mut tally = Tally::new(self.pace.step_cost(), generating.len(), rows);
+        for active in generating {
+            active.draft(&mut tally);
         }
     }
 
@@ -214,7 +223,7 @@ impl Core {
             let active = &mut self.running[index].0;
             match reserved {
                 Ok(()) => index += 1,
-                Err(_) if active.has_drafts() => active.plan(active.pending(), None),
+                Err(_) if active.has_drafts() => active.plan(active.pending()),
                 Err(cause) if cause.kind() == ErrorKind::Memory && may_get_memory => self.put_youngest_back(),
                 Err(cause) => self.end(index, Err(cause)),
             }

@@ -2,7 +2,7 @@
 
 use super::active::Active;
 use super::core::{Core, Neighbors};
-use super::timings::LONG_STEP_ROWS;
+use super::draft::LONG_STEP_ROWS;
 use crate::cache::Trail;
 use crate::error::{Error, ErrorKind, Result};
 use crate::step::Span;

@@ -1,58 +1,35 @@
-//! Drafts without a second model: guesses that the text will go on as it did somewhere before.
-//!
-//! A guess only adds rows to a step. Each token is still sampled from its own logits with its own noise, so drafts
-//! change the speed and nothing else.
+//! Guesses that the text will go on as it did somewhere before.
 
+use super::tally::Tally;
 use crate::step::Token;
 
 const LONGEST_MATCH: usize = 12;
 const MOST_DRAFTS: usize = 15;
-/// A draft must promise this much more than it costs.
-const MARGIN: f32 = 1.25;
-/// And it must raise the expected tokens by this share, however cheap its row.
-const LEAST_GAIN: f32 = 0.03;
 /// The weight of the newest outcome in a match length's success rate.
 const LEARNING_RATE: f32 = 0.12;
 
-/// How long a step takes, as a multiple of a step with one row.
-#[derive(Clone, Copy, Debug)]
-pub struct StepCost {
-    /// The time of a row in a long step, over the time of a step with one row.
-    pub row_share: f32,
-}
-
-impl StepCost {
-    /// Reading the weights bounds a short step and arithmetic a long one. This joins the two smoothly.
-    fn of(self, rows: usize) -> f32 {
-        (1.0 + (self.row_share * rows as f32).powi(3)).cbrt()
-    }
-}
-
-pub struct Drafter {
+pub struct Echo {
     /// How often the guess after a match of each length was right. It is learned whether or not we drafted.
     success: [f32; LONGEST_MATCH + 1],
 }
 
-impl Default for Drafter {
+impl Default for Echo {
     fn default() -> Self {
         Self { success: std::array::from_fn(|len| len as f32 / (len as f32 + 2.5)) }
     }
 }
 
-impl Drafter {
-    /// Appends to `rows` as many drafts, up to `room`, as raise the expected tokens per unit of time.
-    pub fn propose(&self, tokens: &[Token], sources: &[Token], room: usize, cost: StepCost, rows: &mut Vec<Token>) {
+impl Echo {
+    /// Appends to `rows` as many drafts, up to `room`, as pay.
+    pub fn propose(&self, tokens: &[Token], sources: &[Token], room: usize, tally: &mut Tally, rows: &mut Vec<Token>) {
         let Some((matched, continuation)) = best_match(tokens, sources) else { return };
         let mut chance = 1.0;
-        let mut expected = 1.0;
         for (index, &token) in continuation.iter().take(room.min(MOST_DRAFTS)).enumerate() {
             chance *= self.success[(matched + index).min(LONGEST_MATCH)];
-            let now = cost.of(rows.len());
-            let next = cost.of(rows.len() + 1);
-            if chance / expected < MARGIN * (next - now) / now + LEAST_GAIN {
+            if !tally.pays(chance) {
                 break;
             }
-            expected += chance;
+            tally.add(chance);
             rows.push(token);
         }
     }
