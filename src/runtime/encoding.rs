@@ -160,7 +160,7 @@ impl Runtime {
     }
 
     pub(super) fn check_tokens(&self, tokens: &[Token]) -> Result<()> {
-        let size = self.model().vocabulary();
+        let size = self.model().network.vocabulary();
         match tokens.iter().find(|&&token| token as usize >= size) {
             Some(token) => Err(error!(Request, "the token {token} isn't among the model's {size}")
                 .with_hint("use this model's own tokenizer")),
@@ -170,7 +170,7 @@ impl Runtime {
 
     pub(super) fn too_long(&self, tokens: impl Display) -> Error {
         let context = self.context();
-        let can_be_raised = context < self.model().context();
+        let can_be_raised = context < self.model().network.context();
         let hint =
             if can_be_raised { phrase!["shorten it, or raise ", Setting::Context] } else { phrase!["shorten it"] };
         error!(ContextFull, "the prompt has {tokens} tokens, and the context of {context} must hold it and the reply")

@@ -77,7 +77,7 @@ impl Runtime {
 
     /// Stands for everything about the model that the logits depend on, in hex.
     pub fn fingerprint(&self) -> String {
-        self.model().placement.fingerprint.to_hex().to_string()
+        self.model().network.placement.fingerprint.to_hex().to_string()
     }
 
     /// Fails once the engine has stopped, after which every request does. It never waits for the engine.
@@ -105,7 +105,7 @@ impl Runtime {
     }
 
     pub(super) fn is_recurrent(&self) -> bool {
-        self.model().sizes().is_recurrent()
+        self.model().network.sizes().is_recurrent()
     }
 
     pub(super) fn check_shiftable(&self) -> Result<()> {
@@ -118,12 +118,12 @@ impl Runtime {
     }
 
     fn start(model: Arc<Model>, options: Options, host: &Host) -> Result<Self> {
-        let context = options.context_within(model.context())?;
-        let runner = model.runner(&options, host)?;
+        let context = options.context_within(model.network.context())?;
+        let runner = model.network.runner(&options, host)?;
         #[cfg(test)]
         let runner = options.fault.into_iter().fold(runner, |runner, plant| plant(runner));
         let limits = Limits { step_rows: options.step_tokens, sequences: options.parallel };
-        let engine = Engine::start(&host.0.driver, runner, tiers::build(&model, &options, host), limits);
+        let engine = Engine::start(&host.0.driver, runner, tiers::build(&model.network, &options, host), limits);
         Ok(Self(Arc::new(Shared { model, options, context, engine, host: host.clone() })))
     }
 }

@@ -46,7 +46,7 @@ pub fn is_recurrent(runtime: &Runtime) -> bool {
 }
 
 pub fn vocabulary(runtime: &Runtime) -> usize {
-    runtime.model().vocabulary()
+    runtime.model().network.vocabulary()
 }
 
 pub fn too_long(runtime: &Runtime, tokens: usize) -> Error {
@@ -114,8 +114,8 @@ pub fn reference(runtime: &Runtime) -> Result<Reference> {
 
 /// There is none to tell of on a candle device.
 pub fn traffic(runtime: &Runtime) -> Option<Traffic> {
-    let position_bytes = runtime.model().sizes().bytes(Kind::Page) / PAGE_TOKENS as u64;
-    Some(Traffic { weight_bytes: runtime.model().streamed_bytes()?, position_bytes })
+    let position_bytes = runtime.model().network.sizes().bytes(Kind::Page) / PAGE_TOKENS as u64;
+    Some(Traffic { weight_bytes: runtime.model().network.streamed_bytes()?, position_bytes })
 }
 
 /// How many bytes a second the runtime's threads can read from memory, at best.

@@ -38,7 +38,7 @@ impl Runtime {
     /// What it is doing, and what its cache holds. This waits for the step in progress, or cuts it short if it
     /// is one of [`Chat::prepare`](crate::Chat::prepare).
     pub fn status(&self) -> Result<Status> {
-        let names = tiers::names(self.model(), self.options());
+        let names = tiers::names(&self.model().network, self.options());
         self.engine().call(move |core| {
             let Load { running, waiting, leases } = core.load();
             let tiers = names.zip(core.cache.tier_bytes()).map(|(name, bytes)| TierUse { name, bytes }).collect();

@@ -97,7 +97,7 @@ impl Runtime {
     /// The root of the prefix tree for requests with this salt.
     pub(super) fn root(&self, salt: &str) -> Id {
         let own = &self.options().salt;
-        Id::root(self.model().placement.fingerprint, &format!("{} {own}{salt}", own.len()))
+        Id::root(self.model().network.placement.fingerprint, &format!("{} {own}{salt}", own.len()))
     }
 
     fn generation(&self, prompt_len: usize, seed: u64, settings: &Settings, inner: &Inner) -> Generate {
