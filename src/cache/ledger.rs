@@ -27,6 +27,10 @@ pub struct Account {
     ledger: Arc<Ledger>,
     own_budget_bytes: Option<u64>,
     own_limit_bytes: Option<u64>,
+    /// The part of a share, and of its own budget, that it has. It is 1 unless another was split off.
+    portion: f64,
+    /// An account that was split off counts as no sharer, and never keeps more than its portion.
+    is_split_off: bool,
     used_bytes: u64,
 }
 
@@ -48,7 +52,14 @@ impl Ledger {
 impl Account {
     pub fn open(ledger: &Arc<Ledger>) -> Self {
         ledger.accounts.fetch_add(1, Relaxed);
-        Self { ledger: ledger.clone(), own_budget_bytes: None, own_limit_bytes: None, used_bytes: 0 }
+        Self {
+            ledger: ledger.clone(),
+            own_budget_bytes: None,
+            own_limit_bytes: None,
+            portion: 1.0,
+            is_split_off: false,
+            used_bytes: 0,
+        }
     }
 
     /// An account that shares with no other.
@@ -68,6 +79,12 @@ impl Account {
         self
     }
 
+    /// Gives a portion of its budget to a new account, which has the same limit.
+    pub fn split_off(&mut self, portion: f64) -> Self {
+        self.portion -= portion;
+        Self { ledger: self.ledger.clone(), portion, is_split_off: true, used_bytes: 0, ..*self }
+    }
+
     pub fn used_bytes(&self) -> u64 {
         self.used_bytes
     }
@@ -85,9 +102,11 @@ impl Account {
     /// How much unheld K/V this tier may keep now.
     pub fn budget_bytes(&self) -> u64 {
         let whole = self.ledger.bounds().budget_bytes.max(self.own_budget_bytes.unwrap_or(0));
-        let equal_share = whole / self.ledger.accounts.load(Relaxed);
+        let portion_of = |bytes: u64| (bytes as f64 * self.portion) as u64;
+        let equal_share = portion_of(whole / self.ledger.accounts.load(Relaxed).max(1));
         let available = whole.saturating_sub(self.others_bytes()).max(equal_share);
-        available.min(self.own_budget_bytes.unwrap_or(u64::MAX))
+        let cap_bytes = self.own_budget_bytes.or(self.is_split_off.then_some(whole));
+        available.min(cap_bytes.map_or(u64::MAX, portion_of))
     }
 
     /// How much this tier may hold now.
@@ -113,6 +132,8 @@ impl Account {
 impl Drop for Account {
     fn drop(&mut self) {
         self.subtract(self.used_bytes);
-        self.ledger.accounts.fetch_sub(1, Relaxed);
+        if !self.is_split_off {
+            self.ledger.accounts.fetch_sub(1, Relaxed);
+        }
     }
 }
