@@ -20,6 +20,8 @@ pub struct Fake {
     pub on_step: Option<Box<dyn FnMut(usize) + Send>>,
     /// The logits after this token are NaN.
     pub poison: Option<Token>,
+    /// Its logits are the negatives of another's.
+    pub is_contrary: bool,
 }
 
 pub fn sizes(recurrent: bool) -> SlotSizes {
@@ -72,7 +74,9 @@ impl Fake {
             hash = mix(hash, token);
             self.content_mut(page_of(position))[position % PAGE_TOKENS] = hash;
             if position + span.wanted >= span.positions().end {
-                out.extend(logits(hash).map(|logit| if self.poison == Some(token) { f32::NAN } else { logit }));
+                let sign = if self.is_contrary { -1.0 } else { 1.0 };
+                let factor = if self.poison == Some(token) { f32::NAN } else { sign };
+                out.extend(logits(hash).map(|logit| factor * logit));
             }
         }
         if let Some(state) = span.state {

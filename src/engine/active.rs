@@ -1,6 +1,6 @@
 //! One job on its way: its tokens so far, how many have K/V, and what it does with a step's logits.
 
-use super::draft::{Echo, Tally};
+use super::draft::{Draftee, Drafter, Pursuit, Scout, Tally, Text};
 use super::job::{FinishReason, Flow, Goal, Job, Outcome};
 use super::lease::Lease;
 use super::sampler::Sampler;
@@ -38,7 +38,7 @@ pub struct Active {
     /// This step's tokens: those that lack K/V, then any drafts.
     pub rows: Vec<Token>,
     drafts: usize,
-    echo: Echo,
+    pub drafter: Drafter,
 }
 
 impl Active {
@@ -57,7 +57,7 @@ impl Active {
             finish: None,
             rows: Vec::new(),
             drafts: 0,
-            echo: Echo::default(),
+            drafter: Drafter::default(),
         }
     }
 
@@ -83,6 +83,11 @@ impl Active {
 
     pub fn is_generating(&self) -> bool {
         self.generated() > 0 && self.pending() <= MOST_CAUGHT_UP
+    }
+
+    /// Whether it is a background job with all of its K/V.
+    pub fn is_prepared(&self) -> bool {
+        self.job.background && self.pending() == 0
     }
 
     pub fn is_scheduled(&self) -> bool {
@@ -129,12 +134,17 @@ impl Active {
     }
 
     /// Adds drafts to the rows of a job that is generating.
-    pub fn draft(&mut self, tally: &mut Tally) {
+    pub fn draft(&mut self, scout: Option<&mut Scout>, tally: &mut Tally) {
         let Goal::Generate(goal) = &self.job.goal else { return };
         let Some(sources) = &goal.draft_sources else { return };
-        let room = goal.max_tokens - self.generated() - 1;
-        self.echo.propose(&self.job.tokens.ids, sources, room, tally, &mut self.rows);
-        self.drafts = self.rows.len() - self.pending();
+        let reply = Draftee { text: text_of(&self.job, &self.keys), max_tokens: goal.max_tokens };
+        let drafts = self.drafter.propose(reply, sources, scout, tally);
+        self.drafts = drafts.len();
+        self.rows.extend(drafts);
+    }
+
+    pub fn with_pursuit<T>(&mut self, work: impl FnOnce(&mut Pursuit, Text) -> T) -> T {
+        work(&mut self.drafter.pursuit, text_of(&self.job, &self.keys))
     }
 
     /// How many of this step's last rows need logits.
@@ -159,7 +169,7 @@ impl Active {
             return known + self.sample(each_row, known, sampler);
         }
         self.score(each_row);
-        if known == self.pending() {
+        if known == self.pending() && !self.job.background {
             self.finish.get_or_insert(Ok(FinishReason::Stop));
         }
         known
@@ -201,7 +211,7 @@ impl Active {
             let ids = &mut self.job.tokens.ids;
             let token = sampler.sample(logits, &goal.sampling, goal.seed, goal.first_index + generated, ids);
             if let Some(sources) = &goal.draft_sources {
-                self.echo.observe(ids, sources, token);
+                self.drafter.echo.observe(ids, sources, token);
             }
             ids.push(token);
             self.keys.push(token);
@@ -219,6 +229,10 @@ impl Active {
         self.drafted += accepted;
         accepted
     }
+}
+
+fn text_of<'a>(job: &'a Job, keys: &'a [Key]) -> Text<'a> {
+    Text { tokens: &job.tokens.ids, keys, terms: &job.terms, edge: job.edges.iter().copied().max() }
 }
 
 fn are_finite(logits: &[f32]) -> bool {

@@ -1,7 +1,7 @@
 //! One engine's state: a model, its cache and its jobs, and how those jobs end.
 
 use super::active::Active;
-use super::draft::Pace;
+use super::draft::{Pace, Scout};
 use super::job::{FinishReason, Job};
 use super::lease::{LeaseId, Leases};
 use super::sampler::Sampler;
@@ -16,6 +16,7 @@ use std::time::Instant;
 pub struct Core {
     pub(super) runner: Box<dyn Runner>,
     pub cache: Cache,
+    pub(super) scout: Option<Scout>,
     pub(super) limits: Limits,
     pub(super) leases: Leases,
     pub(super) waiting: VecDeque<Active>,
@@ -62,6 +63,7 @@ impl Core {
         Self {
             runner,
             cache,
+            scout: None,
             limits,
             leases,
             waiting: VecDeque::new(),
@@ -76,6 +78,11 @@ impl Core {
         }
     }
 
+    /// The draft model's K/V, which is in the same memory as the top tier.
+    pub fn scout_bytes(&self) -> u64 {
+        self.scout.as_ref().map_or(0, Scout::used_bytes)
+    }
+
     pub fn load(&self) -> Load {
         Load {
             running: self.running.len(),
@@ -85,6 +92,9 @@ impl Core {
     }
 
     pub fn check(&self) -> Result<(), String> {
+        if let Some(scout) = &self.scout {
+            scout.check(self.running.iter().filter_map(|(active, _)| active.drafter.pursuit.track()))?;
+        }
         self.cache.check(self.running.iter().map(|(_, trail)| trail), self.leases.holds())
     }
 
@@ -93,7 +103,11 @@ impl Core {
         self.end_where(|active| active.job.background);
     }
 
+    /// All of the scout's K/V goes too, since it is quick to make again.
     pub fn remove(&mut self, doomed: &dyn Fn(&Label) -> bool) {
+        if let Some(scout) = &mut self.scout {
+            scout.clear();
+        }
         self.cache.remove(self.runner.slots(), doomed);
     }
 
@@ -136,13 +150,20 @@ impl Core {
     }
 
     pub(super) fn fit_budget(&mut self) {
+        if let Some(scout) = &mut self.scout {
+            scout.fit_budget();
+        }
         self.cache.fit_budget(self.runner.slots());
     }
 
     /// Frees memory for another engine, as far as no foreground job or lease holds it.
     pub(super) fn give_up(&mut self, bytes: u64) {
         self.end_background();
+        let before = self.cache.account().used_bytes();
         self.cache.give_up(self.runner.slots(), bytes);
+        if before - self.cache.account().used_bytes() < bytes {
+            self.dismiss_scout();
+        }
     }
 
     pub(super) fn end_all(&mut self) {
@@ -163,7 +184,8 @@ impl Core {
 
     /// Ends a running job, with a lease on its K/V.
     pub(super) fn end(&mut self, index: usize, reason: Result<FinishReason>) {
-        let (active, trail) = self.running.remove(index);
+        let (mut active, trail) = self.running.remove(index);
+        self.pause_scout(&mut active);
         let hold = self.cache.close(self.runner.slots(), trail, active.computed_keys());
         self.starved_at_bytes = None;
         active.report(reason, Some(self.leases.issue(hold)));

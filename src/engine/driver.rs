@@ -1,6 +1,7 @@
 //! The thread that engines run on, and each engine's handle. The thread sleeps when no engine has a job.
 
 use super::core::{Core, Limits};
+use super::draft::Scout;
 use super::job::Job;
 use super::lease::{Lease, LeaseId, Leases};
 use super::rota::{EngineId, Rota};
@@ -94,6 +95,14 @@ impl Engine {
         let pulse = Arc::downgrade(&core.pulse);
         driver.send(move |rota| rota.add(id, core));
         Self { driver: driver.clone(), id, pulse }
+    }
+
+    /// Gives it a draft model, before any job.
+    pub fn engage(&self, scout: Scout) {
+        let id = self.id;
+        self.driver.send(move |rota| {
+            rota.with(id, |core| core.scout = Some(scout));
+        });
     }
 
     pub fn is_alive(&self) -> bool {

@@ -6,6 +6,7 @@
 mod active;
 mod core;
 mod draft;
+mod drafting;
 mod driver;
 mod job;
 mod lease;
@@ -20,6 +21,7 @@ mod timings;
 mod tokens;
 
 pub use self::core::{Limits, Load};
+pub use draft::{Reach, Scout};
 pub use driver::{Driver, Engine, stopped};
 pub use job::{FinishReason, Flow, Generate, Goal, Job, Outcome, Sink, Wishes};
 pub use lease::Lease;

@@ -5,12 +5,11 @@
 
 use super::active::Active;
 use super::core::{Core, Neighbors};
-use super::draft::Tally;
 use super::job::FinishReason;
 use crate::cache::{Trail, common_len};
 use crate::error::{ErrorKind, Result};
 use crate::step::{Kind, PAGE_TOKENS};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 /// A job waits for another's prompt if that saves it at least this many tokens.
 const WORTH_WAITING: usize = 16;
@@ -27,10 +26,8 @@ impl Core {
         self.end_where(Active::is_cancelled);
         self.set_paused_aside();
         self.admit(neighbors);
-        let started = Instant::now();
         self.plan(neighbors);
         self.draft();
-        self.timings.sampling += started.elapsed();
         self.reserve(neighbors);
     }
 
@@ -85,6 +82,9 @@ impl Core {
             active.lacks_memory = opened.is_err();
             match opened {
                 Ok(trail) => self.begin(active, trail),
+                Err(cause) if cause.kind() == ErrorKind::Memory && self.dismiss_scout() => {
+                    self.waiting.insert(index, active);
+                }
                 Err(cause) if cause.kind() == ErrorKind::Memory && may_get_memory => {
                     self.waiting.insert(index, active);
                     self.starve();
@@ -101,7 +101,7 @@ impl Core {
     }
 
     fn begin(&mut self, active: Active, trail: Trail) {
-        let is_all_cached = active.pending() == 0;
+        let is_all_cached = active.pending() == 0 && !active.job.background;
         self.running.push((active, trail));
         if is_all_cached {
             self.end(self.running.len() - 1, Ok(FinishReason::Stop));
@@ -204,22 +204,15 @@ impl Core {
         }
     }
 
-    fn draft(&mut self) {
-        let jobs = self.running.iter_mut().map(|(active, _)| active);
-        let generating: Vec<&mut Active> = jobs.filter(|active| active.is_generating()).collect();
-        let rows = generating.iter().map(|active| active.rows.len()).sum();
-        let mut tally = Tally::new(self.pace.step_cost(), generating.len(), rows);
-        for active in generating {
-            active.draft(&mut tally);
-        }
-    }
-
     /// Finds memory for the planned rows.
     fn reserve(&mut self, neighbors: Neighbors) {
         let mut index = 0;
         while index < self.running.len() {
             let may_get_memory = self.running.len() > 1 || neighbors.may_free_memory;
-            let reserved = self.reserve_job(index);
+            let mut reserved = self.reserve_job(index);
+            if reserved.is_err() && self.dismiss_scout() {
+                reserved = self.reserve_job(index);
+            }
             let active = &mut self.running[index].0;
             match reserved {
                 Ok(()) => index += 1,
@@ -250,7 +243,8 @@ impl Core {
 
     /// Leaves a running job's K/V to the cache, from which it can go on exactly.
     fn take_off(&mut self, index: usize) -> Active {
-        let (active, trail) = self.running.remove(index);
+        let (mut active, trail) = self.running.remove(index);
+        self.pause_scout(&mut active);
         let hold = self.cache.close(self.runner.slots(), trail, active.computed_keys());
         self.release_hold(hold);
         active

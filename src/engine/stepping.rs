@@ -17,6 +17,7 @@ impl Core {
             Ok(()) => self.commit(),
             Err(cause) => self.abandon(&cause),
         }
+        self.prepare_scout(&|| unseen.load(Relaxed) > 0);
     }
 
     fn run(&mut self, unseen: &AtomicUsize) -> Result<()> {

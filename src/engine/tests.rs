@@ -29,43 +29,45 @@ impl Sink for Collector {
 }
 
 /// A driver and a ledger, for engines to share.
-struct Host {
-    driver: Arc<Driver>,
-    ledger: Arc<Ledger>,
+pub struct Host {
+    pub driver: Arc<Driver>,
+    pub ledger: Arc<Ledger>,
 }
 
 impl Host {
-    fn new(budget_pages: u64, limit_pages: u64) -> Self {
+    pub fn new(budget_pages: u64, limit_pages: u64) -> Self {
         let ledger = Arc::new(Ledger::default());
         ledger.set_bounds(Bounds { budget_bytes: budget_pages * PAGE_BYTES, limit_bytes: limit_pages * PAGE_BYTES });
         Self { driver: Arc::new(Driver::start().unwrap()), ledger }
     }
 
-    fn roomy() -> Self {
+    pub fn roomy() -> Self {
         Self::new(999, 999)
     }
 
     fn engine(&self, model: Fake, sizes: SlotSizes, step_rows: usize) -> Engine {
-        let parameters =
-            cache::Parameters { sizes, offload_threshold: 30, rule: Rule::Learned, clock: cache::system_clock() };
-        let cache = Cache::new(parameters, Account::open(&self.ledger), Vec::new());
+        let cache = Cache::new(parameters(sizes), Account::open(&self.ledger), Vec::new());
         Engine::start(&self.driver, Box::new(model), cache, Limits { step_rows, sequences: 8 })
     }
 }
 
-fn paged() -> SlotSizes {
+pub fn parameters(sizes: SlotSizes) -> cache::Parameters {
+    cache::Parameters { sizes, offload_threshold: 30, rule: Rule::Learned, clock: cache::system_clock() }
+}
+
+pub fn paged() -> SlotSizes {
     fake::sizes(false)
 }
 
-fn paged_and_recurrent() -> [SlotSizes; 2] {
+pub fn paged_and_recurrent() -> [SlotSizes; 2] {
     [paged(), fake::sizes(true)]
 }
 
-fn watched(on_step: impl FnMut(usize) + Send + 'static) -> Fake {
+pub fn watched(on_step: impl FnMut(usize) + Send + 'static) -> Fake {
     Fake { on_step: Some(Box::new(on_step)), ..Fake::default() }
 }
 
-fn cold(prompt: &[Token], count: usize) -> Vec<Token> {
+pub fn cold(prompt: &[Token], count: usize) -> Vec<Token> {
     let mut hash = prompt.iter().fold(0, |hash, &token| fake::mix(hash, token));
     let next = |index| {
         let token = Sampler::default().sample(&fake::logits(hash), &Sampling::default(), 7, index, &[]);
@@ -75,7 +77,7 @@ fn cold(prompt: &[Token], count: usize) -> Vec<Token> {
     (0..count).map(next).collect()
 }
 
-fn job(prompt: &[Token], goal: Goal) -> (Job, Receiver<Answer>) {
+pub fn job(prompt: &[Token], goal: Goal) -> (Job, Receiver<Answer>) {
     let (answer, outcome) = mpsc::channel();
     let job = Job {
         tokens: Tokens::new(prompt.into()),
@@ -89,7 +91,7 @@ fn job(prompt: &[Token], goal: Goal) -> (Job, Receiver<Answer>) {
     (job, outcome)
 }
 
-fn generate(max_tokens: usize, draft_sources: Option<Vec<Token>>) -> Goal {
+pub fn generate(max_tokens: usize, draft_sources: Option<Vec<Token>>) -> Goal {
     let sampling = Sampling::default();
     Goal::Generate(Generate { sampling, seed: 7, first_index: 0, max_tokens, end_tokens: [].into(), draft_sources })
 }
@@ -107,19 +109,19 @@ fn submit_together(engine: &Engine, prompts: &[Vec<Token>], count: usize) -> Vec
     outcomes
 }
 
-fn together(engine: &Engine, prompts: &[Vec<Token>], count: usize) -> Vec<Answer> {
+pub fn together(engine: &Engine, prompts: &[Vec<Token>], count: usize) -> Vec<Answer> {
     submit_together(engine, prompts, count).into_iter().map(|outcome| outcome.recv().unwrap()).collect()
 }
 
-fn alone(engine: &Engine, prompt: &[Token], count: usize) -> Answer {
+pub fn alone(engine: &Engine, prompt: &[Token], count: usize) -> Answer {
     together(engine, &[prompt.into()], count).remove(0)
 }
 
-fn used_pages(engine: &Engine) -> u64 {
+pub fn used_pages(engine: &Engine) -> u64 {
     engine.call(|core| core.cache.account().used_bytes() / PAGE_BYTES).unwrap()
 }
 
-fn random_prompts(seed: u64) -> Vec<Vec<Token>> {
+pub fn random_prompts(seed: u64) -> Vec<Vec<Token>> {
     let mut random = fastrand::Rng::with_seed(seed);
     (0..60).map(|_| (0..random.usize(1..120)).map(|at| if at < 40 { 0 } else { random.u32(..4) }).collect()).collect()
 }

@@ -3,10 +3,18 @@
 //! A guess only adds a row to a step. Each token is still sampled from its own logits with its own noise, so drafts
 //! change the speed and nothing else.
 
+mod drafter;
 mod echo;
+mod odds;
 mod pace;
+mod pursuit;
+mod scout;
 mod tally;
+#[cfg(test)]
+mod tests;
 
-pub use echo::Echo;
+pub use drafter::Drafter;
 pub use pace::{LONG_STEP_ROWS, Pace};
+pub use pursuit::{Draftee, Pursuit};
+pub use scout::{Reach, Scout, Text};
 pub use tally::Tally;
