@@ -35,6 +35,17 @@ impl Observer {
         }
     }
 
+    /// One that adds `ending` to the name of each task.
+    pub fn with_tasks_ending(&self, ending: &'static str) -> Self {
+        let Some(observe) = self.0.clone() else { return Self::default() };
+        Self::new(move |mut notice| {
+            if let Notice::Progress { task, .. } = &mut notice {
+                task.push_str(ending);
+            }
+            observe(notice);
+        })
+    }
+
     pub fn warn(&self, message: impl std::fmt::Display) {
         if let Some(observe) = &self.0 {
             observe(Notice::Warning(message.to_string()));

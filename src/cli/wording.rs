@@ -19,6 +19,7 @@ pub fn flag(setting: Setting) -> Option<&'static str> {
         Setting::OffloadThreshold => "--offload-threshold",
         Setting::Parallel => "--parallel",
         Setting::StepTokens => "--step-tokens",
+        Setting::DraftModel => "--draft-model",
         Setting::Temperature => "--temperature",
         Setting::TopP => "--top-p",
         Setting::MinP => "--min-p",

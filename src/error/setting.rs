@@ -24,6 +24,7 @@ pub enum Setting {
     OffloadThreshold,
     Parallel,
     StepTokens,
+    DraftModel,
 
     // Of a reply.
     Temperature,
@@ -94,6 +95,7 @@ impl fmt::Display for Setting {
             Self::OffloadThreshold => "Options::offload_threshold",
             Self::Parallel => "Options::parallel",
             Self::StepTokens => "Options::step_tokens",
+            Self::DraftModel => "Options::draft_model",
             Self::Temperature => "Sampling::temperature",
             Self::TopP => "Sampling::top_p",
             Self::MinP => "Sampling::min_p",

@@ -55,6 +55,18 @@ pub enum KvType {
     Q8_0,
 }
 
+/// Which smaller model guesses tokens for the model to check. It changes the speed and nothing else.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum DraftModel {
+    /// The one that the catalog names for the model, if any.
+    Auto,
+    /// None. Drafts from the text remain.
+    None,
+    /// A model with the same vocabulary, given as [`Options::model`](crate::Options::model) is.
+    Named(String),
+}
+
 const QUANTS: [(&str, Quant); 3] = [("none", Quant::None), ("q8_0", Quant::Q8_0), ("q4_0", Quant::Q4_0)];
 
 impl Quant {
@@ -143,5 +155,18 @@ impl FromStr for KvType {
 
     fn from_str(name: &str) -> Result<Self> {
         by_name(name, &[("f16", Self::F16), ("q8_0", Self::Q8_0)])
+    }
+}
+
+impl FromStr for DraftModel {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        ensure!(!name.is_empty(), error!(Setting, "the name is empty").with_hint("give a model, or none"));
+        Ok(match name.to_lowercase().as_str() {
+            "auto" => Self::Auto,
+            "none" => Self::None,
+            _ => Self::Named(name.into()),
+        })
     }
 }

@@ -58,6 +58,12 @@ impl Host {
         self.0.memory.usage()
     }
 
+    /// What the weights leave.
+    pub(super) fn free_bytes(&self) -> u64 {
+        let usage = self.memory();
+        usage.total_bytes - usage.weight_bytes
+    }
+
     /// Makes room for a model's weights, at the cost of K/V that nothing holds. `file` is the one that they are mapped
     /// from.
     pub(super) fn reserve(&self, weight_bytes: u64, file: Option<&Path>) -> Result<Arc<Reservation>> {

@@ -7,7 +7,7 @@ use super::options::Options;
 use super::saved_model::SavedModel;
 use super::settings::Settings;
 use super::tiers;
-use crate::engine::{self, Engine, Limits};
+use crate::engine::{self, Engine, Limits, Reach, Scout};
 use crate::error::{Result, Setting};
 use std::sync::Arc;
 
@@ -58,6 +58,11 @@ impl Runtime {
     /// What the model runs on, such as `cpu (avx2, 8 threads)`.
     pub fn device(&self) -> String {
         self.model().device_name(self.options())
+    }
+
+    /// Whether a draft model is loaded beside it.
+    pub fn has_draft_model(&self) -> bool {
+        self.model().draft.is_some() && self.options().drafts
     }
 
     /// The default settings, with any sampling that the model recommends.
@@ -123,7 +128,14 @@ impl Runtime {
         #[cfg(test)]
         let runner = options.fault.into_iter().fold(runner, |runner, plant| plant(runner));
         let limits = Limits { step_rows: options.step_tokens, sequences: options.parallel };
-        let engine = Engine::start(&host.0.driver, runner, tiers::build(&model.network, &options, host), limits);
+        let draft = model.draft.as_ref().filter(|_| options.drafts);
+        let caches = tiers::build(&model.network, draft, &options, host);
+        let engine = Engine::start(&host.0.driver, runner, caches.main, limits);
+        if let Some((draft, cache)) = draft.zip(caches.draft) {
+            let reach =
+                Reach { context: draft.context(), vocabulary: draft.vocabulary().min(model.network.vocabulary()) };
+            engine.engage(Scout::new(draft.runner(&options, host)?, cache, reach));
+        }
         Ok(Self(Arc::new(Shared { model, options, context, engine, host: host.clone() })))
     }
 }

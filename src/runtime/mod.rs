@@ -34,7 +34,7 @@ mod upkeep;
 
 pub use chat::{Chat, Fill, LastTurn, Miss, TurnSize};
 pub use chats::{ChatInfo, Chats, Import};
-pub use choices::{Device, Dtype, KvType, Quant};
+pub use choices::{Device, DraftModel, Dtype, KvType, Quant};
 pub use handle::Handle;
 pub use home::Home;
 pub use host::Host;

@@ -1,7 +1,7 @@
 //! The catalog of models, and their downloads.
 
 use super::home::Home;
-use super::loading;
+use super::loading::{self, WantedDraft};
 use super::options::Options;
 use crate::error::{Error, Result, Setting};
 use crate::files;
@@ -22,6 +22,8 @@ pub struct CatalogEntry {
     pub download_mb: Option<u64>,
     /// Whether it is whole in the hub's cache.
     pub is_downloaded: bool,
+    /// The model that drafts for it by default.
+    pub draft_model: Option<&'static str>,
     /// What else to know before choosing it.
     pub note: &'static str,
 }
@@ -33,14 +35,21 @@ pub fn catalog() -> Vec<CatalogEntry> {
         repository: entry.repository,
         download_mb: entry.download_mb,
         is_downloaded: hub::downloaded(entry.repository, None).is_some(),
+        draft_model: entry.draft,
         note: entry.note,
     });
     entries.collect()
 }
 
-/// Downloads the model that `options` name, if need be, without loading it. Returns its folder or file.
+/// Downloads the model that `options` name and any draft model, if need be, without loading them. Returns the model's
+/// folder or file.
 pub fn pull(options: &Options) -> Result<PathBuf> {
-    Ok(loading::fetch(options)?.path)
+    let wanted_draft = WantedDraft::of(options)?;
+    let path = loading::fetch(options)?.path;
+    if let Some(wanted) = wanted_draft {
+        wanted.pull(options);
+    }
+    Ok(path)
 }
 
 /// Removes a downloaded model from the hub's cache, and its converted weights from `home`.

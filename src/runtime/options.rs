@@ -1,6 +1,6 @@
 //! How a runtime is set up.
 
-use super::choices::{Device, Dtype, KvType, Quant};
+use super::choices::{Device, DraftModel, Dtype, KvType, Quant};
 use super::home::Home;
 use crate::cache::DEFAULT_OFFLOAD_THRESHOLD;
 use crate::cache::disk::Folder;
@@ -59,8 +59,11 @@ pub struct Options {
     pub offload_threshold: u8,
     /// Runtimes and requests share K/V only if their salts are equal.
     pub salt: String,
-    /// Whether to check several guessed tokens in one step.
+    /// Whether to check several guessed tokens in one step. Without drafts, no draft model is loaded.
     pub drafts: bool,
+    /// The smaller model that guesses them, beside guesses from the text. One that is missing while offline, or doesn't
+    /// fit in memory, gives a warning.
+    pub draft_model: DraftModel,
     /// The most sequences in one step.
     pub parallel: usize,
     /// The most prompt tokens in one step.
@@ -98,6 +101,7 @@ impl Options {
             offload_threshold: DEFAULT_OFFLOAD_THRESHOLD,
             salt: String::new(),
             drafts: true,
+            draft_model: DraftModel::Auto,
             parallel: 8,
             step_tokens: 256,
             observer: Observer::default(),

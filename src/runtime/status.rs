@@ -16,6 +16,8 @@ pub struct Status {
     pub timings: Timings,
     /// Its tiers, from the top.
     pub tiers: Vec<TierUse>,
+    /// The draft model's K/V, which is beside the top tier's and never leaves it.
+    pub draft_bytes: u64,
     /// Requests in the current step.
     pub running: usize,
     /// Requests that wait for a place or for memory.
@@ -42,7 +44,15 @@ impl Runtime {
         self.engine().call(move |core| {
             let Load { running, waiting, leases } = core.load();
             let tiers = names.zip(core.cache.tier_bytes()).map(|(name, bytes)| TierUse { name, bytes }).collect();
-            Status { stats: *core.cache.stats_mut(), timings: core.timings, tiers, running, waiting, held: leases }
+            Status {
+                stats: *core.cache.stats_mut(),
+                timings: core.timings,
+                tiers,
+                draft_bytes: core.scout_bytes(),
+                running,
+                waiting,
+                held: leases,
+            }
         })
     }
 

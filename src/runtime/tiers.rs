@@ -5,30 +5,51 @@ use super::loading::Network;
 use super::options::Options;
 use crate::cache::disk::{Disk, DiskSetup};
 use crate::cache::{self, Account, Cache, Parameters, Ram, Rule, Tier};
+use crate::step::Kind;
 
-pub fn build(network: &Network, options: &Options, host: &Host) -> Cache {
-    let clock = cache::system_clock();
-    let in_ram = || Account::open(&host.0.memory.ram).with_budget(options.cache_bytes);
-    let mut lower: Vec<Box<dyn Tier>> = Vec::new();
-    let top = if network.placement.target().is_some() {
-        lower.push(Box::new(Ram::new(in_ram(), clock.clone())));
-        on_device(network, options, host)
-    } else {
-        in_ram()
+/// The model's cache, and that of the draft model if there is one.
+pub struct Caches {
+    pub main: Cache,
+    pub draft: Option<Cache>,
+}
+
+pub fn build(network: &Network, draft: Option<&Network>, options: &Options, host: &Host) -> Caches {
+    let top = match network.placement.target() {
+        Some(_) => on_device(network, options, host),
+        None => in_ram(options, host),
     };
+    let mut top = top.with_limit(options.kv_limit_bytes);
+    let draft = draft.map(|draft| {
+        // Both then have room for as many tokens.
+        let [main_bytes, draft_bytes] = [network, draft].map(|network| network.sizes().bytes(Kind::Page) as f64);
+        let account = top.split_off(draft_bytes / (main_bytes + draft_bytes));
+        Cache::new(parameters(draft, options), account, Vec::new())
+    });
+    Caches { main: Cache::new(parameters(network, options), top, lower(network, options, host)), draft }
+}
+
+fn parameters(network: &Network, options: &Options) -> Parameters {
+    let offload_threshold = options.offload_threshold;
+    Parameters { sizes: network.sizes(), offload_threshold, rule: Rule::Learned, clock: cache::system_clock() }
+}
+
+fn lower(network: &Network, options: &Options, host: &Host) -> Vec<Box<dyn Tier>> {
+    let clock = cache::system_clock();
+    let mut lower: Vec<Box<dyn Tier>> = Vec::new();
+    if network.placement.target().is_some() {
+        lower.push(Box::new(Ram::new(in_ram(options, host), clock.clone())));
+    }
     if let Some(folder) = options.kv_folder() {
         let disk_setup = DiskSetup {
             folder,
             cap_bytes: options.disk_cache_bytes,
             sizes: network.sizes(),
-            clock: clock.clone(),
+            clock,
             observer: options.observer.clone(),
         };
         lower.push(Box::new(Disk::open(disk_setup, host.0.disk.clone())));
     }
-    let parameters =
-        Parameters { sizes: network.sizes(), offload_threshold: options.offload_threshold, rule: Rule::Learned, clock };
-    Cache::new(parameters, top.with_limit(options.kv_limit_bytes), lower)
+    lower
 }
 
 /// The names of the tiers that `build` makes.
@@ -36,6 +57,10 @@ pub fn names(network: &Network, options: &Options) -> impl Iterator<Item = &'sta
     let device = network.placement.target().map(|_| "device");
     let disk = options.kv_folder().map(|_| "disk");
     [device, Some("ram"), disk].into_iter().flatten()
+}
+
+fn in_ram(options: &Options, host: &Host) -> Account {
+    Account::open(&host.0.memory.ram).with_budget(options.cache_bytes)
 }
 
 fn on_device(network: &Network, options: &Options, host: &Host) -> Account {

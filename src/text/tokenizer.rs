@@ -13,6 +13,8 @@ const ESCAPE: char = '\u{fdd0}';
 const BREAK: char = '\u{fdd1}';
 /// How SentencePiece writes a space.
 const SPACE_MARK: char = '▁';
+/// How many more tokens than another a tokenizer may have, and still share its vocabulary.
+const MOST_EXTRA_TOKENS: usize = 1024;
 
 pub struct Tokenizer {
     inner: tokenizers::Tokenizer,
@@ -55,6 +57,16 @@ impl Tokenizer {
 
     pub fn id(&self, token: &str) -> Option<Token> {
         self.inner.token_to_id(token)
+    }
+
+    /// Whether both give the same ids to the same text. Models of one family differ in a few added or unused tokens.
+    pub fn has_vocabulary_of(&self, other: &Self) -> bool {
+        let [own_len, other_len] = [self, other].map(|tokenizer| tokenizer.inner.get_vocab_size(true));
+        let agree = |token: Token| {
+            let [own, others] = [self, other].map(|tokenizer| tokenizer.bytes(token));
+            own == others || own.is_empty() || others.is_empty()
+        };
+        own_len.abs_diff(other_len) <= MOST_EXTRA_TOKENS && (0..own_len.min(other_len) as Token).all(agree)
     }
 
     /// Makes `text` safe to put into a template.

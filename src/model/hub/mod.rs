@@ -9,17 +9,21 @@ mod failure;
 mod remote;
 mod transfer;
 
+pub use remote::Patience;
+
 use super::catalog::Source;
 use crate::error::{Error, Result, Setting};
 use crate::notice::Observer;
 use cache::{Cached, Snapshot};
 use download::Download;
-use remote::{Patience, Remote};
+use remote::Remote;
 use std::path::PathBuf;
 
 pub struct Hub {
     pub offline: bool,
     pub observer: Observer,
+    /// With the files that the model can't run without.
+    pub patience: Patience,
 }
 
 impl Hub {
@@ -37,7 +41,7 @@ impl Hub {
             return Ok(path);
         }
         ensure!(!self.offline, offline(repository, &[]));
-        self.download(repository, Patience::Full, |download| download.gguf(tag))
+        self.download(repository, self.patience, |download| download.gguf(tag))
     }
 
     fn folder(&self, repository: &str) -> Result<PathBuf> {
@@ -51,7 +55,7 @@ impl Hub {
             missing.extend(snapshot.doubtful().into_iter().map(String::from));
         }
         ensure!(!self.offline, offline(repository, &missing));
-        self.download(repository, Patience::Full, |download| download.folder()).map_err(|cause| match &missing[..] {
+        self.download(repository, self.patience, |download| download.folder()).map_err(|cause| match &missing[..] {
             [] => cause,
             _ => cause.within(format_args!("the hub's cache lacks {}, and ", missing.join(", "))),
         })

@@ -2,7 +2,7 @@
 
 use crate::error::Result;
 use crate::model::catalog::Source;
-use crate::model::hub::Hub;
+use crate::model::hub::{Hub, Patience};
 use crate::runtime::options::Options;
 use std::path::PathBuf;
 
@@ -16,7 +16,8 @@ pub struct Fetched {
 /// Downloads the model if need be.
 pub fn fetch(options: &Options) -> Result<Fetched> {
     let source = Source::parse(&options.model)?;
-    let path = Hub { offline: options.offline, observer: options.observer.clone() }.fetch(&source)?;
+    let hub = Hub { offline: options.offline, observer: options.observer.clone(), patience: Patience::Full };
+    let path = hub.fetch(&source)?;
     let name = match source {
         Source::Local(_) => path.display().to_string(),
         Source::Hub { .. } => options.model.clone(),

@@ -1,5 +1,6 @@
 //! Loads a model: fetches it, finds room for it, puts its weights where they run, and reads its tokenizer.
 
+mod draft;
 mod fetch;
 mod fingerprint;
 mod hardware;
@@ -7,6 +8,7 @@ mod language;
 mod network;
 mod placement;
 
+pub use draft::Wanted as WantedDraft;
 pub use fetch::fetch;
 pub use language::Language;
 pub use network::Network;
@@ -26,11 +28,13 @@ pub struct Model {
     path: PathBuf,
     pub network: Network,
     pub language: Language,
+    pub draft: Option<Network>,
 }
 
 impl Model {
     pub fn load(options: &Options, host: &Host) -> Result<Self> {
         let target = hardware::choose(options)?;
+        let wanted_draft = WantedDraft::of(options)?;
         let fetched = fetch(options)?;
         let checkpoint = Checkpoint::open(&fetched.path)?;
         let loaded = Loaded::read(&checkpoint, options.quant.format(), options.kv_type.format())?;
@@ -43,7 +47,12 @@ impl Model {
             let joined = reading.map(|thread| thread.join().unwrap_or_else(|_| Err(language::damaged())));
             (joined.unwrap_or_else(|_| Language::read(&checkpoint)), network)
         });
-        Ok(Self { name: fetched.name, path: fetched.path, language: language?, network: network? })
+        let (language, network) = (language?, network?);
+        let draft = match wanted_draft {
+            Some(wanted) => wanted.load(&network, &language, options, host)?,
+            None => None,
+        };
+        Ok(Self { name: fetched.name, path: fetched.path, network, language, draft })
     }
 
     /// Stock candle-transformers on the same checkpoint and device.
