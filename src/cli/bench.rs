@@ -35,7 +35,7 @@ fn positive() -> RangedU64ValueParser<usize> {
 }
 
 pub fn run(args: &Args, flags: &Flags) -> Result<()> {
-    let runtime = flags.start(None)?.runtime;
+    let runtime = flags.start_without_drafts()?.runtime;
     let work = Workload { prefill: args.prefill, decode: args.decode, depth: args.depth, runs: args.runs };
     let (speed, device) = if args.reference {
         (measure::reference_speed(&runtime, work)?, "stock candle-transformers".into())

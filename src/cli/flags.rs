@@ -1,7 +1,7 @@
 //! The flags that commands share.
 
 use super::terminal::Form;
-use crate::{Device, Dtype, KvType, Overflow, Quant, Result};
+use crate::{Device, DraftModel, Dtype, KvType, Overflow, Quant, Result};
 use bytesize::ByteSize;
 use std::path::PathBuf;
 
@@ -48,6 +48,9 @@ pub struct ModelFlags {
     /// The most prompt tokens in one step [default: 256]
     #[arg(long, global = true, value_name = "N", hide_short_help = true)]
     pub step_tokens: Option<usize>,
+    /// A smaller model with the same vocabulary, which guesses tokens to speed replies up [default: the catalog's]
+    #[arg(long, global = true, value_name = "MODEL|none")]
+    pub draft_model: Option<DraftModel>,
     /// Don't check several guessed tokens in one step
     #[arg(long, global = true, hide_short_help = true)]
     pub no_draft: bool,

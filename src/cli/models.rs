@@ -10,7 +10,7 @@ use serde_json::json;
 pub enum Command {
     /// Show the catalog, and which models are downloaded
     List,
-    /// Download a model [default: the default model]
+    /// Download a model, with its draft model [default: the default model]
     Pull { name: Option<String> },
     /// Remove a downloaded model from the hub's cache, with its converted weights
     Rm { name: String },
@@ -36,7 +36,7 @@ fn list(flags: &Flags) -> Result<()> {
     let catalog = models::catalog();
     if !flags.json {
         return terminal::line(terminal::table(
-            ["name", "repository", ">download", "here", ""],
+            ["name", "repository", ">download", "here", "drafted by", ""],
             catalog.iter().map(cells),
         ));
     }
@@ -47,13 +47,15 @@ fn list(flags: &Flags) -> Result<()> {
             "repository": entry.repository,
             "download_mb": entry.download_mb,
             "downloaded": entry.is_downloaded,
+            "draft_model": entry.draft_model,
         }))?;
     }
     Ok(())
 }
 
-fn cells(entry: &CatalogEntry) -> [String; 5] {
+fn cells(entry: &CatalogEntry) -> [String; 6] {
     let size = entry.download_mb.map_or_else(String::new, |size| format!("{size} MB"));
     let here = if entry.is_downloaded { "yes" } else { "" };
-    [entry.name.into(), entry.repository.into(), size, here.into(), entry.note.into()]
+    let draft_model = entry.draft_model.unwrap_or_default();
+    [entry.name.into(), entry.repository.into(), size, here.into(), draft_model.into(), entry.note.into()]
 }

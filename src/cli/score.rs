@@ -21,7 +21,7 @@ pub fn run(args: &Args, flags: &Flags) -> Result<()> {
         !text.trim().is_empty(),
         error!(Request, "{} is empty", args.file.display()).with_hint("give some text to score")
     );
-    let runtime = flags.start(None)?.runtime;
+    let runtime = flags.start_without_drafts()?.runtime;
     interrupt::catch();
     let mut bar = None;
     let Perplexity { value, tokens, windows, .. } = measure::perplexity(&runtime, &text, |event| {

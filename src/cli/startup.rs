@@ -2,7 +2,9 @@
 
 use super::flags::Flags;
 use super::{input, terminal, wording};
-use crate::{Chats, Device, Home, IfTaken, Options, Preset, Result, Runtime, SavedModel, Settings};
+use crate::{
+    Chats, Device, DraftModel, Error, Home, IfTaken, Options, Preset, Result, Runtime, SavedModel, Setting, Settings,
+};
 
 /// A runtime, with the system prompt and the settings that the flags ask for.
 pub struct Started {
@@ -10,9 +12,28 @@ pub struct Started {
     pub preset: Preset,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Work {
+    Replies,
+    NoReplies,
+}
+
 impl Flags {
     /// Checks everything that it can before it loads, or downloads, a model.
     pub fn start(&self, saved: Option<&SavedModel>) -> Result<Started> {
+        self.start_for(Work::Replies, saved)
+    }
+
+    /// The same for a command that drafts nothing, and so needs no draft model.
+    pub fn start_without_drafts(&self) -> Result<Started> {
+        ensure!(
+            !self.names_draft_model(),
+            Error::invalid(Setting::DraftModel, "is for commands that make replies").with_hint("leave it out")
+        );
+        self.start_for(Work::NoReplies, None)
+    }
+
+    fn start_for(&self, work: Work, saved: Option<&SavedModel>) -> Result<Started> {
         self.check_settings()?;
         let prefix = match &self.reply.prefix {
             Some(name) => Some(home()?.prefix(name)?),
@@ -20,7 +41,9 @@ impl Flags {
         };
         let system = self.system()?;
         let saved = saved.or(prefix.as_ref().and_then(|prefix| prefix.model.as_ref()));
-        let runtime = Runtime::open(self.options(saved)?)?;
+        let mut options = self.options(saved)?;
+        options.drafts &= work == Work::Replies;
+        let runtime = Runtime::open(options)?;
         if self.model.device == Device::Auto && cfg!(any(feature = "cuda", feature = "metal")) {
             terminal::note(format_args!("running on {}", runtime.device()));
         }
@@ -35,6 +58,10 @@ impl Flags {
 
     /// Flags come before what a chat or prefix was saved with, and that before the defaults.
     pub fn options(&self, saved: Option<&SavedModel>) -> Result<Options> {
+        ensure!(
+            !(self.model.no_draft && self.names_draft_model()),
+            Error::invalid(Setting::DraftModel, "can't be used with --no-draft").with_hint("leave one out")
+        );
         let mut options = Options::default();
         if let Some(saved) = saved {
             options.model.clone_from(&saved.name);
@@ -90,6 +117,10 @@ impl Flags {
         Ok(Some(text))
     }
 
+    fn names_draft_model(&self) -> bool {
+        matches!(self.model.draft_model, Some(DraftModel::Named(_)))
+    }
+
     fn apply_model_flags(&self, options: &mut Options) {
         let flags = &self.model;
         if let Some(name) = &flags.model {
@@ -102,6 +133,7 @@ impl Flags {
         options.dtype = flags.dtype;
         options.threads = flags.threads;
         options.drafts = !flags.no_draft;
+        options.draft_model = flags.draft_model.clone().unwrap_or(DraftModel::Auto);
         options.parallel = flags.parallel.unwrap_or(options.parallel);
         options.step_tokens = flags.step_tokens.unwrap_or(options.step_tokens);
     }

@@ -54,7 +54,7 @@ struct Hub {
 }
 
 impl Hub {
-    /// Serves each tiny checkpoint as `tiny/NAME`, and one GGUF file as `tiny/gguf`.
+    /// Serves each tiny checkpoint as `tiny/NAME`, one GGUF file as `tiny/gguf`, and one checkpoint as any SmolLM.
     fn start(cli: &mut Cli) -> Self {
         let [front, storage] = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
         let url = |listener: &TcpListener| format!("http://{}", listener.local_addr().unwrap());
@@ -170,6 +170,7 @@ fn content(path: &str, fault: Option<Fault>) -> Option<Vec<u8>> {
             Some(bytes)
         }
         ["tiny", family, .., name] => std::fs::read(format!("{}/{name}", model(family))).ok(),
+        ["HuggingFaceTB", .., name] => std::fs::read(format!("{}/{name}", model("llama"))).ok(),
         _ => None,
     }
 }
@@ -365,4 +366,34 @@ fn a_gguf_file_of_a_type_that_we_do_not_run_is_refused_from_its_header() {
     let gets = hub.requests().into_iter().filter(|seen| seen.is_get && seen.is_at_storage);
     assert_eq!(gets.map(|seen| seen.range).collect::<Vec<_>>(), [Some((0, Some(65535)))]);
     assert_eq!(files_under(&cli.path("hf")), [] as [PathBuf; 0]);
+}
+
+#[test]
+fn the_catalogs_draft_model_comes_with_its_model_and_is_a_warning_where_it_cannot() {
+    let mut cli = Cli::new("llama");
+    let hub = Hub::start(&mut cli);
+    let run = ["run", "hi", "-m", "smollm2-360m", "--max-tokens", "8"];
+    let has_draft_model = |cli: &Cli| cli.json(&["models", "list"], "")[0]["downloaded"] == true;
+    cli.ok(&["models", "pull", "smollm2-360m"], "");
+    assert!(has_draft_model(&cli));
+    hub.requests();
+    assert_eq!(cli.ok(&run, "").warnings(), 0);
+    assert!(hub.requests().is_empty());
+
+    cli.ok(&["models", "rm", "smollm2-135m"], "");
+    cli.ok(&[&run[..], &["--draft-model", "none"]].concat(), "");
+    cli.ok(&["score", "-", "-m", "smollm2-360m"], "some text");
+    assert!(hub.requests().is_empty());
+    hub.spoil(WEIGHTS, Fault::Page(503));
+    assert_contains(&cli.ok(&run, "").err, "without the draft model smollm2-135m");
+    assert_eq!(hub.starts(), [0], "it is tried only once");
+
+    hub.mend();
+    cli.variables.push(("HF_HUB_OFFLINE", "1".into()));
+    for flags in [&[][..], &["--draft-model", "tiny/llama"]] {
+        assert_contains(&cli.ok(&[&run, flags].concat(), "").err, "offline mode is on");
+    }
+    cli.variables.pop();
+    assert_eq!(cli.ok(&run, "").warnings(), 0);
+    assert!(has_draft_model(&cli));
 }

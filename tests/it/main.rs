@@ -8,6 +8,7 @@ mod chat;
 mod correctness;
 mod crowd;
 mod disk;
+mod drafts;
 mod exactness;
 mod forget;
 #[cfg(target_os = "linux")]

@@ -35,7 +35,13 @@ impl Repl {
         let miss = self.chat.last_turn().map(|turn| turn.miss);
         let text = views::stats(&status, self.last_reply.as_ref().zip(miss));
         let tiers: Value = status.tiers.iter().map(|tier| (tier.name, tier.bytes)).collect();
-        let record = json!({ "type": "ok", "message": text, "stats": status.stats, "tier_bytes": tiers });
+        let record = json!({
+            "type": "ok",
+            "message": text,
+            "stats": status.stats,
+            "tier_bytes": tiers,
+            "draft_bytes": status.draft_bytes,
+        });
         Ok(Response::View { record, text })
     }
 
