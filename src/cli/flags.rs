@@ -27,9 +27,9 @@ pub struct ModelFlags {
     /// none, q8_0 or q4_0; a GGUF file runs as stored [default: q8_0]
     #[arg(long, global = true)]
     pub quant: Option<Quant>,
-    /// f16, or q8_0 to nearly halve K/V in memory and on disk
-    #[arg(long, global = true, default_value = "f16", value_name = "TYPE")]
-    pub kv_type: KvType,
+    /// f16, or q8_0 to nearly halve K/V in memory and on disk [default: f16]
+    #[arg(long, global = true, value_name = "TYPE")]
+    pub kv_type: Option<KvType>,
     /// auto, cpu, cuda[:N], metal or candle-cpu
     #[arg(long, global = true, default_value = "auto")]
     pub device: Device,

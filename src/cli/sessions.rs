@@ -128,6 +128,7 @@ fn import(args: ImportArgs, flags: &Flags) -> Result<()> {
         model: flags.model.model.clone().map(|name| SavedModel {
             name,
             quant: options.quant,
+            kv_type: options.kv_type,
             context: options.context,
         }),
         settings,

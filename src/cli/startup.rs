@@ -66,6 +66,7 @@ impl Flags {
         if let Some(saved) = saved {
             options.model.clone_from(&saved.name);
             options.quant = saved.quant;
+            options.kv_type = saved.kv_type;
             options.context = saved.context;
         } else if let Some(name) = variable("RETAKE_MODEL") {
             options.model = name;
@@ -128,7 +129,7 @@ impl Flags {
         }
         options.quant = flags.quant.unwrap_or(options.quant);
         options.context = flags.ctx.or(options.context);
-        options.kv_type = flags.kv_type;
+        options.kv_type = flags.kv_type.unwrap_or(options.kv_type);
         options.device = flags.device;
         options.dtype = flags.dtype;
         options.threads = flags.threads;

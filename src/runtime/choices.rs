@@ -68,6 +68,7 @@ pub enum DraftModel {
 }
 
 const QUANTS: [(&str, Quant); 3] = [("none", Quant::None), ("q8_0", Quant::Q8_0), ("q4_0", Quant::Q4_0)];
+const KV_TYPES: [(&str, KvType); 2] = [("f16", KvType::F16), ("q8_0", KvType::Q8_0)];
 
 impl Quant {
     pub(super) const DEFAULT: Self = Self::Q8_0;
@@ -109,6 +110,10 @@ fn by_name<T: Copy>(name: &str, table: &[(&str, T)]) -> Result<T> {
     Err(error!(Setting, "`{name}` isn't one of {}", names.join(", ")))
 }
 
+fn name_of<T: PartialEq>(value: &T, table: &[(&'static str, T)]) -> &'static str {
+    table.iter().find(|(_, known)| known == value).expect("each has a name").0
+}
+
 impl FromStr for Quant {
     type Err = Error;
 
@@ -119,8 +124,7 @@ impl FromStr for Quant {
 
 impl fmt::Display for Quant {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let (name, _) = QUANTS.iter().find(|(_, quant)| quant == self).expect("each has a name");
-        out.write_str(name)
+        out.write_str(name_of(self, &QUANTS))
     }
 }
 
@@ -154,7 +158,13 @@ impl FromStr for KvType {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
-        by_name(name, &[("f16", Self::F16), ("q8_0", Self::Q8_0)])
+        by_name(name, &KV_TYPES)
+    }
+}
+
+impl fmt::Display for KvType {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(name_of(self, &KV_TYPES))
     }
 }
 

@@ -77,7 +77,8 @@ impl Runtime {
 
     /// What gets this model again, from any folder.
     pub fn saved_model(&self) -> SavedModel {
-        SavedModel { name: self.model().name.clone(), quant: self.options().quant, context: self.options().context }
+        let Options { quant, kv_type, context, .. } = *self.options();
+        SavedModel { name: self.model().name.clone(), quant, kv_type, context }
     }
 
     /// Stands for everything about the model that the logits depend on, in hex.

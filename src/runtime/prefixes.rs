@@ -44,15 +44,21 @@ impl Prefix {
     }
 
     fn of_record(record: PrefixRecord) -> Self {
-        let PrefixRecord { name, text, model, quant, priority, deadline_ms } = record;
+        let PrefixRecord { name, text, model, quant, kv_type, priority, deadline_ms } = record;
         let until = deadline_ms.map(|ms| SystemTime::UNIX_EPOCH + Duration::from_millis(ms.try_into().unwrap_or(0)));
-        Self { name, text, priority, until, model: SavedModel::of_setup(Setup { model, quant, context: None }) }
+        Self {
+            name,
+            text,
+            priority,
+            until,
+            model: SavedModel::of_setup(Setup { model, quant, kv_type, context: None }),
+        }
     }
 
     fn to_record(&self, model: &SavedModel) -> PrefixRecord {
-        let Setup { model, quant, .. } = model.to_setup();
+        let Setup { model, quant, kv_type, .. } = model.to_setup();
         let Self { name, text, priority, .. } = self.clone();
-        PrefixRecord { name, text, model, quant, priority, deadline_ms: self.deadline_ms() }
+        PrefixRecord { name, text, model, quant, kv_type, priority, deadline_ms: self.deadline_ms() }
     }
 
     fn deadline_ms(&self) -> Option<i64> {

@@ -1,6 +1,6 @@
 //! The model that a chat or a named prefix was saved with.
 
-use super::choices::Quant;
+use super::choices::{KvType, Quant};
 use crate::session::Setup;
 
 /// What to open a runtime with to get a saved chat's or a prefix's model again.
@@ -11,14 +11,16 @@ pub struct SavedModel {
     pub name: String,
     /// For [`Options::quant`](crate::Options::quant).
     pub quant: Quant,
+    /// For [`Options::kv_type`](crate::Options::kv_type).
+    pub kv_type: KvType,
     /// For [`Options::context`](crate::Options::context).
     pub context: Option<usize>,
 }
 
 impl SavedModel {
-    /// This model, with the default format and context.
+    /// This model, with the default formats and context.
     pub fn new(name: impl Into<String>) -> Self {
-        Self { name: name.into(), quant: Quant::DEFAULT, context: None }
+        Self { name: name.into(), quant: Quant::DEFAULT, kv_type: KvType::F16, context: None }
     }
 
     /// The name to show: for a path, its last part.
@@ -33,12 +35,13 @@ impl SavedModel {
     /// An imported chat may have no model, which the store spells as an empty name.
     pub(super) fn of_setup(setup: Setup) -> Option<Self> {
         let quant = setup.quant.parse().unwrap_or(Quant::DEFAULT);
+        let kv_type = setup.kv_type.parse().unwrap_or(KvType::F16);
         let context = setup.context.map(|context| context as usize);
-        (!setup.model.is_empty()).then_some(Self { name: setup.model, quant, context })
+        (!setup.model.is_empty()).then_some(Self { name: setup.model, quant, kv_type, context })
     }
 
     pub(super) fn to_setup(&self) -> Setup {
         let context = self.context.map(|context| context.try_into().unwrap_or(u32::MAX));
-        Setup { model: self.name.clone(), quant: self.quant.to_string(), context }
+        Setup { model: self.name.clone(), quant: self.quant.to_string(), kv_type: self.kv_type.to_string(), context }
     }
 }

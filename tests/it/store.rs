@@ -1,7 +1,7 @@
 //! Saved chats: nothing acknowledged is lost, and nothing damaged is overwritten.
 
 use crate::support::*;
-use retake::{Chat, Event, Home, Message};
+use retake::{Chat, Event, Home, KvType, Message};
 use rusqlite::{Connection, OpenFlags};
 use serde_json::json;
 use std::os::unix::fs::PermissionsExt;
@@ -89,6 +89,32 @@ fn a_store_of_version_2_opens_whole_and_its_purge_is_finished() {
     let cli = Cli::new("llama");
     assert_opens_whole(&cli, 2);
     assert_eq!(purges(cli.path(STORE).to_str().unwrap()), 0);
+}
+
+#[test]
+fn a_store_of_version_3_opens_whole_with_its_kv_types() {
+    let cli = Cli::new("llama");
+    assert_opens_whole(&cli, 3);
+    let home = Home::at(cli.path("home"));
+    assert_eq!(home.chats().unwrap().get("kept").unwrap().model.unwrap().kv_type, KvType::Q8_0);
+    assert_eq!(home.prefix("tight").unwrap().model.unwrap().kv_type, KvType::Q8_0);
+}
+
+#[test]
+fn chats_and_prefixes_remember_their_kv_type_until_another_is_given() {
+    let cli = Cli::new("llama");
+    let chat = |flags: &[&str]| {
+        let arguments = [&["chat", "-s", "a", "--no-background"], flags].concat();
+        logits_hash(&cli.json(&arguments, "hello\n/undo\n")[0])
+    };
+    let in_codes = chat(&["--kv-type", "q8_0"]);
+    assert_eq!(chat(&[]), in_codes);
+    assert_ne!(chat(&["--kv-type", "f16"]), in_codes);
+    assert_ne!(chat(&[]), in_codes);
+
+    cli.ok(&["cache", "add", "terse", "--system", "You are terse.", "--kv-type", "q8_0"], "");
+    let reply = |flags: &[&str]| logits_hash(&cli.json(&[&["run", "hi"], flags].concat(), "")[0]);
+    assert_eq!(reply(&["--prefix", "terse"]), reply(&["--system", "You are terse.", "--kv-type", "q8_0"]));
 }
 
 #[test]

@@ -4,7 +4,7 @@ use crate::cli::flags::Flags;
 use crate::cli::interrupt;
 use crate::cli::startup::{self, Started};
 use crate::cli::terminal::{self, Live, counted};
-use crate::{Home, KvType, Message, Prefix, Result, SavedModel};
+use crate::{Home, Message, Prefix, Result, SavedModel};
 use serde_json::json;
 use std::time::{Duration, SystemTime};
 
@@ -66,10 +66,9 @@ pub fn add(args: AddArgs, flags: &Flags) -> Result<()> {
         runtime.add_prefix(&prefix, &preset.settings, startup::if_taken(args.force), |event| live.on(event))?;
     live.close()?;
     let name = prefix.name;
-    let kv_flag = if flags.model.kv_type == KvType::Q8_0 { " --kv-type q8_0" } else { "" };
     flags.form().report(
         json!({ "type": "ok", "name": name, "tokens": tokens }),
-        format_args!("added {name}, {tokens} tokens; use it with --prefix {name}{kv_flag}"),
+        format_args!("added {name}, {tokens} tokens; use it with --prefix {name}"),
     )
 }
 

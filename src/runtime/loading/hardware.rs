@@ -22,7 +22,7 @@ pub fn choose(options: &Options) -> Result<Option<Target>> {
     ensure!(
         target.is_none() || options.kv_type == KvType::F16,
         Error::invalid(Setting::KvType, "q8_0 runs only on our own CPU kernels").with_hint(phrase![
-            "leave it out, or set ",
+            "set it to f16, or ",
             Setting::Device,
             " to cpu"
         ])

@@ -12,13 +12,15 @@ pub struct PrefixRecord {
     pub text: String,
     pub model: String,
     pub quant: String,
+    pub kv_type: String,
     pub priority: u8,
     pub deadline_ms: Option<i64>,
 }
 
 impl Store {
     pub fn prefixes(&self) -> Result<Vec<PrefixRecord>> {
-        self.list("SELECT name, text, model, quant, priority, deadline_ms FROM prefixes ORDER BY name", read_prefix)
+        let query = "SELECT name, text, model, quant, priority, deadline_ms, kv_type FROM prefixes ORDER BY name";
+        self.list(query, read_prefix)
     }
 
     pub fn prefix(&self, name: &str) -> Result<PrefixRecord> {
@@ -29,7 +31,7 @@ impl Store {
 
     /// Other text that it replaces leaves a purge of `owner` to finish.
     pub fn add_prefix(&self, prefix: &PrefixRecord, owner: u64, if_taken: IfTaken) -> Result<()> {
-        let PrefixRecord { name, text, model, quant, priority, deadline_ms } = prefix;
+        let PrefixRecord { name, text, model, quant, priority, deadline_ms, kv_type } = prefix;
         Named::Prefix.check(name)?;
         self.change(|db| {
             let removal = "DELETE FROM prefixes WHERE name = ?1 RETURNING text";
@@ -39,8 +41,8 @@ impl Store {
                     purges::order(db, owner, None)?;
                 }
             }
-            let values = params![name, text, model, quant, priority, deadline_ms];
-            db.execute("INSERT INTO prefixes VALUES (?1, ?2, ?3, ?4, ?5, ?6)", values)?;
+            let values = params![name, text, model, quant, priority, deadline_ms, kv_type];
+            db.execute("INSERT INTO prefixes VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)", values)?;
             Ok(())
         })
     }
@@ -63,5 +65,6 @@ fn read_prefix(row: &Row) -> rusqlite::Result<PrefixRecord> {
         quant: row.get(3)?,
         priority: row.get(4)?,
         deadline_ms: row.get(5)?,
+        kv_type: row.get(6)?,
     })
 }

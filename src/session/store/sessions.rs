@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::session::names::{IfTaken, Named, first_free};
 use rusqlite::{Connection, OptionalExtension, Row, params};
 
-const SUMMARIES: &str = "SELECT id, name, owner, model, quant, context, updated_ms FROM sessions";
+const SUMMARIES: &str = "SELECT id, name, owner, model, quant, context, updated_ms, kv_type FROM sessions";
 
 #[derive(Clone, Debug)]
 pub struct Summary {
@@ -24,6 +24,7 @@ pub struct Summary {
 pub struct Setup {
     pub model: String,
     pub quant: String,
+    pub kv_type: String,
     pub context: Option<u32>,
 }
 
@@ -86,8 +87,8 @@ impl Store {
     }
 
     pub fn set_setup(&self, session: &Summary, setup: &Setup) -> Result<()> {
-        let statement = "UPDATE sessions SET model = ?2, quant = ?3, context = ?4 WHERE id = ?1";
-        self.execute(statement, params![session.id, setup.model, setup.quant, setup.context])?;
+        let statement = "UPDATE sessions SET model = ?2, quant = ?3, context = ?4, kv_type = ?5 WHERE id = ?1";
+        self.execute(statement, params![session.id, setup.model, setup.quant, setup.context, setup.kv_type])?;
         Ok(())
     }
 
@@ -120,8 +121,8 @@ fn insert_session(db: &Connection, name: &str, setup: &Setup) -> rusqlite::Resul
     let owner = fastrand::i64(1..);
     let now_ms = jiff::Timestamp::now().as_millisecond();
     db.execute(
-        "INSERT INTO sessions VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6)",
-        params![name, owner, setup.model, setup.quant, setup.context, now_ms],
+        "INSERT INTO sessions VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7)",
+        params![name, owner, setup.model, setup.quant, setup.context, now_ms, setup.kv_type],
     )?;
     Ok(db.last_insert_rowid())
 }
@@ -131,7 +132,7 @@ fn read_summary(row: &Row) -> rusqlite::Result<Summary> {
         id: row.get(0)?,
         name: row.get(1)?,
         owner: row.get::<_, i64>(2)?.cast_unsigned(),
-        setup: Setup { model: row.get(3)?, quant: row.get(4)?, context: row.get(5)? },
+        setup: Setup { model: row.get(3)?, quant: row.get(4)?, context: row.get(5)?, kv_type: row.get(7)? },
         updated_ms: row.get(6)?,
     })
 }
