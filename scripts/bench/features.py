@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from unittest import mock
@@ -18,7 +19,7 @@ import generated
 import harness
 from harness import ROOT, TINY, WORK, Record, alternate, decode_tps, home, report, run, say, seconds, start, text_of
 
-MODEL = ["-m", "smollm2-360m"]
+MODEL = ["-m", "smollm2-360m", "--draft-model", "none"]
 GREEDY = ["--temperature", 0]
 TOPICS = ["tides", "yeast", "jazz", "glaciers", "chess", "bees", "inflation", "rainbows", "maps", "sleep"]
 
@@ -186,32 +187,62 @@ def memory() -> None:
             )
 
 
+def answer_in_turns(tasks: list[Record], limit: int, variants: list[list[str]], *flags: object) -> list[list[Record]]:
+    """Each task's last reply from one chat for each variant of the flags. They take turns, and must give the same bits."""
+    common = ["chat", "--ephemeral", "--no-background", "--seed", 1, "--max-tokens", limit, *flags]
+    answers = []
+    with home() as where, ExitStack() as stack:
+        chats = [stack.enter_context(start(where, *common, *variant)) for variant in variants]
+        for chat in chats:
+            say(chat, "/stats")
+        for task in tasks:
+            first = task["turns"][0]
+            (where / "task.txt").write_text(first)
+            asking = [f"/read {where / 'task.txt'}", "Go ahead."] if "\n" in first else [first]
+            replies = [[say(chat, line) for line in ["/clear", *asking, *task["turns"][1:]]][-1] for chat in chats]
+            assert len({reply["logits_hash"] for reply in replies}) == 1
+            answers.append(replies)
+    return [replies for replies in answers if len(replies[0]["token_ids"]) > 1]
+
+
+def report_gain(name: str, pairs: list[tuple[Record, Record]]) -> None:
+    ratios = sorted(decode_tps(ours) / decode_tps(other) for ours, other in pairs)
+    ours_ms, other_ms = (sum(reply["total_ms"] - reply["first_token_ms"] for reply in side) for side in zip(*pairs))
+    report(
+        name,
+        median=statistics.median(ratios),
+        least=ratios[0],
+        most=ratios[-1],
+        overall=other_ms / ours_ms,
+        decode_tps=statistics.median(decode_tps(ours) for ours, _ in pairs),
+        first_token_ratio=statistics.median(ours["first_token_ms"] / other["first_token_ms"] for ours, other in pairs),
+    )
+
+
+def compare_drafts(name: str, tasks: list[Record], limit: int, *flags: object) -> None:
+    answers = answer_in_turns(tasks, limit, [[], ["--draft-model", "none"], ["--no-draft"]], *flags)
+    report_gain(f"{name}: all drafts over none", [(both, plain) for both, _, plain in answers])
+    report_gain(f"{name}: drafts from the text over none", [(text, plain) for _, text, plain in answers])
+    report_gain(f"{name}: all drafts over those from the text", [(both, text) for both, text, _ in answers])
+
+
+def first_turns(every: int) -> list[Record]:
+    """MT-bench's, from the folder of test data."""
+    lines = Path(os.environ["RETAKE_TEST_DATA"], "data/mt_bench_question.jsonl").read_text().splitlines()
+    return [{"turns": json.loads(line)["turns"][:1]} for line in lines[::every]]
+
+
+def revising() -> None:
+    tasks = [json.loads(line) for line in (ROOT / "prompts/revising.jsonl").read_text().splitlines()]
+    compare_drafts("revising", tasks * 2, 96)
+
+
 def drafts() -> None:
-    """The default model and sampling. Two chats, one without drafts, take turns at each task."""
-    revising = [json.loads(line) for line in (ROOT / "prompts/revising.jsonl").read_text().splitlines()]
-    open_ended = [{"id": topic, "turns": [f"Tell me something surprising about {topic}."]} for topic in TOPICS]
-    for name, tasks, limit in (("revising", revising, 96), ("open-ended", open_ended, 48)):
-        flags = ["chat", "--ephemeral", "--no-background", "--seed", 1, "--max-tokens", limit]
-        with home() as where, start(where, *flags) as drafting, start(where, *flags, "--no-draft") as plain:
-            ratios, spent = {}, [0.0, 0.0]
-            for task in tasks:
-                first, _, rest = task["turns"][0].partition("\n")
-                (where / "task.txt").write_text(f"{first}\n{rest}")
-                lines = [
-                    "/clear",
-                    *([f"/read {where / 'task.txt'}", "Go ahead."] if rest else [first]),
-                    *task["turns"][1:],
-                ]
-                replies = [[say(chat, line) for line in lines][-1] for chat in (drafting, plain)]
-                assert replies[0]["logits_hash"] == replies[1]["logits_hash"]
-                ratios[task["id"]] = decode_tps(replies[0]) / decode_tps(replies[1])
-                spent = [sum_ms + reply["total_ms"] - reply["first_token_ms"] for sum_ms, reply in zip(spent, replies)]
-        report(
-            f"decode with drafts over without, {name}",
-            median=statistics.median(ratios.values()),
-            overall=spent[1] / spent[0],
-            each=ratios,
-        )
+    compare_drafts("MT-bench's first turns", first_turns(every=4), 256)
+
+
+def small_drafts() -> None:
+    compare_drafts("MT-bench's first turns on 360M", first_turns(every=4), 256, "-m", "smollm2-360m")
 
 
 def cpu_seconds(pid: int) -> float:
@@ -347,6 +378,8 @@ if __name__ == "__main__":
             shared_prompt,
             memory,
             drafts,
+            small_drafts,
+            revising,
             background,
             shift,
             sampling,

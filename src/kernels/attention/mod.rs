@@ -8,6 +8,7 @@ mod partial;
 mod plan;
 mod reader;
 mod shape;
+mod vectors;
 
 pub use plan::Scratch;
 pub use shape::{Attention, Run};
