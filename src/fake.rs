@@ -5,7 +5,7 @@
 
 use crate::cache::{Epoch, Id, Priorities, Storing, Terms};
 use crate::error::{Error, Result};
-use crate::step::{Bytes, Kind, PAGE_TOKENS, Runner, Slot, SlotSizes, Slots, Span, Token, row_count};
+use crate::step::{Aligned, Bytes, Kind, PAGE_TOKENS, Runner, Slot, SlotSizes, Slots, Span, Token, row_count};
 use std::collections::HashMap;
 use std::ops::Range;
 
@@ -99,7 +99,7 @@ impl Slots for Fake {
     }
 
     fn export(&mut self, slot: Slot, _: usize) -> Result<Bytes> {
-        Ok(bytemuck::cast_slice(&self.slots[&slot]).to_vec().into())
+        Ok(Aligned::copy_of(bytemuck::cast_slice(&self.slots[&slot])).into())
     }
 
     fn import(&mut self, _: Kind, bytes: Bytes) -> Result<Slot> {

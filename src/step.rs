@@ -4,6 +4,7 @@ use crate::error::Result;
 use std::ops::Range;
 use std::sync::Arc;
 
+pub use crate::kernels::aligned::Aligned;
 pub use crate::kernels::page::PAGE_TOKENS;
 
 pub type Token = u32;
@@ -104,7 +105,7 @@ pub enum Kind {
 }
 
 /// A slot's content, off the device.
-pub type Bytes = Arc<Vec<u8>>;
+pub type Bytes = Arc<Aligned<u8>>;
 
 /// The size of each layer's part of a slot.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

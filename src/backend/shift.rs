@@ -3,7 +3,7 @@
 use super::{InstructionSet, Layout, PageLayer};
 use crate::error::Result;
 use crate::kernels::rowwise::{push_rotation, rotate};
-use crate::step::{Bytes, PAGE_TOKENS, Slot, Slots};
+use crate::step::{Aligned, Bytes, PAGE_TOKENS, Slot, Slots};
 use std::ops::Range;
 
 /// See [`crate::step::Runner::shifted_page`].
@@ -22,8 +22,11 @@ pub fn shifted_page(
 
     // Positions that stay keep their very bytes, since a prompt that ends before the cut may reuse them.
     let staying = erased.start.saturating_sub(positions.start).min(positions.len());
-    let mut page =
-        if staying > 0 { slots.export(pages[index], staying)?.to_vec() } else { vec![0; layout.page_bytes()] };
+    let mut page = if staying > 0 {
+        Aligned::copy_of(&slots.export(pages[index], staying)?)
+    } else {
+        Aligned::zeroed(layout.page_bytes())
+    };
     let sources = sources(slots, pages, positions.start + staying + erased.len()..positions.end + erased.len())?;
     for &PageLayer { section, rope } in &layout.page_layers {
         let mut keys = vec![0.0; section.width()];

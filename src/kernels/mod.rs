@@ -57,6 +57,7 @@ macro_rules! for_each_group {
     };
 }
 
+pub mod aligned;
 pub mod attention;
 #[cfg(target_arch = "x86_64")]
 mod avx2;

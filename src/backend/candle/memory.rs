@@ -2,7 +2,7 @@
 
 use crate::backend::{InstructionSet, Layout, Section};
 use crate::error::Result;
-use crate::step::{Bytes, Kind, PAGE_TOKENS, Slot, Slots};
+use crate::step::{Aligned, Bytes, Kind, PAGE_TOKENS, Slot, Slots};
 use candle_core::{DType, Device, Tensor};
 use slab::Slab;
 use std::sync::Arc;
@@ -167,7 +167,7 @@ impl Slots for Memory {
                 bytemuck::cast_slice(&values).to_vec()
             }
         };
-        Ok(bytes.into())
+        Ok(Aligned::copy_of(&bytes).into())
     }
 
     fn import(&mut self, kind: Kind, bytes: Bytes) -> Result<Slot> {

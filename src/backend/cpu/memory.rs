@@ -2,7 +2,7 @@
 
 use crate::backend::Layout;
 use crate::error::{Error, Result, Setting};
-use crate::step::{Bytes, Kind, PAGE_TOKENS, Slot, SlotSizes, Slots};
+use crate::step::{Aligned, Bytes, Kind, PAGE_TOKENS, Slot, SlotSizes, Slots};
 use slab::Slab;
 use std::sync::Arc;
 
@@ -31,7 +31,7 @@ impl Memory {
 
     pub fn page_mut(&mut self, slot: Slot) -> &mut [u8] {
         let Content::Page(bytes) = &mut self.slots[slot.index()] else { unreachable!("the slot holds a page") };
-        Arc::make_mut(bytes).as_mut_slice()
+        &mut Arc::make_mut(bytes)[..]
     }
 
     pub fn state_mut(&mut self, slot: Slot) -> &mut [f32] {
@@ -43,7 +43,7 @@ impl Memory {
 impl Slots for Memory {
     fn allocate(&mut self, kind: Kind) -> Result<Slot> {
         let len = self.sizes.bytes(kind) as usize;
-        let bytes = bytemuck::allocation::try_zeroed_vec(len).map_err(|()| out_of_memory())?;
+        let bytes = Aligned::try_zeroed(len).ok_or_else(out_of_memory)?;
         self.import(kind, bytes.into())
     }
 
@@ -60,13 +60,13 @@ impl Slots for Memory {
         Ok(match &self.slots[slot.index()] {
             Content::Page(bytes) if used == PAGE_TOKENS => Arc::clone(bytes),
             Content::Page(bytes) => {
-                let mut page = bytes.to_vec();
+                let mut page = Aligned::copy_of(bytes);
                 for section in self.layout.sections() {
                     section.clear_from(&mut page, used);
                 }
                 page.into()
             }
-            Content::State(values) => bytemuck::cast_slice(values).to_vec().into(),
+            Content::State(values) => Aligned::copy_of(bytemuck::cast_slice(values)).into(),
         })
     }
 

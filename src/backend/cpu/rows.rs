@@ -1,5 +1,6 @@
 //! A step's activations. Their buffers are reused, so a step like an earlier one allocates nothing.
 
+use crate::kernels::aligned::Aligned;
 use crate::kernels::pool::Pool;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
@@ -9,7 +10,7 @@ pub const GRAIN: usize = 8 * 1024;
 
 /// `[row][width]`. The buffer may be longer.
 pub struct Rows {
-    buffer: Vec<f32>,
+    buffer: Aligned<f32>,
     pub count: usize,
     pub width: usize,
     spare: Spare,
@@ -54,21 +55,21 @@ impl Drop for Rows {
 
 /// The buffers of dropped rows.
 #[derive(Clone, Default)]
-pub struct Spare(Arc<Mutex<Vec<Vec<f32>>>>);
+pub struct Spare(Arc<Mutex<Vec<Aligned<f32>>>>);
 
 impl Spare {
     /// Rows of junk, in the smallest buffer that fits. If none does, a new one replaces the largest.
     pub fn rows(&self, count: usize, width: usize) -> Rows {
         let len = count * width;
         let mut buffers = self.0.lock().expect("nothing panics under this lock");
-        let misfit = |buffer: &Vec<f32>| (buffer.len() < len, buffer.len().abs_diff(len));
+        let misfit = |buffer: &Aligned<f32>| (buffer.len() < len, buffer.len().abs_diff(len));
         let best = (0..buffers.len()).min_by_key(|&index| misfit(&buffers[index]));
         let mut buffer = match best {
             Some(index) => buffers.swap_remove(index),
-            None => Vec::new(),
+            None => Aligned::default(),
         };
         if buffer.len() < len {
-            buffer = vec![0.0; len];
+            buffer = Aligned::zeroed(len);
         }
         Rows { buffer, count, width, spare: self.clone() }
     }

@@ -14,7 +14,7 @@
 
 use crate::cache::label::{Id, Key, Label};
 use crate::cache::priorities::Hint;
-use crate::step::{Kind, PAGE_TOKENS};
+use crate::step::{Aligned, Kind, PAGE_TOKENS};
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
@@ -75,9 +75,9 @@ impl Header {
     }
 
     /// Reads the layers that follow the header, checking each while it is still in the processor's cache.
-    pub fn read_layers(&self, reader: &mut impl Read) -> io::Result<Vec<u8>> {
+    pub fn read_layers(&self, reader: &mut impl Read) -> io::Result<Aligned<u8>> {
         let total_bytes = self.layer_sizes().sum::<u64>() as usize;
-        let mut bytes = bytemuck::allocation::try_zeroed_vec(total_bytes).map_err(|()| io::ErrorKind::OutOfMemory)?;
+        let mut bytes = Aligned::try_zeroed(total_bytes).ok_or(io::ErrorKind::OutOfMemory)?;
         let mut rest = &mut bytes[..];
         for (index, layer) in self.layers.iter().enumerate() {
             let content = rest.split_off_mut(..layer.bytes as usize).expect("the sizes were summed");

@@ -11,6 +11,7 @@ use crate::cache::epoch::Epoch;
 use crate::cache::label::{Id, Label};
 use crate::cache::record::Record;
 use crate::cache::stats::CacheStats;
+use crate::step::Aligned;
 use crate::step::Kind;
 use crate::{files, platform};
 use std::collections::HashSet;
@@ -68,7 +69,7 @@ impl Folder {
     }
 
     /// Reads a whole file, and checks every layer.
-    pub fn read(path: &Path) -> io::Result<(Header, Vec<u8>)> {
+    pub fn read(path: &Path) -> io::Result<(Header, Aligned<u8>)> {
         let (header, mut file) = Header::open(path)?;
         let bytes = header.read_layers(&mut file)?;
         Ok((header, bytes))
