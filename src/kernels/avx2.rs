@@ -251,6 +251,16 @@ impl<const HAS_VNNI: bool> Eight for Avx2<HAS_VNNI> {
         }
     }
     #[inline(always)]
+    fn half_sums(self, codes: [i8; 32]) -> [i32; 2] {
+        // SAFETY: `self` proves the features, and both types are plain data of one size.
+        let quarters: [i64; 4] = unsafe {
+            // Only unsigned bytes can be summed in one instruction, so each is first raised by 128.
+            let raised = _mm256_xor_si256(transmute::<[i8; 32], __m256i>(codes), _mm256_set1_epi8(i8::MIN));
+            transmute(_mm256_sad_epu8(raised, _mm256_setzero_si256()))
+        };
+        [(quarters[0] + quarters[1]) as i32 - 16 * 128, (quarters[2] + quarters[3]) as i32 - 16 * 128]
+    }
+    #[inline(always)]
     fn abs(self, x: __m256) -> __m256 {
         // SAFETY: `self` proves the features.
         unsafe { _mm256_andnot_ps(_mm256_set1_ps(-0.0), x) }

@@ -19,23 +19,28 @@ pub struct Input {
 #[inline(always)]
 pub fn prepare<L: Eight>(l: L, format: Format, rows: &[f32], width: usize, first: usize, inputs: &mut [Input]) {
     let count = rows.len() / width;
+    let unit = (!format.is_float()).then(|| Unit::of(format));
     for (index, row) in rows.chunks_exact(width).enumerate() {
         for (block, input) in (first..).zip(inputs[index..].iter_mut().step_by(count)) {
-            if format.is_float() {
+            let Some(unit) = unit else {
                 input.codes = bytemuck::cast(l.to_array(load_padded(l, &row[width.min(block * LANES)..])));
-            } else {
-                *input = quantize(l, Unit::of(format), &row[block * BLOCK..]);
-            }
+                continue;
+            };
+            let values = &row[block * BLOCK..];
+            *input = match values.first_chunk() {
+                Some(whole) => quantize(l, unit, whole),
+                None => quantize(l, unit, &from_fn(|i| values.get(i).copied().unwrap_or(0.0))),
+            };
         }
     }
 }
 
 /// The scale bounds the sum of each pair as well as each value, which is what [`Lanes::dot`] asks of its inputs.
 #[inline(always)]
-fn quantize<L: Eight>(l: L, unit: Unit, values: &[f32]) -> Input {
+fn quantize<L: Eight>(l: L, unit: Unit, values: &[f32; BLOCK]) -> Input {
     let (mut vectors, mut peak) = ([l.splat(0.0); 4], l.splat(0.0));
     for (i, x) in vectors.iter_mut().enumerate() {
-        *x = load_padded(l, &values[values.len().min(i * LANES)..]);
+        *x = l.load(&values[i * LANES..]);
         peak = l.max(peak, l.max(l.abs(*x), l.abs(l.add(*x, l.swap_pairs(*x)))));
     }
     let peak = largest(l, peak);
@@ -44,8 +49,7 @@ fn quantize<L: Eight>(l: L, unit: Unit, values: &[f32]) -> Input {
         *x = l.mul(*x, inverse);
     }
     let (codes, scale) = (l.to_i8(vectors), peak / 127.0);
-    let sum = |half: &[i8]| i32::from(half.iter().map(|&code| i16::from(code)).sum::<i16>());
-    let (low, high) = (sum(&codes[..16]), sum(&codes[16..]));
+    let [low, high] = l.half_sums(codes);
     let start = |sum: i32| ROUNDER.to_bits() as i32 - unit.zero * sum;
     let starts = match unit {
         Unit { bits: 6, .. } => [start(low), start(high)],

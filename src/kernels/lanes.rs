@@ -84,6 +84,8 @@ pub trait Eight: Lanes {
     fn to_f16(self, x: Self::Floats) -> [u16; LANES];
     /// Rounds values within ±127 to the nearest integer, ties to even.
     fn to_i8(self, x: [Self::Floats; 4]) -> [i8; 32];
+    /// The sums of the first sixteen codes and of the others.
+    fn half_sums(self, codes: [i8; 32]) -> [i32; 2];
     fn abs(self, x: Self::Floats) -> Self::Floats;
     /// Exchanges lanes 0 and 1, 2 and 3, and so on.
     fn swap_pairs(self, x: Self::Floats) -> Self::Floats;

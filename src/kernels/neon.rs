@@ -278,6 +278,11 @@ impl<const HAS_I8MM: bool> Eight for Neon<HAS_I8MM> {
         }
     }
     #[inline(always)]
+    fn half_sums(self, codes: [i8; 32]) -> [i32; 2] {
+        // SAFETY: `self` proves the features, and each read is half of the array.
+        unsafe { [vaddlvq_s8(vld1q_s8(codes.as_ptr())).into(), vaddlvq_s8(vld1q_s8(codes[16..].as_ptr())).into()] }
+    }
+    #[inline(always)]
     fn abs(self, x: Floats) -> Floats {
         // SAFETY: `self` proves the features.
         unsafe { [vabsq_f32(x[0]), vabsq_f32(x[1])] }

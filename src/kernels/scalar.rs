@@ -107,6 +107,9 @@ impl Eight for Scalar {
     fn to_i8(self, x: [Self::Floats; 4]) -> [i8; 32] {
         from_fn(|i| x[i / LANES][i % LANES].round_ties_even() as i8)
     }
+    fn half_sums(self, codes: [i8; 32]) -> [i32; 2] {
+        [&codes[..16], &codes[16..]].map(|half| half.iter().copied().map(i32::from).sum())
+    }
     fn abs(self, x: Self::Floats) -> Self::Floats {
         x.map(f32::abs)
     }
