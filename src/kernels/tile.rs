@@ -64,6 +64,11 @@ impl Tile<'_> {
         index: usize,
     ) {
         let strip = Strip::<V>::of::<L>(self.matrix, index);
+        let outputs = self.matrix.shape.outputs;
+        let columns = index * V * L::WIDTH..outputs.min((index + 1) * V * L::WIDTH);
+        if ROWS > 1 {
+            self.prefetch_outputs::<L, V>(l, columns.start);
+        }
         let mut inputs = self.inputs;
         let mut sums = [[l.splat(0.0); V]; ROWS];
         let sums = &mut sums[..if ROWS == 1 { 1 } else { self.rows.len() }];
@@ -85,13 +90,22 @@ impl Tile<'_> {
             }
         }
 
-        let outputs = self.matrix.shape.outputs;
-        let columns = index * V * L::WIDTH..outputs.min((index + 1) * V * L::WIDTH);
         for (row, sums) in self.rows.clone().zip(&*sums) {
             // SAFETY: the pool gives each pair of a tile and a strip to one thread.
             let out = unsafe { self.out.slice(row * outputs + columns.start..row * outputs + columns.end) };
             for (&sum, out) in sums.iter().zip(out.chunks_mut(L::WIDTH)) {
                 store_partial(l, sum, out);
+            }
+        }
+    }
+
+    /// A strip's outputs lie a row apart, where the processor wouldn't fetch them before they are written.
+    #[inline(always)]
+    fn prefetch_outputs<L: Lanes, const V: usize>(&self, l: L, first_column: usize) {
+        for row in self.rows.clone() {
+            for vector in 0..V {
+                let column = first_column + vector * L::WIDTH;
+                l.prefetch_for_later(self.out.address(row * self.matrix.shape.outputs + column));
             }
         }
     }

@@ -18,6 +18,12 @@ impl<'a, T> Disjoint<'a, T> {
         Self { start: items.as_mut_ptr(), len: items.len(), borrow: PhantomData }
     }
 
+    /// Where an item is, for a hint to the processor.
+    #[inline(always)]
+    pub fn address(&self, index: usize) -> *const u8 {
+        self.start.wrapping_add(index).cast()
+    }
+
     /// # Safety
     /// No other live slice from this value may overlap `range`.
     #[inline(always)]
