@@ -56,7 +56,9 @@ pub fn multiply<const N: usize>(
             items.start += strips.len() * own_tiles.len();
             for rows in own_tiles.map(|tile| tile_rows(tile, count)) {
                 let inputs = &inputs[rows.start * blocks..rows.end * blocks];
-                Tile { matrix: matrices[index], strips: strips.clone(), rows, inputs, out: &outs[index] }.run(set);
+                let tile = Tile { matrix: matrices[index], strips: strips.clone(), rows, inputs, out: &outs[index] };
+                // SAFETY: the pool gives each pair of a tile and a strip to one thread.
+                unsafe { tile.run(set) };
             }
         }
     });

@@ -33,7 +33,10 @@ pub struct Tile<'a> {
 
 impl Tile<'_> {
     /// Compiles one copy for each format, and one more for a single row, whose sum then stays in a register.
-    pub fn run(&self, set: InstructionSet) {
+    ///
+    /// # Safety
+    /// Nothing else may use these rows' outputs of these strips meanwhile.
+    pub unsafe fn run(&self, set: InstructionSet) {
         macro_rules! by_format {
             ($($format:ident: $bits:literal),*) => {
                 match (self.matrix.shape.format, self.rows.len()) {$(
@@ -91,7 +94,7 @@ impl Tile<'_> {
         }
 
         for (row, sums) in self.rows.clone().zip(&*sums) {
-            // SAFETY: the pool gives each pair of a tile and a strip to one thread.
+            // SAFETY: this is reached only from `run`, whose caller has these outputs alone.
             let out = unsafe { self.out.slice(row * outputs + columns.start..row * outputs + columns.end) };
             for (&sum, out) in sums.iter().zip(out.chunks_mut(L::WIDTH)) {
                 store_partial(l, sum, out);
