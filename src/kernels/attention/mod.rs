@@ -19,7 +19,7 @@ use super::page::KvFormat;
 use super::pool::{Disjoint, Pool};
 use partial::{merge_totals, merge_values};
 use plan::Group;
-use reader::Reader;
+use reader::{Reader, Weights};
 use std::sync::atomic::Ordering::AcqRel;
 
 impl Attention {
@@ -39,6 +39,7 @@ impl Attention {
         let tiled_queries = Disjoint::new(tiled_queries);
         let out = Disjoint::new(out);
         pool.run(tasks.len(), 1, |indices| {
+            let mut weights = Weights::default();
             for task in &tasks[indices] {
                 let group = &groups[task.group];
                 let run = runs(group.run).expect("the run was planned");
@@ -47,11 +48,11 @@ impl Attention {
                 match self.section.format {
                     KvFormat::F16 => {
                         let reader = Reader::<R, false> { attention: self, run: &run, group };
-                        with_lanes!(set, |l| reader.weigh(l, task, queries, tiled, own));
+                        with_lanes!(set, |l| reader.weigh(l, task, queries, tiled, &mut weights, own));
                     }
                     KvFormat::Q8 => {
                         let reader = Reader::<R, true> { attention: self, run: &run, group };
-                        with_lanes!(set, |l| reader.weigh(l, task, queries, tiled, own));
+                        with_lanes!(set, |l| reader.weigh(l, task, queries, tiled, &mut weights, own));
                     }
                 }
 

@@ -14,7 +14,13 @@ const MOST_TILE_QUERIES: usize = 12;
 
 /// Each query's scores in a chunk, and then its weights.
 #[repr(align(64))]
-struct Weights([[f32; CHUNK]; MOST_TILE_QUERIES]);
+pub(super) struct Weights([[f32; CHUNK]; MOST_TILE_QUERIES]);
+
+impl Default for Weights {
+    fn default() -> Self {
+        Self([[0.0; CHUNK]; MOST_TILE_QUERIES])
+    }
+}
 
 /// A group's view of its pages, which hold codes with scales or else F16.
 pub(super) struct Reader<'a, R, const HAS_CODES: bool> {
@@ -57,9 +63,17 @@ impl<R: Run, const HAS_CODES: bool> Reader<'_, R, HAS_CODES> {
     const FORMAT: KvFormat = if HAS_CODES { KvFormat::Q8 } else { KvFormat::F16 };
     const CELL_BYTES: usize = Self::FORMAT.cell_bytes();
 
-    /// Fills a task's `partials`. `tiled` is room for a copy of its queries.
+    /// Fills a task's `partials`. `tiled` is room for a copy of its queries, and `weights` may hold anything.
     #[inline(always)]
-    pub fn weigh<L: Lanes>(&self, l: L, task: &Task, queries: &[f32], tiled: &mut [f32], partials: &mut [f32]) {
+    pub fn weigh<L: Lanes>(
+        &self,
+        l: L,
+        task: &Task,
+        queries: &[f32],
+        tiled: &mut [f32],
+        weights: &mut Weights,
+        partials: &mut [f32],
+    ) {
         let len = self.attention.partial_len();
         let dim = self.attention.section.head_dim;
         let count = task.queries.len();
@@ -76,14 +90,13 @@ impl<R: Run, const HAS_CODES: bool> Reader<'_, R, HAS_CODES> {
             }
         }
 
-        let mut weights = Weights([[0.0; CHUNK]; MOST_TILE_QUERIES]);
         for chunk in task.chunks.clone() {
             for members in tiles::<L>(count) {
                 let tile = Tile {
                     base: chunk * CHUNK,
                     first: task.queries.start + members.start,
                     queries: &tiled[members.start * dim..members.end * dim],
-                    weights: &mut weights,
+                    weights,
                     partials: &mut partials[members.start * len..members.end * len],
                 };
                 match members.len() {
