@@ -440,22 +440,23 @@ fn the_pool_does_each_item_once() {
     }
 }
 
-/// The product is SmolLM2-135M's smallest, and the attention is Gemma 3 1B's, with one K/V head. Attention has a piece
-/// for each query head and chunk, so it has fewer in a shorter sequence.
+/// The product is SmolLM2-135M's smallest, and the attention is Gemma 3 1B's, with one K/V head.
 #[test]
-fn one_row_after_a_thousand_has_work_for_sixteen_threads() {
+fn one_row_has_work_for_sixteen_threads() {
     let mut pool = Pool::new(16);
     let shape = Shape { format: Q8_0, outputs: 576, inputs: 576 };
     let matrix = Packed { shape, bytes: &vec![0; shape.bytes()] };
     let section = Section { offset: 0, heads: 1, head_dim: 256, format: KvFormat::F16 };
     let attention = Attention { section, query_heads: 4, scale: 1.0, window: usize::MAX };
     let pages = vec![vec![0; section.bytes()]; 1024 / PAGE_TOKENS];
-    let runs = |run| (run == 0).then(|| Pages { pages: &pages, positions: 1023..1024 });
     for set in InstructionSet::available() {
         matmul::multiply(set, &mut pool, &mut Default::default(), &[0.0; 576], [matrix], [&mut [0.0; 576]]);
         assert!(pool.latest_pieces >= 16, "{set:?}: {}", pool.latest_pieces);
-        attention.apply(set, &mut pool, &mut Default::default(), runs, &[0.0; 1024], &mut [0.0; 1024]);
-        assert!(pool.latest_pieces >= 16, "{set:?}: {}", pool.latest_pieces);
+        for position in [10, 500, 1023] {
+            let runs = |run| (run == 0).then(|| Pages { pages: &pages, positions: position..position + 1 });
+            attention.apply(set, &mut pool, &mut Default::default(), runs, &[0.0; 1024], &mut [0.0; 1024]);
+            assert!(pool.latest_pieces >= 16, "{set:?} at {position}: {}", pool.latest_pieces);
+        }
     }
 }
 

@@ -78,7 +78,7 @@ impl Attention {
         for later in later.chunks_exact(merged.len()) {
             for (merged, later) in merged.chunks_exact_mut(len).zip(later.chunks_exact(len)) {
                 if let Some(factors) = merge_totals(l, merged, later[len - 2], later[len - 1]) {
-                    for start in (0..len - 2).step_by(LANES) {
+                    for start in group.dims.clone().step_by(LANES) {
                         merge_values(l, &mut merged[start..], l.load(&later[start..]), factors);
                     }
                 }
@@ -86,10 +86,10 @@ impl Attention {
         }
         for (index, merged) in merged.chunks_exact(len).enumerate() {
             let start = group.query_at(self, index);
-            // SAFETY: a query belongs to one group.
-            let out = unsafe { out.slice(start..start + dim) };
+            // SAFETY: a dimension of a query belongs to one group.
+            let out = unsafe { out.slice(start + group.dims.start..start + group.dims.end.min(dim)) };
             let inverse = 1.0 / merged[len - 1];
-            for (out, value) in out.iter_mut().zip(merged) {
+            for (out, value) in out.iter_mut().zip(&merged[group.dims.start..]) {
                 *out = value * inverse;
             }
         }

@@ -1,6 +1,7 @@
 //! How one call of attention is split among threads. The split changes no result.
 
 use super::shape::{Attention, CHUNK};
+use crate::kernels::lanes::{LANES, MOST_EIGHTS};
 use std::ops::Range;
 use std::sync::atomic::AtomicUsize;
 
@@ -22,6 +23,8 @@ pub struct Scratch {
 pub struct Group {
     pub run: usize,
     pub head: usize,
+    /// The dimensions of the values that it mixes.
+    pub dims: Range<usize>,
     first_row: usize,
     pub positions: Range<usize>,
     pub queries: usize,
@@ -40,18 +43,32 @@ pub struct Task {
     pub partials: Range<usize>,
 }
 
+/// Into how many parts a head's work on one chunk is cut.
+#[derive(Clone, Copy)]
+struct Parts {
+    of_queries: usize,
+    of_dims: usize,
+}
+
 impl Scratch {
-    /// A long run has many groups, and a short one is also split by chunk. Queries that read the same K/V are parted
-    /// only where a thread would otherwise have nothing to do.
+    /// A long run has many groups, and a short one is also split by chunk. Where a thread would still have nothing to
+    /// do, queries that read the same K/V are parted, and then the dimensions of their values.
     pub(super) fn plan(
         &mut self,
         attention: Attention,
         runs: impl Iterator<Item = Range<usize>> + Clone,
         threads: usize,
     ) {
-        self.plan_in_parts(attention, runs.clone(), 1);
+        let mut parts = Parts { of_queries: 1, of_dims: 1 };
+        self.plan_in_parts(attention, runs.clone(), parts);
         if (1..threads).contains(&self.tasks.len()) {
-            self.plan_in_parts(attention, runs, threads.div_ceil(self.tasks.len()));
+            parts.of_queries = threads.div_ceil(self.tasks.len());
+            self.plan_in_parts(attention, runs.clone(), parts);
+        }
+        // Each of these parts scores all keys again, so there must be a thread for every one.
+        if (1..=threads / 2).contains(&self.tasks.len()) {
+            parts.of_dims = threads / self.tasks.len();
+            self.plan_in_parts(attention, runs, parts);
         }
         if self.partials.len() < self.used_floats() {
             self.partials.resize(self.used_floats(), 0.0);
@@ -59,14 +76,14 @@ impl Scratch {
         }
     }
 
-    fn plan_in_parts(&mut self, attention: Attention, runs: impl Iterator<Item = Range<usize>>, parts: usize) {
+    fn plan_in_parts(&mut self, attention: Attention, runs: impl Iterator<Item = Range<usize>>, parts: Parts) {
         self.groups.clear();
         self.tasks.clear();
         let group_rows = GROUP_QUERIES.div_ceil(attention.sharing());
         let mut run_first_row = 0;
         for (run, all) in runs.enumerate() {
             let is_short = all.len() <= group_rows;
-            for head in 0..attention.section.heads {
+            for (head, dims) in heads_and_dims(attention, parts.of_dims) {
                 for start in all.clone().step_by(group_rows) {
                     let positions = start..all.end.min(start + group_rows);
                     let queries = positions.len() * attention.sharing();
@@ -75,11 +92,12 @@ impl Scratch {
                     let first_task = self.tasks.len();
                     let first_float = self.used_floats();
                     for first in chunks.step_by(task_chunks) {
-                        self.push_tasks(attention, first..first + task_chunks, queries, parts.min(queries));
+                        self.push_tasks(attention, first..first + task_chunks, queries, parts.of_queries.min(queries));
                     }
                     self.groups.push(Group {
                         run,
                         head,
+                        dims: dims.clone(),
                         first_row: run_first_row + start - all.start,
                         positions,
                         queries,
@@ -104,6 +122,14 @@ impl Scratch {
     fn used_floats(&self) -> usize {
         self.tasks.last().map_or(0, |task| task.partials.end)
     }
+}
+
+/// Each K/V head with each of up to `parts` stretches of its dimensions.
+fn heads_and_dims(attention: Attention, parts: usize) -> impl Iterator<Item = (usize, Range<usize>)> {
+    let all = attention.section.padded_dim();
+    let len = all.div_ceil(parts).next_multiple_of(MOST_EIGHTS * LANES);
+    let stretches = (0..all).step_by(len).map(move |start| start..all.min(start + len));
+    (0..attention.section.heads).flat_map(move |head| stretches.clone().map(move |dims| (head, dims)))
 }
 
 impl Group {

@@ -166,9 +166,9 @@ impl<R: Run, const HAS_CODES: bool> Reader<'_, R, HAS_CODES> {
             self.scale_weights(l, &mut tile.weights.0[..Q], base, paged);
         }
 
-        let mut dim = 0;
-        while dim < len - 2 {
-            dim += match (len - 2 - dim) / L::WIDTH {
+        let Range { start: mut dim, end } = self.group.dims;
+        while dim < end {
+            dim += match (end - dim) / L::WIDTH {
                 8.. if Q == 1 => self.mix::<L, Q, 8>(l, &mut tile, any.clone(), factors, dim),
                 vectors if vectors >= V => self.mix::<L, Q, V>(l, &mut tile, any.clone(), factors, dim),
                 2.. if L::IS_ROOMY => self.mix::<L, Q, 2>(l, &mut tile, any.clone(), factors, dim),
