@@ -26,11 +26,17 @@ cargo build "${options[@]}"
 RETAKE_HOME=$(mktemp -d)
 export RETAKE_HOME
 trap 'rm -r "$RETAKE_HOME"' EXIT
-for kernels in neon i8mm; do
+check() {
+    local kernels=$1 kv_type=$2 hashes=$3
     while read -r name quant hash; do
         printf 'The same bits. %.0s' {1..30} |
             RETAKE_KERNELS=$kernels $emulator "$CARGO_TARGET_DIR/aarch64-unknown-linux-gnu/debug/retake" run \
-                -m tests/fixtures/*/"$name" --quant "$quant" --no-cache --json --seed 1 --max-tokens 8 | grep -q "$hash"
-        echo "$name $quant: the same bits on $kernels"
-    done < tests/fixtures/logits_hashes.txt
+                -m tests/fixtures/*/"$name" --quant "$quant" --kv-type "$kv_type" \
+                --no-cache --json --seed 1 --max-tokens 8 | grep -q "$hash"
+        echo "$name $quant, K/V in $kv_type: the same bits on $kernels"
+    done < "tests/fixtures/$hashes"
+}
+for kernels in neon i8mm; do
+    check $kernels f16 logits_hashes.txt
+    check $kernels q8_0 logits_hashes_kv_q8_0.txt
 done
