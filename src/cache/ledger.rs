@@ -27,11 +27,11 @@ pub struct Account {
     ledger: Arc<Ledger>,
     own_budget_bytes: Option<u64>,
     own_limit_bytes: Option<u64>,
-    /// The part of a share, and of its own budget, that it has. It is 1 unless another was split off.
-    portion: f64,
-    /// An account that was split off counts as no sharer, and never keeps more than its portion.
-    is_split_off: bool,
     used_bytes: u64,
+    /// Its bytes with those of any account that it was split from or into. Its bounds are on these.
+    joint_bytes: Arc<AtomicU64>,
+    /// For an account that was split off: how much of the joint budget it may keep.
+    portion: Option<f64>,
 }
 
 impl Ledger {
@@ -56,9 +56,9 @@ impl Account {
             ledger: ledger.clone(),
             own_budget_bytes: None,
             own_limit_bytes: None,
-            portion: 1.0,
-            is_split_off: false,
             used_bytes: 0,
+            joint_bytes: Arc::default(),
+            portion: None,
         }
     }
 
@@ -79,10 +79,10 @@ impl Account {
         self
     }
 
-    /// Gives a portion of its budget to a new account, which has the same limit.
-    pub fn split_off(&mut self, portion: f64) -> Self {
-        self.portion -= portion;
-        Self { ledger: self.ledger.clone(), portion, is_split_off: true, used_bytes: 0, ..*self }
+    /// A second account within this one's bounds. This one may keep whatever that leaves of the budget.
+    pub fn split_off(&self, portion: f64) -> Self {
+        let ledger = self.ledger.clone();
+        Self { ledger, used_bytes: 0, joint_bytes: self.joint_bytes.clone(), portion: Some(portion), ..*self }
     }
 
     pub fn used_bytes(&self) -> u64 {
@@ -91,33 +91,40 @@ impl Account {
 
     pub fn add(&mut self, bytes: u64) {
         self.used_bytes += bytes;
+        self.joint_bytes.fetch_add(bytes, Relaxed);
         self.ledger.used_bytes.fetch_add(bytes, Relaxed);
     }
 
     pub fn subtract(&mut self, bytes: u64) {
         self.used_bytes -= bytes;
+        self.joint_bytes.fetch_sub(bytes, Relaxed);
         self.ledger.used_bytes.fetch_sub(bytes, Relaxed);
     }
 
     /// How much unheld K/V this tier may keep now.
     pub fn budget_bytes(&self) -> u64 {
+        match self.portion {
+            Some(portion) => (portion * self.joint_budget_bytes() as f64) as u64,
+            None => self.joint_budget_bytes().saturating_sub(self.partner_bytes()),
+        }
+    }
+
+    fn joint_budget_bytes(&self) -> u64 {
         let whole = self.ledger.bounds().budget_bytes.max(self.own_budget_bytes.unwrap_or(0));
-        let portion_of = |bytes: u64| (bytes as f64 * self.portion) as u64;
-        let equal_share = portion_of(whole / self.ledger.accounts.load(Relaxed).max(1));
+        let equal_share = whole / self.ledger.accounts.load(Relaxed).max(1);
         let available = whole.saturating_sub(self.others_bytes()).max(equal_share);
-        let cap_bytes = self.own_budget_bytes.or(self.is_split_off.then_some(whole));
-        available.min(cap_bytes.map_or(u64::MAX, portion_of))
+        available.min(self.own_budget_bytes.unwrap_or(u64::MAX))
     }
 
     /// How much this tier may hold now.
     pub fn limit_bytes(&self) -> u64 {
         let whole = self.ledger.bounds().limit_bytes.max(self.own_limit_bytes.unwrap_or(0));
-        whole.saturating_sub(self.others_bytes()).min(self.lone_limit_bytes())
+        whole.saturating_sub(self.others_bytes() + self.partner_bytes()).min(self.lone_limit_bytes())
     }
 
     /// How much it could hold if the others held nothing.
     pub fn lone_limit_bytes(&self) -> u64 {
-        self.own_limit_bytes.unwrap_or(self.ledger.bounds().limit_bytes)
+        self.own_limit_bytes.unwrap_or(self.ledger.bounds().limit_bytes).saturating_sub(self.partner_bytes())
     }
 
     pub fn shares_with(&self, other: &Self) -> bool {
@@ -125,14 +132,18 @@ impl Account {
     }
 
     fn others_bytes(&self) -> u64 {
-        self.ledger.used_bytes() - self.used_bytes
+        self.ledger.used_bytes() - self.joint_bytes.load(Relaxed)
+    }
+
+    fn partner_bytes(&self) -> u64 {
+        self.joint_bytes.load(Relaxed) - self.used_bytes
     }
 }
 
 impl Drop for Account {
     fn drop(&mut self) {
         self.subtract(self.used_bytes);
-        if !self.is_split_off {
+        if self.portion.is_none() {
             self.ledger.accounts.fetch_sub(1, Relaxed);
         }
     }

@@ -41,7 +41,8 @@ impl Core {
         let spare_bytes = jobs * SPARE_SLOTS * (sizes.bytes(Kind::Page) + sizes.bytes(Kind::State));
         let wanted_bytes = prompt_pages as u64 * sizes.bytes(Kind::Page) + spare_bytes;
         let account = self.cache.account();
-        (account.used_bytes() + wanted_bytes).saturating_sub(account.limit_bytes())
+        // The engine's own scout gives way before another engine does.
+        (account.used_bytes() + wanted_bytes).saturating_sub(account.limit_bytes() + self.scout_bytes())
     }
 
     /// Puts the jobs that are no longer paused before those that have yet to start.

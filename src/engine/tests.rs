@@ -45,7 +45,7 @@ impl Host {
         Self::new(999, 999)
     }
 
-    fn engine(&self, model: Fake, sizes: SlotSizes, step_rows: usize) -> Engine {
+    pub fn engine(&self, model: Fake, sizes: SlotSizes, step_rows: usize) -> Engine {
         let cache = Cache::new(parameters(sizes), Account::open(&self.ledger), Vec::new());
         Engine::start(&self.driver, Box::new(model), cache, Limits { step_rows, sequences: 8 })
     }

@@ -18,7 +18,7 @@ pub fn build(network: &Network, draft: Option<&Network>, options: &Options, host
         Some(_) => on_device(network, options, host),
         None => in_ram(options, host),
     };
-    let mut top = top.with_limit(options.kv_limit_bytes);
+    let top = top.with_limit(options.kv_limit_bytes);
     let draft = draft.map(|draft| {
         // Both then have room for as many tokens.
         let [main_bytes, draft_bytes] = [network, draft].map(|network| network.sizes().bytes(Kind::Page) as f64);

@@ -26,7 +26,7 @@ fn counted(pause: Duration) -> (Fake, Receiver<usize>) {
 fn engine_with(host: &Host, models: [Fake; 2], sizes: [SlotSizes; 2]) -> Engine {
     let [model, guesser] = models;
     let [own_sizes, scout_sizes] = sizes;
-    let mut account = Account::open(&host.ledger);
+    let account = Account::open(&host.ledger);
     let scout_cache = Cache::new(parameters(scout_sizes), account.split_off(0.5), Vec::new());
     let cache = Cache::new(parameters(own_sizes), account, Vec::new());
     let engine = Engine::start(&host.driver, Box::new(model), cache, Limits { step_rows: 64, sequences: 8 });
@@ -129,10 +129,24 @@ fn the_scout_gives_its_memory_to_jobs_that_need_all_there_is() {
 fn the_scout_and_the_model_keep_one_budget_between_them() {
     let host = Host::new(20, 99);
     let engine = engine_with(&host, [Fake::default(), Fake::default()], [paged(), paged()]);
-    for token in 0..4 {
+    let (unscouted, outcome) = job(&[3; 20 * 32], generate(1, None));
+    engine.submit(unscouted);
+    outcome.recv().unwrap().unwrap();
+    assert_eq!([used_pages(&engine), scout_pages(&engine)], [20, 0]);
+    for token in 0..3 {
         prepare(&engine, &[token; 8 * 32]);
     }
     assert_eq!([used_pages(&engine), scout_pages(&engine)], [10, 10]);
+}
+
+#[test]
+fn the_scout_gives_its_memory_to_another_engines_job() {
+    let host = Host::new(20, 20);
+    let engine = engine_with(&host, [Fake::default(), Fake::default()], [paged(), paged()]);
+    prepare(&engine, &[1; 5 * 32]);
+    assert_eq!(scout_pages(&engine), 5);
+    let other = host.engine(Fake::default(), paged(), 64);
+    assert_eq!(alone(&other, &[2; 19 * 32], 1).unwrap().0, cold(&[2; 19 * 32], 1));
 }
 
 #[test]
