@@ -4,7 +4,7 @@ use super::core::Core;
 use super::lease::Lease;
 use super::tokens::Tokens;
 use crate::cache::{Terms, Trail};
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
 use crate::step::PAGE_TOKENS;
 use std::ops::Range;
 
@@ -12,6 +12,15 @@ impl Core {
     pub(super) fn shift(&mut self, old: &Tokens, erased: Range<usize>, terms: Terms) -> Result<(Tokens, Lease)> {
         assert!(!self.cache.is_recurrent(), "a state can't be shifted");
         self.end_background();
+        match self.try_shift(old, erased.clone(), terms.clone()) {
+            Err(cause) if cause.kind() == ErrorKind::Memory && self.dismiss_scout() => {
+                self.try_shift(old, erased, terms)
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn try_shift(&mut self, old: &Tokens, erased: Range<usize>, terms: Terms) -> Result<(Tokens, Lease)> {
         let old_keys = old.keys();
         let (source, found) = self.cache.open(self.runner.slots(), &old_keys, terms.clone())?;
         let mut new = old.clone();
