@@ -46,12 +46,12 @@ impl Pace {
         let seconds = elapsed.as_secs_f32().max(f32::EPSILON);
         self.reading_seconds = self.reading_seconds.map(|known| known.min(GREATEST_EXCESS * seconds));
         self.row_seconds = self.row_seconds.map(|known| known.min(GREATEST_EXCESS * seconds / rows as f32));
-        match (self.reading_seconds, self.row_seconds) {
-            (None, _) if rows == 1 => self.reading_seconds = Some(seconds),
-            (None, _) | (_, None) if rows >= LONG_STEP_ROWS => self.row_seconds = Some(seconds / rows as f32),
-            (None, _) => {}
-            (Some(known), None) if rows == 1 => self.reading_seconds = Some(known + LEARNING_RATE * (seconds - known)),
-            (Some(reading_seconds), _) => self.correct(reading_seconds, rows, seconds),
+        match self.reading_seconds {
+            _ if rows >= LONG_STEP_ROWS && (self.row_seconds.is_none() || !self.is_known()) => {
+                self.row_seconds = Some(seconds / rows as f32);
+            }
+            Some(reading_seconds) => self.correct(reading_seconds, rows, seconds),
+            None => self.reading_seconds = Some(seconds),
         }
     }
 
@@ -65,7 +65,7 @@ impl Pace {
         self.row_seconds = Some(row_seconds * surprise.powf(LEARNING_RATE * (1.0 - reading_part)));
     }
 
-    /// Whether a step of one row has been timed.
+    /// Whether a short step has been timed.
     pub fn is_known(&self) -> bool {
         self.reading_seconds.is_some()
     }

@@ -18,13 +18,16 @@ pub struct Scout {
     pub(super) unasked_seconds: f32,
     /// The time of its steps, until that is taken.
     busy: Duration,
+    /// Whether a step without logits has run, and one with. The first of each may wait for weights from the disk.
+    is_warm: [bool; 2],
     logits: Vec<f32>,
 }
 
-/// What both the model and the draft model can take.
+/// How far the draft model can follow.
 #[derive(Clone, Copy)]
 pub struct Reach {
     pub context: usize,
+    /// How many tokens both models have.
     pub vocabulary: usize,
 }
 
@@ -64,6 +67,7 @@ impl Scout {
             odds: Odds::default(),
             unasked_seconds: 0.0,
             busy: Duration::ZERO,
+            is_warm: [false; 2],
             logits: Vec::new(),
         }
     }
@@ -183,7 +187,10 @@ impl Scout {
         let started = Instant::now();
         self.runner.step(&[span], abandon, &mut self.logits)?;
         self.logits.truncate(self.reach.vocabulary);
-        self.pace.observe(tokens.len(), started.elapsed());
+        if self.is_warm[wanted] {
+            self.pace.observe(tokens.len(), started.elapsed());
+        }
+        self.is_warm[..=wanted].fill(true);
         self.busy += started.elapsed();
         Ok(())
     }
