@@ -46,6 +46,7 @@ pub struct Limits {
 #[derive(Clone, Copy)]
 pub struct Neighbors {
     pub generating: bool,
+    pub reading_prompt: bool,
     /// Whether one runs a job in memory that this engine could use, so that waiting may help.
     pub may_free_memory: bool,
     /// When the oldest of their jobs that wait for this engine's memory was submitted. Younger jobs wait behind it.
@@ -125,6 +126,12 @@ impl Core {
 
     pub(super) fn is_generating(&self) -> bool {
         self.running.iter().any(|(active, _)| active.is_generating())
+    }
+
+    /// Whether a foreground job's prompt is being computed, or read from disk.
+    pub(super) fn is_reading_prompt(&self) -> bool {
+        let is_computing = self.running.iter().any(|(active, _)| !active.is_generating() && !active.job.background);
+        is_computing || self.waiting.iter().any(|active| active.errand.is_some() && !active.job.background)
     }
 
     /// The foreground jobs that wait because there was no memory for them.

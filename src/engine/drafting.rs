@@ -1,21 +1,20 @@
 //! The engine's side of drafts: whose steps get them, and how the scout yields to everything else.
 
 use super::active::Active;
-use super::core::Core;
+use super::core::{Core, Neighbors};
 use super::draft::Tally;
 use super::job::FinishReason;
 use std::time::Instant;
 
 impl Core {
     /// Adds drafts to the planned rows.
-    pub(super) fn draft(&mut self) {
+    pub(super) fn draft(&mut self, neighbors: Neighbors) {
         let started = Instant::now();
-        let jobs = || self.running.iter().map(|(active, _)| active);
-        let generating = || jobs().filter(|active| active.is_generating());
+        let generating = || self.running.iter().map(|(active, _)| active).filter(|active| active.is_generating());
         let rows = generating().map(|active| active.rows.len()).sum();
         let mut tally = Tally::new(&self.pace, generating().count(), rows);
-        // The scout takes time of its own, which must be weighed, and which no first token may wait for.
-        let may_ask = self.pace.is_known() && jobs().all(Active::is_generating);
+        // The scout takes time of its own, which must be weighed, and which would hold up any prompt.
+        let may_ask = self.pace.is_known() && !self.is_reading_prompt() && !neighbors.reading_prompt;
         for (active, _) in self.running.iter_mut().filter(|(active, _)| active.is_generating()) {
             if let Some(scout) = &mut self.scout {
                 active.with_pursuit(|pursuit, text| pursuit.review(scout, text));

@@ -90,6 +90,7 @@ impl Rota {
         let squeezed = self.others(id).filter(|(_, other)| is_squeezed_by(other, &self.cores[&id]));
         Neighbors {
             generating: self.others(id).any(|(_, core)| core.is_generating()),
+            reading_prompt: self.others(id).any(|(_, core)| core.is_reading_prompt()),
             may_free_memory: self.rivals_of(id).any(|(_, core)| core.has_foreground_running()),
             starved_since: squeezed.flat_map(|(_, core)| core.lacking_memory()).map(|active| active.submitted).min(),
         }

@@ -27,7 +27,7 @@ impl Core {
         self.set_paused_aside();
         self.admit(neighbors);
         self.plan(neighbors);
-        self.draft();
+        self.draft(neighbors);
         self.reserve(neighbors);
     }
 

@@ -85,7 +85,19 @@ fn the_scout_does_nothing_while_a_first_token_is_awaited() {
 
     // The short prompt is generating while the long one is read: 62 tokens in the first step, and then 8 in each.
     together(&engine, &[vec![2; 2], vec![3; 62 + 8 * 10]], 300);
-    assert_eq!(steps.try_iter().position(|name| name == "scout"), Some(11));
+    assert!(steps.try_iter().position(|name| name == "scout").unwrap() >= 11);
+}
+
+#[test]
+fn two_replies_that_start_together_both_get_the_scouts_guesses() {
+    let (guesser, guesses) = counted(Duration::ZERO);
+    let prompts = [vec![1; 40], vec![2; 40]];
+    let outcomes = together(&paged_engine(slow(), guesser), &prompts, 100);
+    for (prompt, outcome) in prompts.iter().zip(outcomes) {
+        assert_eq!(outcome.unwrap().0, cold(prompt, 100));
+    }
+    let rows: usize = guesses.try_iter().sum();
+    assert!(rows > 200, "{rows} rows");
 }
 
 #[test]
