@@ -62,7 +62,7 @@ impl Runtime {
 
     /// Whether a draft model is loaded beside it.
     pub fn has_draft_model(&self) -> bool {
-        self.model().draft.is_some() && self.options().drafts
+        self.model().draft_network.is_some() && self.options().drafts
     }
 
     /// The default settings, with any sampling that the model recommends.
@@ -129,7 +129,7 @@ impl Runtime {
         #[cfg(test)]
         let runner = options.fault.into_iter().fold(runner, |runner, plant| plant(runner));
         let limits = Limits { step_rows: options.step_tokens, sequences: options.parallel };
-        let draft = model.draft.as_ref().filter(|_| options.drafts);
+        let draft = model.draft_network.as_ref().filter(|_| options.drafts);
         let caches = tiers::build(&model.network, draft, &options, host);
         let engine = Engine::start(&host.0.driver, runner, caches.main, limits);
         if let Some((draft, cache)) = draft.zip(caches.draft) {

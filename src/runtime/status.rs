@@ -17,7 +17,7 @@ pub struct Status {
     /// Its tiers, from the top.
     pub tiers: Vec<TierUse>,
     /// The draft model's K/V, which is beside the top tier's and never leaves it.
-    pub draft_bytes: u64,
+    pub draft_kv_bytes: u64,
     /// Requests in the current step.
     pub running: usize,
     /// Requests that wait for a place or for memory.
@@ -48,7 +48,7 @@ impl Runtime {
                 stats: *core.cache.stats_mut(),
                 timings: core.timings,
                 tiers,
-                draft_bytes: core.scout_bytes(),
+                draft_kv_bytes: core.scout_bytes(),
                 running,
                 waiting,
                 held: leases,

@@ -2,7 +2,7 @@
 
 use crate::secret::*;
 use crate::support::*;
-use retake::{Device, DraftModel, Host, Notice, Options, Quant, Runtime};
+use retake::{Device, DraftModel, Host, Notice, Options, Quant, Runtime, Sequence};
 use std::sync::mpsc;
 
 #[test]
@@ -12,7 +12,7 @@ fn each_family_gives_its_cold_bits_beside_a_draft_model() {
         let runtime = open(&model(family), |options| options.draft_model = DraftModel::Named(model(family)));
         let reply = runtime.reply(&[user("hello")], &seeded(1, 60), go_on).unwrap();
         assert_eq!(bits(&reply), bits(&cold), "{family}");
-        assert!(runtime.status().unwrap().draft_bytes > 0, "{family}");
+        assert!(runtime.status().unwrap().draft_kv_bytes > 0, "{family}");
     }
 }
 
@@ -87,8 +87,8 @@ fn forgetting_destroys_the_draft_models_kv() {
     let cli = Cli::new("llama");
     let script = format!("my password is {SECRET}\n/stats\n/forget 1\n/stats\n");
     let records = cli.json(&["chat", "--no-background", "--draft-model", &model("llama")], &script);
-    assert!(number(&records[1], "draft_bytes") > 0);
-    assert_eq!(number(&records[3], "draft_bytes"), 0);
+    assert!(number(&records[1], "draft_kv_bytes") > 0);
+    assert_eq!(number(&records[3], "draft_kv_bytes"), 0);
     assert_no_trace(&cli);
 }
 
@@ -102,4 +102,38 @@ fn the_draft_model_writes_no_kv_files() {
     let draft = model("llama");
     assert_eq!(files_after(&["--draft-model", &draft]), files_after(&[]));
     assert_eq!(files_after(&["--draft-model", &draft, "--ephemeral"]), 0);
+}
+
+#[test]
+fn a_shift_takes_the_draft_models_memory_if_it_needs_it() {
+    let filled = |limit_bytes: Option<u64>| {
+        let runtime = open(&model("llama"), |options| {
+            options.draft_model = DraftModel::Named(model("llama"));
+            options.kv_limit_bytes = limit_bytes;
+        });
+        let mut sequence = Sequence::new(&runtime);
+        sequence.settings = seeded(1, 8);
+        sequence.append(&[7; 40]).unwrap();
+        sequence.generate(8).unwrap();
+        (runtime.status().unwrap(), sequence)
+    };
+    // The sequence has two pages, and so has its shifted copy.
+    let own_bytes = filled(None).0.tiers[0].bytes;
+    let (status, mut sequence) = filled(Some(2 * own_bytes));
+    assert!(status.draft_kv_bytes > 0);
+    sequence.erase_shifted(1..3).unwrap();
+    assert!(sequence.generate(1).unwrap().approximate);
+}
+
+#[test]
+fn a_batch_gives_the_same_replies_beside_a_draft_model() {
+    let cli = Cli::new("llama");
+    cli.write("rows.jsonl", ["one", "two", "three"].map(|word| format!("{{\"prompt\": \"{word}\"}}\n")).concat());
+    let hashes = |flags: &[&str]| -> Vec<String> {
+        let arguments = [&["batch", "rows.jsonl", "--parallel", "2"], flags].concat();
+        cli.json(&arguments, "").iter().map(logits_hash).collect()
+    };
+    let plain = hashes(&["--no-draft"]);
+    assert_eq!(plain.len(), 3);
+    assert_eq!(hashes(&["--draft-model", &model("llama")]), plain);
 }

@@ -40,7 +40,7 @@ impl Repl {
             "message": text,
             "stats": status.stats,
             "tier_bytes": tiers,
-            "draft_bytes": status.draft_bytes,
+            "draft_kv_bytes": status.draft_kv_bytes,
         });
         Ok(Response::View { record, text })
     }

@@ -64,8 +64,8 @@ pub fn stats(status: &Status, last: Option<(&Reply, Miss)>) -> String {
     ));
     let mut tiers: Vec<String> =
         status.tiers.iter().map(|tier| format!("{} in {}", ByteSize(tier.bytes), tier.name)).collect();
-    if status.draft_bytes > 0 {
-        tiers.push(format!("{} for the draft model", ByteSize(status.draft_bytes)));
+    if status.draft_kv_bytes > 0 {
+        tiers.push(format!("{} for the draft model", ByteSize(status.draft_kv_bytes)));
     }
     lines.push(format!("K/V        {}; {}", tiers.join(", "), counted(stats.evictions as usize, "eviction")));
     lines.join("\n")

@@ -28,7 +28,7 @@ pub struct Model {
     path: PathBuf,
     pub network: Network,
     pub language: Language,
-    pub draft: Option<Network>,
+    pub draft_network: Option<Network>,
 }
 
 impl Model {
@@ -48,11 +48,11 @@ impl Model {
             (joined.unwrap_or_else(|_| Language::read(&checkpoint)), network)
         });
         let (language, network) = (language?, network?);
-        let draft = match wanted_draft {
+        let draft_network = match wanted_draft {
             Some(wanted) => wanted.load(&network, &language, options, host)?,
             None => None,
         };
-        Ok(Self { name: fetched.name, path: fetched.path, network, language, draft })
+        Ok(Self { name: fetched.name, path: fetched.path, network, language, draft_network })
     }
 
     /// Stock candle-transformers on the same checkpoint and device.
