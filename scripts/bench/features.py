@@ -18,8 +18,10 @@ from unittest import mock
 import generated
 import harness
 from harness import ROOT, TINY, WORK, Record, alternate, decode_tps, home, report, run, say, seconds, start, text_of
+from smollm_gguf import quantized
 
 MODEL = ["-m", "smollm2-360m", "--draft-model", "none"]
+DRAFTING: list[list[str]] = [[], ["--draft-model", "none"], ["--no-draft"]]
 GREEDY = ["--temperature", 0]
 TOPICS = ["tides", "yeast", "jazz", "glaciers", "chess", "bees", "inflation", "rainbows", "maps", "sleep"]
 
@@ -78,7 +80,7 @@ def kv_type() -> None:
         score = ["score", "-", "-m", model]
         scores = {kind: figure("perplexity", kind, *score, feed=text_of(1024)) for kind in ("f16", "q8_0")}
         report(f"perplexity of {model}", **scores, ratio=scores["q8_0"] / scores["f16"])
-    bench = ["bench", "--quant", "q4_0", "--depth", 4096, "--prefill", 1, "--decode", 48, "--runs", 3]
+    bench = ["bench", "-m", quantized("1.7B", "q4_k_m"), "--depth", 4096, "--prefill", 1, "--decode", 48, "--runs", 3]
     speeds = [partial(figure, "decode_tps", kind, *bench) for kind in ("q8_0", "f16")]
     report("1.7B decode after 4,096 tokens, q8_0 K/V over f16", **alternate(3, *speeds))
 
@@ -187,24 +189,6 @@ def memory() -> None:
             )
 
 
-def answer_in_turns(tasks: list[Record], limit: int, variants: list[list[str]], *flags: object) -> list[list[Record]]:
-    """Each task's last reply from one chat for each variant of the flags. They take turns, and must give the same bits."""
-    common = ["chat", "--ephemeral", "--no-background", "--seed", 1, "--max-tokens", limit, *flags]
-    answers = []
-    with home() as where, ExitStack() as stack:
-        chats = [stack.enter_context(start(where, *common, *variant)) for variant in variants]
-        for chat in chats:
-            say(chat, "/stats")
-        for task in tasks:
-            first = task["turns"][0]
-            (where / "task.txt").write_text(first)
-            asking = [f"/read {where / 'task.txt'}", "Go ahead."] if "\n" in first else [first]
-            replies = [[say(chat, line) for line in ["/clear", *asking, *task["turns"][1:]]][-1] for chat in chats]
-            assert len({reply["logits_hash"] for reply in replies}) == 1
-            answers.append(replies)
-    return [replies for replies in answers if len(replies[0]["token_ids"]) > 1]
-
-
 def report_gain(name: str, pairs: list[tuple[Record, Record]]) -> None:
     ratios = sorted(decode_tps(ours) / decode_tps(other) for ours, other in pairs)
     ours_ms, other_ms = (sum(reply["total_ms"] - reply["first_token_ms"] for reply in side) for side in zip(*pairs))
@@ -219,30 +203,49 @@ def report_gain(name: str, pairs: list[tuple[Record, Record]]) -> None:
     )
 
 
-def compare_drafts(name: str, tasks: list[Record], limit: int, *flags: object) -> None:
-    answers = answer_in_turns(tasks, limit, [[], ["--draft-model", "none"], ["--no-draft"]], *flags)
+def report_drafts(name: str, answers: list[list[Record]]) -> None:
+    """Each task has a reply for each of DRAFTING, and all must have the same bits."""
+    assert all(len({reply["logits_hash"] for reply in replies}) == 1 for replies in answers)
+    answers = [replies for replies in answers if len(replies[0]["token_ids"]) > 1]
     report_gain(f"{name}: all drafts over none", [(both, plain) for both, _, plain in answers])
     report_gain(f"{name}: drafts from the text over none", [(text, plain) for _, text, plain in answers])
     report_gain(f"{name}: all drafts over those from the text", [(both, text) for both, text, _ in answers])
 
 
-def first_turns(every: int) -> list[Record]:
-    """MT-bench's, from the folder of test data."""
+def first_turns(model: str) -> None:
+    """Every fourth of MT-bench's questions, each in a process of its own, with default sampling."""
     lines = Path(os.environ["RETAKE_TEST_DATA"], "data/mt_bench_question.jsonl").read_text().splitlines()
-    return [{"turns": json.loads(line)["turns"][:1]} for line in lines[::every]]
-
-
-def revising() -> None:
-    tasks = [json.loads(line) for line in (ROOT / "prompts/revising.jsonl").read_text().splitlines()]
-    compare_drafts("revising", tasks * 2, 96)
+    flags = ["run", "-m", model, "--no-cache", "--seed", 1, "--max-tokens", 256]
+    with home() as where:
+        questions = [json.loads(line)["turns"][0] for line in lines[::4]]
+        answers = [[run(where, *flags, *way, feed=question)[0] for way in DRAFTING] for question in questions]
+        report_drafts(f"MT-bench's first turns on {model}", answers)
+        starts = [
+            partial(seconds, partial(run, where, "run", "Hi", "-m", model, "--max-tokens", 1, *way)) for way in DRAFTING
+        ]
+        report(f"seconds to start {model}, with its draft model over without", **alternate(15, *starts[:2]))
 
 
 def drafts() -> None:
-    compare_drafts("MT-bench's first turns", first_turns(every=4), 256)
+    first_turns("smollm2-1.7b")
 
 
 def small_drafts() -> None:
-    compare_drafts("MT-bench's first turns on 360M", first_turns(every=4), 256, "-m", "smollm2-360m")
+    first_turns("smollm2-360m")
+
+
+def revising() -> None:
+    """The default model and sampling. Three chats take turns at each task, twice."""
+    tasks = [json.loads(line)["turns"] for line in (ROOT / "prompts/revising.jsonl").read_text().splitlines()]
+    flags = ["chat", "--ephemeral", "--no-background", "--seed", 1, "--max-tokens", 96]
+    answers = []
+    with home() as where, ExitStack() as stack:
+        chats = [stack.enter_context(start(where, *flags, *way)) for way in DRAFTING]
+        for first, *later in tasks * 2:
+            (where / "task.txt").write_text(first)
+            asking = [f"/read {where / 'task.txt'}", "Go ahead."] if "\n" in first else [first]
+            answers.append([[say(chat, line) for line in ["/clear", *asking, *later]][-1] for chat in chats])
+    report_drafts("revising", answers)
 
 
 def cpu_seconds(pid: int) -> float:
