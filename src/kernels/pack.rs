@@ -29,8 +29,7 @@ pub struct Shape {
 }
 
 impl<'a> Packed<'a> {
-    #[inline(always)]
-    pub(super) fn panel(self, index: usize) -> &'a [u8] {
+    fn panel(self, index: usize) -> &'a [u8] {
         let size = self.shape.panel_bytes();
         &self.bytes[index * size..][..size]
     }

@@ -3,10 +3,9 @@
 use super::InstructionSet;
 use super::block::{Block, CodeBlock, FloatBlock, Input};
 use super::format::Format;
-use super::lanes::{LANES, Lanes, store_partial};
+use super::lanes::{LANES, Lanes, MOST_EIGHTS, store_partial};
 use super::pack::{Abreast, Packed, Unit};
 use super::pool::Disjoint;
-use std::array::from_fn;
 use std::ops::Range;
 
 /// Rows that meet a block of weights together. Their inputs stay in the second-level cache.
@@ -50,11 +49,12 @@ impl Tile<'_> {
 
     #[inline(always)]
     fn apply<L: Lanes, const BITS: usize, const ROWS: usize>(&self, l: L, format: Format) {
+        let panel_bytes = self.matrix.shape.panel_bytes();
         for strip in self.strips.clone() {
             if L::IS_ROOMY {
-                self.apply_strip::<L, BITS, ROWS, 2>(l, format, strip);
+                self.apply_strip::<L, BITS, ROWS, 2>(l, format, panel_bytes, strip);
             } else {
-                self.apply_strip::<L, BITS, ROWS, 1>(l, format, strip);
+                self.apply_strip::<L, BITS, ROWS, 1>(l, format, panel_bytes, strip);
             }
         }
     }
@@ -64,9 +64,10 @@ impl Tile<'_> {
         &self,
         l: L,
         format: Format,
+        panel_bytes: usize,
         index: usize,
     ) {
-        let strip = Strip::<V>::of::<L>(self.matrix, index);
+        let strip = Strip::<V>::of::<L>(self.matrix, panel_bytes, index);
         let outputs = self.matrix.shape.outputs;
         let columns = index * V * L::WIDTH..outputs.min((index + 1) * V * L::WIDTH);
         if ROWS > 1 {
@@ -122,12 +123,16 @@ struct Strip<'a, const V: usize> {
 
 impl<'a, const V: usize> Strip<'a, V> {
     #[inline(always)]
-    fn of<L: Lanes>(matrix: Packed<'a>, index: usize) -> Self {
+    fn of<L: Lanes>(matrix: Packed<'a>, panel_bytes: usize, index: usize) -> Self {
         let last = matrix.shape.panels() - 1;
-        let panel =
-            |vector: usize, eight: usize| matrix.panel(last.min((index * V + vector) * L::EIGHTS + eight % L::EIGHTS));
-        let vectors = from_fn(|vector| Abreast(from_fn(|eight| panel(vector, eight))));
-        Self { vectors, panel_bytes: matrix.shape.panel_bytes() }
+        let mut vectors = [Abreast([&[]; MOST_EIGHTS]); V];
+        for (vector, panels) in vectors.iter_mut().enumerate() {
+            for (eight, panel) in panels.0.iter_mut().enumerate() {
+                let number = last.min((index * V + vector) * L::EIGHTS + eight % L::EIGHTS);
+                *panel = &matrix.bytes[number * panel_bytes..][..panel_bytes];
+            }
+        }
+        Self { vectors, panel_bytes }
     }
 
     #[inline(always)]
