@@ -20,8 +20,8 @@ import harness
 from harness import ROOT, TINY, WORK, Record, alternate, decode_tps, home, report, run, say, seconds, start, text_of
 from smollm_gguf import quantized
 
-MODEL = ["-m", "smollm2-360m", "--draft-model", "none"]
-DRAFTING: list[list[str]] = [[], ["--draft-model", "none"], ["--no-draft"]]
+MODEL = ["-m", "smollm2-360m"]
+DRAFTING = [["--draft-model", "smollm2-135m"], ["--draft-model", "none"], ["--no-draft"]]
 GREEDY = ["--temperature", 0]
 TOPICS = ["tides", "yeast", "jazz", "glaciers", "chess", "bees", "inflation", "rainbows", "maps", "sleep"]
 
@@ -220,10 +220,13 @@ def first_turns(model: str) -> None:
         questions = [json.loads(line)["turns"][0] for line in lines[::4]]
         answers = [[run(where, *flags, *way, feed=question)[0] for way in DRAFTING] for question in questions]
         report_drafts(f"MT-bench's first turns on {model}", answers)
-        starts = [
-            partial(seconds, partial(run, where, "run", "Hi", "-m", model, "--max-tokens", 1, *way)) for way in DRAFTING
-        ]
-        report(f"seconds to start {model}, with its draft model over without", **alternate(15, *starts[:2]))
+
+
+def draft_start() -> None:
+    with home() as where:
+        flags = ["run", "Hi", "--max-tokens", 1, "--draft-model"]
+        starts = [partial(seconds, partial(run, where, *flags, name)) for name in ("auto", "none")]
+        report("seconds to the first token, with the catalog's draft model over without", **alternate(15, *starts))
 
 
 def drafts() -> None:
@@ -383,6 +386,7 @@ if __name__ == "__main__":
             drafts,
             small_drafts,
             revising,
+            draft_start,
             background,
             shift,
             sampling,

@@ -372,9 +372,9 @@ fn a_gguf_file_of_a_type_that_we_do_not_run_is_refused_from_its_header() {
 fn the_catalogs_draft_model_comes_with_its_model_and_is_a_warning_where_it_cannot() {
     let mut cli = Cli::new("llama");
     let hub = Hub::start(&mut cli);
-    let run = ["run", "hi", "-m", "smollm2-360m", "--max-tokens", "8"];
+    let run = ["run", "hi", "-m", "smollm2-1.7b", "--max-tokens", "8"];
     let has_draft_model = |cli: &Cli| cli.json(&["models", "list"], "")[0]["downloaded"] == true;
-    cli.ok(&["models", "pull", "smollm2-360m"], "");
+    cli.ok(&["models", "pull", "smollm2-1.7b"], "");
     assert!(has_draft_model(&cli));
     hub.requests();
     assert_eq!(cli.ok(&run, "").warnings(), 0);
@@ -382,7 +382,7 @@ fn the_catalogs_draft_model_comes_with_its_model_and_is_a_warning_where_it_canno
 
     cli.ok(&["models", "rm", "smollm2-135m"], "");
     cli.ok(&[&run[..], &["--draft-model", "none"]].concat(), "");
-    cli.ok(&["score", "-", "-m", "smollm2-360m"], "some text");
+    cli.ok(&["score", "-", "-m", "smollm2-1.7b"], "some text");
     assert!(hub.requests().is_empty());
     hub.spoil(WEIGHTS, Fault::Page(503));
     assert_contains(&cli.ok(&run, "").err, "without the draft model smollm2-135m");
