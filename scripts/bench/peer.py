@@ -15,7 +15,7 @@ import numpy as np
 from harness import THREADS, home, report, run, seconds
 from smollm_gguf import quantized
 
-ROUNDS = 3
+ROUNDS = 5
 DECODE = 64
 
 
