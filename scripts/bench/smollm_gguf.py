@@ -2,6 +2,7 @@
 
 import ctypes
 import json
+from functools import partial
 from pathlib import Path
 
 import gguf
@@ -9,7 +10,7 @@ import llama_cpp
 import ml_dtypes  # noqa: F401  (teaches NumPy BF16)
 import numpy as np
 from harness import WORK
-from huggingface_hub import snapshot_download
+from huggingface_hub import hf_hub_download
 from safetensors import safe_open
 
 
@@ -27,11 +28,9 @@ def quantized(size: str, kind: str) -> Path:
 
 
 def convert(size: str, path: Path) -> None:
-    folder = Path(
-        snapshot_download(f"HuggingFaceTB/SmolLM2-{size}-Instruct", allow_patterns=["*.json", "model.safetensors"])
-    )
+    fetch = partial(hf_hub_download, f"HuggingFaceTB/SmolLM2-{size}-Instruct")
     config, tokenizer, extras = (
-        json.loads((folder / f"{name}.json").read_text()) for name in ("config", "tokenizer", "tokenizer_config")
+        json.loads(Path(fetch(f"{name}.json")).read_text()) for name in ("config", "tokenizer", "tokenizer_config")
     )
     path.parent.mkdir(parents=True, exist_ok=True)
     out = gguf.GGUFWriter(path, "llama")
@@ -65,7 +64,7 @@ def convert(size: str, path: Path) -> None:
     out.add_bool("tokenizer.ggml.add_bos_token", False)
 
     renamer = gguf.TensorNameMap(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
-    with safe_open(folder / "model.safetensors", "numpy") as checkpoint:
+    with safe_open(fetch("model.safetensors"), "numpy") as checkpoint:
         for name in sorted(checkpoint.keys()):
             values = checkpoint.get_tensor(name).astype(np.float32)
             if ".q_proj." in name or ".k_proj." in name:
