@@ -2,7 +2,7 @@
 
 use super::format::{BLOCK, Format};
 use super::lanes::{Eight, LANES, Lanes, ROUNDER, largest, load_padded};
-use super::pack::{Abreast, Unit, block_factors, word_of_block};
+use super::unit::{Abreast, Unit, block_factors, word_of_block};
 use std::array::from_fn;
 
 /// One row's block of inputs: quantized, or for float weights eight values as they are.

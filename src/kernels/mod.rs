@@ -65,6 +65,7 @@ mod avx2;
 mod avx512;
 pub mod bandwidth;
 mod block;
+mod codes;
 pub mod delta;
 pub mod format;
 mod lanes;
@@ -80,6 +81,7 @@ mod self_check;
 #[cfg(test)]
 mod tests;
 mod tile;
+mod unit;
 
 /// Raise this whenever any kernel's result changes by a bit. It is part of every fingerprint.
 pub const ARITHMETIC_VERSION: u32 = 1;

@@ -4,8 +4,9 @@ use super::InstructionSet;
 use super::block::{Block, CodeBlock, FloatBlock, Input};
 use super::format::Format;
 use super::lanes::{LANES, Lanes, MOST_EIGHTS, store_partial};
-use super::pack::{Abreast, Packed, Unit};
+use super::pack::Packed;
 use super::pool::Disjoint;
+use super::unit::{Abreast, Unit};
 use std::ops::Range;
 
 /// Rows that meet a block of weights together. Their inputs stay in the second-level cache.
