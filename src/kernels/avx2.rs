@@ -185,6 +185,11 @@ impl<const HAS_VNNI: bool> Lanes for Avx2<HAS_VNNI> {
         unsafe { _mm256_or_si256(a, b) }
     }
     #[inline(always)]
+    fn look_up(self, table: [u8; 16], x: __m256i) -> __m256i {
+        // SAFETY: `self` proves the features, and the read is the size of the array.
+        unsafe { _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128(table.as_ptr().cast())), x) }
+    }
+    #[inline(always)]
     fn dot<const BITS: usize, const R: usize, const V: usize>(
         self,
         codes: &[[__m256i; V]],

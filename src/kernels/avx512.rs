@@ -176,6 +176,11 @@ impl Lanes for Avx512 {
         unsafe { _mm512_or_si512(a, b) }
     }
     #[inline(always)]
+    fn look_up(self, table: [u8; 16], x: __m512i) -> __m512i {
+        // SAFETY: `self` proves the features, and the read is the size of the array.
+        unsafe { _mm512_shuffle_epi8(_mm512_broadcast_i32x4(_mm_loadu_si128(table.as_ptr().cast())), x) }
+    }
+    #[inline(always)]
     fn dot<const BITS: usize, const R: usize, const V: usize>(
         self,
         codes: &[[__m512i; V]],

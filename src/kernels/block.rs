@@ -2,8 +2,11 @@
 
 use super::format::{BLOCK, Format};
 use super::lanes::{Eight, LANES, Lanes, ROUNDER, largest, load_padded};
-use super::unit::{Abreast, Unit, block_factors, word_of_block};
+use super::unit::{Abreast, Factors, Unit, block_factors, word_of_block};
 use std::array::from_fn;
+
+/// Where a dot starts if no code but 0 means 0.
+const PLAIN_START: i32 = ROUNDER.to_bits() as i32;
 
 /// One row's block of inputs: quantized, or for float weights eight values as they are.
 #[derive(Clone, Copy, Default)]
@@ -11,8 +14,8 @@ use std::array::from_fn;
 pub struct Input {
     codes: [[i8; 4]; 8],
     scale: f32,
-    /// Where the dot starts (for Q6_K, each half's). For formats with a minimum, the second is the bits of its factor.
-    starts: [i32; 2],
+    /// For each part of a block: where its dot starts, or the bits of what a format's minimum is multiplied by.
+    terms: [i32; 2],
 }
 
 /// Fills `inputs`, `[block][row]`, from rows of `width` values, starting at their block `first`.
@@ -50,12 +53,12 @@ fn quantize<L: Eight>(l: L, unit: Unit, values: &[f32; BLOCK]) -> Input {
     }
     let (codes, scale) = (l.to_i8(vectors), peak / 127.0);
     let [low, high] = l.half_sums(codes);
-    let start = |sum: i32| ROUNDER.to_bits() as i32 - unit.zero * sum;
-    let starts = match unit {
-        Unit { bits: 6, .. } => [start(low), start(high)],
-        _ => [start(low + high), (-scale * (low + high) as f32).to_bits() as i32],
+    let term = |sum: i32| match unit.has_minimum() {
+        true => (-scale * sum as f32).to_bits() as i32,
+        false => PLAIN_START - unit.zero * sum,
     };
-    Input { codes: bytemuck::cast(codes), scale, starts }
+    let terms = if unit.has_halves() { [term(low), term(high)] } else { [term(low + high), 0] };
+    Input { codes: bytemuck::cast(codes), scale, terms }
 }
 
 /// A block of the panels of `V` vectors, unpacked into registers.
@@ -65,10 +68,11 @@ pub trait Block<L: Lanes, const V: usize> {
 
 pub struct CodeBlock<L: Lanes, const BITS: usize, const V: usize> {
     codes: [[L::Bytes; V]; 8],
-    factors: [[L::Floats; 2]; V],
-    /// Each factor times `-ROUNDER`, which is exact, and takes `ROUNDER` back out of a dot as it is scaled.
+    factors: [Factors<L::Floats>; V],
+    /// Each scale times `-ROUNDER`, which is exact, and takes `ROUNDER` back out of a dot as it is scaled.
     offsets: [[L::Floats; 2]; V],
     has_minimum: bool,
+    has_halves: bool,
 }
 
 impl<L: Lanes, const BITS: usize, const V: usize> CodeBlock<L, BITS, V> {
@@ -77,15 +81,17 @@ impl<L: Lanes, const BITS: usize, const V: usize> CodeBlock<L, BITS, V> {
     pub fn read(l: L, unit: Unit, units: [Abreast; V], index: usize) -> Self {
         let mut read = Self {
             codes: [[l.load_bytes(|_| &[0; 32]); V]; 8],
-            factors: [[l.splat(0.0); 2]; V],
+            factors: [Factors { scales: [l.splat(0.0); 2], minimums: [l.splat(0.0); 2] }; V],
             offsets: [[l.splat(0.0); 2]; V],
-            has_minimum: unit.zero == 0,
+            has_minimum: unit.has_minimum(),
+            has_halves: unit.has_halves(),
         };
         for (vector, header) in units.into_iter().enumerate() {
             let block = header.part(unit.block_at(index), unit.block_bytes());
             let factors = block_factors(l, unit, header, block);
             read.factors[vector] = factors;
-            read.offsets[vector] = [l.mul(factors[0], l.splat(-ROUNDER)), l.mul(factors[1], l.splat(-ROUNDER))];
+            let [first, second] = factors.scales;
+            read.offsets[vector] = [l.mul(first, l.splat(-ROUNDER)), l.mul(second, l.splat(-ROUNDER))];
             for (word, codes) in read.codes.iter_mut().enumerate() {
                 codes[vector] = word_of_block(l, unit, block, word);
             }
@@ -93,7 +99,7 @@ impl<L: Lanes, const BITS: usize, const V: usize> CodeBlock<L, BITS, V> {
         read
     }
 
-    /// Adds the part of the block that one factor covers: `N` groups of codes.
+    /// Adds the part of the block that one scale covers: `N` groups of codes.
     #[inline(always)]
     fn add_part<const R: usize, const N: usize>(
         &self,
@@ -106,15 +112,15 @@ impl<L: Lanes, const BITS: usize, const V: usize> CodeBlock<L, BITS, V> {
         let dots = l.dot::<BITS, R, V>(
             codes,
             from_fn(|row| &inputs[row].codes[part * N..][..N]),
-            from_fn(|row| &inputs[row].starts[part]),
+            from_fn(|row| if self.has_minimum { &PLAIN_START } else { &inputs[row].terms[part] }),
         );
         for ((sums, dots), input) in sums.iter_mut().zip(dots).zip(inputs) {
             for (vector, sum) in sums.iter_mut().enumerate() {
-                let factors = &self.factors[vector];
+                let Factors { scales, minimums } = &self.factors[vector];
                 if self.has_minimum {
-                    *sum = l.fma(factors[1], l.splat(f32::from_bits(input.starts[1] as u32)), *sum);
+                    *sum = l.fma(minimums[part], l.splat(f32::from_bits(input.terms[part] as u32)), *sum);
                 }
-                let scaled = l.fma(dots[vector], factors[part], self.offsets[vector][part]);
+                let scaled = l.fma(dots[vector], scales[part], self.offsets[vector][part]);
                 *sum = l.fma(scaled, l.splat(input.scale), *sum);
             }
         }
@@ -124,7 +130,7 @@ impl<L: Lanes, const BITS: usize, const V: usize> CodeBlock<L, BITS, V> {
 impl<L: Lanes, const BITS: usize, const V: usize> Block<L, V> for CodeBlock<L, BITS, V> {
     #[inline(always)]
     fn add_to<const R: usize>(&self, l: L, inputs: &[Input; R], sums: &mut [[L::Floats; V]; R]) {
-        if BITS == 6 {
+        if self.has_halves {
             self.add_part::<R, 4>(l, 0, inputs, sums);
             self.add_part::<R, 4>(l, 1, inputs, sums);
         } else {

@@ -7,22 +7,31 @@ use half::{bf16, f16};
 pub const BLOCK: usize = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(non_camel_case_types, reason = "these are the formats' published names")]
+#[allow(non_camel_case_types, clippy::upper_case_acronyms, reason = "these are the formats' published names")]
 pub enum Format {
     F32,
     F16,
     BF16,
     Q8_0,
     Q4_0,
+    Q4_1,
     Q5_0,
+    Q5_1,
+    Q2_K,
+    Q3_K,
     Q4_K,
     Q5_K,
     Q6_K,
+    IQ4_NL,
+    IQ4_XS,
+    MXFP4,
 }
 
 impl Format {
-    pub const ALL: [Self; 9] =
-        [Self::F32, Self::F16, Self::BF16, Self::Q8_0, Self::Q4_0, Self::Q5_0, Self::Q4_K, Self::Q5_K, Self::Q6_K];
+    pub const ALL: [Self; 16] = {
+        use Format::*;
+        [F32, F16, BF16, Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, Q2_K, Q3_K, Q4_K, Q5_K, Q6_K, IQ4_NL, IQ4_XS, MXFP4]
+    };
 
     pub const fn is_float(self) -> bool {
         matches!(self, Self::F32 | Self::F16 | Self::BF16)
@@ -42,11 +51,17 @@ impl Format {
             Self::F32 => (1, 4),
             Self::F16 | Self::BF16 => (1, 2),
             Self::Q8_0 => (32, 34),
-            Self::Q4_0 => (32, 18),
+            Self::Q4_0 | Self::IQ4_NL => (32, 18),
+            Self::Q4_1 => (32, 20),
             Self::Q5_0 => (32, 22),
+            Self::Q5_1 => (32, 24),
+            Self::Q2_K => (256, 84),
+            Self::Q3_K => (256, 110),
             Self::Q4_K => (256, 144),
             Self::Q5_K => (256, 176),
             Self::Q6_K => (256, 210),
+            Self::IQ4_XS => (256, 136),
+            Self::MXFP4 => (32, 17),
         }
     }
 
@@ -103,10 +118,7 @@ impl Format {
             }
             Self::F16 => f16::from_bits(largest_half(row)).to_f32(),
             Self::BF16 => bf16::from_bits(largest_half(row)).to_f32(),
-            _ => {
-                let scales = row.chunks_exact(self.unit_bytes()).map(|unit| largest_half(self.unit_scales(unit)));
-                return f16::from_bits(scales.fold(0, u16::max)).is_finite();
-            }
+            _ => return row.chunks_exact(self.unit_bytes()).all(|unit| self.has_finite_scales(unit)),
         };
         match running {
             Self::Q8_0 => f16::from_f32(peak / 127.0).is_finite(),

@@ -60,11 +60,13 @@ pub trait Lanes: Copy + Send + Sync {
     /// Shifts each byte right (left if negative), then keeps the bits of `mask`, which must not have left the byte.
     fn field(self, x: Self::Bytes, shift: i32, mask: u8) -> Self::Bytes;
     fn or(self, a: Self::Bytes, b: Self::Bytes) -> Self::Bytes;
+    /// Replaces each byte, which is under 16, with its entry in `table`.
+    fn look_up(self, table: [u8; 16], x: Self::Bytes) -> Self::Bytes;
     /// For each of `R` rows and `V` vectors, in each lane: [`ROUNDER`] plus the sum of `(code - zero) * input`, exactly.
     ///
     /// Codes are unsigned, of `BITS` bits, and `zero` is 128 for eight. A row's start is the bits of `ROUNDER`, less
     /// `zero * sum(inputs)`. No input, and no sum of an aligned pair of inputs, is beyond ±128. Codes and inputs come
-    /// in eight groups of four, or in four groups if the codes have six bits.
+    /// in four or eight groups of four; six-bit codes only in four.
     fn dot<const BITS: usize, const R: usize, const V: usize>(
         self,
         codes: &[[Self::Bytes; V]],

@@ -228,6 +228,14 @@ impl<const HAS_I8MM: bool> Lanes for Neon<HAS_I8MM> {
         unsafe { [vorrq_u8(a[0], b[0]), vorrq_u8(a[1], b[1])] }
     }
     #[inline(always)]
+    fn look_up(self, table: [u8; 16], x: Bytes) -> Bytes {
+        // SAFETY: `self` proves the features, and the read is the size of the array.
+        unsafe {
+            let table = vld1q_u8(table.as_ptr());
+            [vqtbl1q_u8(table, x[0]), vqtbl1q_u8(table, x[1])]
+        }
+    }
+    #[inline(always)]
     fn dot<const BITS: usize, const R: usize, const V: usize>(
         self,
         codes: &[[Bytes; V]],

@@ -78,6 +78,9 @@ impl<const WIDTH: usize> Lanes for Scalar<WIDTH> {
     fn or(self, a: Self::Bytes, b: Self::Bytes) -> Self::Bytes {
         from_fn(|i| from_fn(|byte| a[i][byte] | b[i][byte]))
     }
+    fn look_up(self, table: [u8; 16], x: Self::Bytes) -> Self::Bytes {
+        x.map(|bytes| bytes.map(|byte| table[usize::from(byte)]))
+    }
     fn dot<const BITS: usize, const R: usize, const V: usize>(
         self,
         codes: &[[Self::Bytes; V]],

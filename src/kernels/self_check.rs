@@ -77,6 +77,12 @@ impl Sampler {
         for byte in bytes.iter_mut().skip(1).step_by(2) {
             *byte = *byte & !0x40 | least_exponent;
         }
+        if format == Format::MXFP4 {
+            // Each panel is one unit, which begins with its lanes' exponents.
+            for panel in bytes.chunks_exact_mut(shape.panel_bytes()) {
+                panel[..Shape::PANEL_OUTPUTS].fill_with(|| self.random.u8(..4));
+            }
+        }
         let matrix = Packed { shape, bytes: &bytes };
         let rows = self.noise(ROWS * shape.inputs);
         let mut out = vec![0.0; (ROWS + 1) * shape.outputs];

@@ -10,6 +10,7 @@ use super::rowwise::{self, Activation};
 use super::{InstructionSet, matmul, self_check};
 use candle_core::Device;
 use candle_core::quantized::{GgmlDType, ggml_file};
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
@@ -32,11 +33,18 @@ fn stored_rows(shape: Shape) -> Vec<u8> {
         BF16 => return values.iter().flat_map(|&value| half::bf16::from_f32(value).to_le_bytes()).collect(),
         _ => {}
     }
+    if let Some(known) = known_units(shape.format) {
+        let mut random = fastrand::Rng::with_seed(2);
+        let units = 0..values.len() / shape.format.unit_weights();
+        return units.flat_map(|_| random.choice(known.keys()).unwrap().to_vec()).collect();
+    }
     let mut bytes = vec![0; shape.outputs * shape.format.row_bytes(shape.inputs)];
     fastrand::Rng::with_seed(2).fill(&mut bytes);
     for unit in bytes.chunks_exact_mut(shape.format.unit().1) {
         let high_bytes: &[usize] = match shape.format {
-            Q4_K | Q5_K => &[1, 3],
+            Q4_1 | Q5_1 | Q4_K | Q5_K => &[1, 3],
+            Q2_K => &[81, 83],
+            Q3_K => &[109],
             Q6_K => &[209],
             _ => &[1],
         };
@@ -47,18 +55,43 @@ fn stored_rows(shape: Shape) -> Vec<u8> {
     bytes
 }
 
-/// The weights in `rows` as candle reads them, so that no expected value passes through our own unpacking.
-fn weights_by_candle(shape: Shape, rows: &[u8]) -> Vec<f32> {
+/// For the formats that candle can't read: some random units, and their weights as llama.cpp's `gguf` package has them.
+fn known_units(format: Format) -> Option<BTreeMap<&'static [u8], Vec<f32>>> {
+    let records: &[u8] = match format {
+        IQ4_NL => include_bytes!("../../tests/fixtures/units/iq4_nl.bin"),
+        IQ4_XS => include_bytes!("../../tests/fixtures/units/iq4_xs.bin"),
+        MXFP4 => include_bytes!("../../tests/fixtures/units/mxfp4.bin"),
+        _ => return None,
+    };
+    let records = records.chunks(format.unit_bytes() + size_of::<f32>() * format.unit_weights());
+    let units = records.map(|record| record.split_at(format.unit_bytes()));
+    Some(
+        units
+            .map(|(unit, weights)| (unit, weights.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect()))
+            .collect(),
+    )
+}
+
+/// The weights in `rows` as others read them, so that no expected value passes through our own unpacking.
+fn weights_by_others(shape: Shape, rows: &[u8]) -> Vec<f32> {
     let dtype = match shape.format {
         F32 => GgmlDType::F32,
         F16 => GgmlDType::F16,
         BF16 => GgmlDType::BF16,
         Q8_0 => GgmlDType::Q8_0,
         Q4_0 => GgmlDType::Q4_0,
+        Q4_1 => GgmlDType::Q4_1,
         Q5_0 => GgmlDType::Q5_0,
+        Q5_1 => GgmlDType::Q5_1,
+        Q2_K => GgmlDType::Q2K,
+        Q3_K => GgmlDType::Q3K,
         Q4_K => GgmlDType::Q4K,
         Q5_K => GgmlDType::Q5K,
         Q6_K => GgmlDType::Q6K,
+        IQ4_NL | IQ4_XS | MXFP4 => {
+            let known = known_units(shape.format).unwrap();
+            return rows.chunks(shape.format.unit_bytes()).flat_map(|unit| known[unit].clone()).collect();
+        }
     };
     let tensor = ggml_file::qtensor_from_ggml(dtype, rows, vec![shape.outputs * shape.inputs], &Device::Cpu).unwrap();
     tensor.dequantize(&Device::Cpu).unwrap().to_vec1().unwrap()
@@ -105,23 +138,23 @@ fn ragged_shape(format: Format) -> Shape {
 }
 
 #[test]
-fn every_format_reads_back_as_candle_reads_it() {
+fn every_format_reads_back_as_others_read_it() {
     for shape in Format::ALL.map(ragged_shape) {
         let stored = stored_rows(shape);
         let bytes = pack(shape, shape.format, &stored);
         let mut weights = vec![f32::NAN; shape.inputs];
-        for (output, expected) in weights_by_candle(shape, &stored).chunks(shape.inputs).enumerate() {
+        for (output, expected) in weights_by_others(shape, &stored).chunks(shape.inputs).enumerate() {
             Packed { shape, bytes: &bytes }.read_row(output, &mut weights);
             assert_eq!(weights, expected, "{:?} output {output}", shape.format);
         }
     }
 }
 
-/// Checks a product with the weights that candle reads. `allowed` gives the error for a weight row of some length.
+/// Checks a product with the weights that others read. `allowed` gives the error for a weight row of some length.
 fn assert_multiplies(shape: Shape, rows: &[f32], allowed: impl Fn(f64) -> f64) {
     let stored = stored_rows(shape);
     let bytes = pack(shape, shape.format, &stored);
-    let all_weights = weights_by_candle(shape, &stored);
+    let all_weights = weights_by_others(shape, &stored);
     let out = product(InstructionSet::available()[0], 1, Packed { shape, bytes: &bytes }, rows);
     for (row, out) in rows.chunks(shape.inputs).zip(out.chunks(shape.outputs)) {
         for (weights, &got) in all_weights.chunks(shape.inputs).zip(out) {
@@ -164,7 +197,8 @@ fn every_format_multiplies_to_the_same_bits_on_any_route() {
 
 #[test]
 fn the_largest_codes_do_not_overflow_a_dot() {
-    for (format, byte) in [(Q8_0, 0x7f), (Q4_0, 0xff), (Q5_0, 0xff), (Q4_K, 0xff), (Q5_K, 0xff), (Q6_K, 0xff)] {
+    for format in [Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, Q2_K, Q3_K, Q4_K, Q5_K, Q6_K] {
+        let byte = if format == Q8_0 { 0x7f } else { 0xff };
         let shape = Shape { format, outputs: 1, inputs: 256 };
         let stored: Vec<u8> = stored_rows(shape).iter().map(|&old| if old == 0x20 { old } else { byte }).collect();
         let bytes = pack(shape, format, &stored);
@@ -172,11 +206,25 @@ fn the_largest_codes_do_not_overflow_a_dot() {
             let run = |set| product(set, 1, Packed { shape, bytes: &bytes }, &row)[0];
             let first = run(InstructionSet::available()[0]);
             // A pair shares 127 steps, so each value rounds from 63.5 of them to 64.
-            let expected = dot(&weights_by_candle(shape, &stored), &row) * 64.0 / 63.5;
+            let expected = dot(&weights_by_others(shape, &stored), &row) * 64.0 / 63.5;
             assert!((f64::from(first) / expected - 1.0).abs() < 1e-5, "{format:?}: {first} for {expected}");
             for set in InstructionSet::available() {
                 assert_eq!(run(set).to_bits(), first.to_bits(), "{format:?} on {set:?}");
             }
+        }
+    }
+}
+
+#[test]
+fn a_format_with_levels_becomes_q8_0_with_only_its_scales_rounded() {
+    for shape in [IQ4_NL, IQ4_XS, MXFP4].map(ragged_shape) {
+        let stored = stored_rows(shape);
+        let mut converted = vec![0; shape.outputs * Q8_0.row_bytes(shape.inputs)];
+        shape.format.to_q8_0(&stored, &mut converted);
+        let allowed = if shape.format == IQ4_XS { 1.0 / 2048.0 } else { 0.0 };
+        let ours = weights_by_others(Shape { format: Q8_0, ..shape }, &converted);
+        for (got, expected) in ours.into_iter().zip(weights_by_others(shape, &stored)) {
+            assert!((got - expected).abs() <= allowed * expected.abs(), "{:?}: {got} for {expected}", shape.format);
         }
     }
 }

@@ -38,14 +38,20 @@ impl Tile<'_> {
     /// Nothing else may use these rows' outputs of these strips meanwhile.
     pub unsafe fn run(&self, set: InstructionSet) {
         macro_rules! by_format {
-            ($($format:ident: $bits:literal),*) => {
-                match (self.matrix.shape.format, self.rows.len()) {$(
-                    (Format::$format, 1) => with_lanes!(set, |l| self.apply::<_, $bits, 1>(l, Format::$format)),
-                    (Format::$format, _) => with_lanes!(set, |l| self.apply::<_, $bits, TILE_ROWS>(l, Format::$format)),
+            ($($format:ident)*) => {
+                match self.matrix.shape.format {$(
+                    Format::$format => {
+                        const BITS: usize = multiplied_bits(Format::$format);
+                        if self.rows.len() == 1 {
+                            with_lanes!(set, |l| self.apply::<_, BITS, 1>(l, Format::$format));
+                        } else {
+                            with_lanes!(set, |l| self.apply::<_, BITS, TILE_ROWS>(l, Format::$format));
+                        }
+                    }
                 )*}
             };
         }
-        by_format!(F32: 32, F16: 16, BF16: 16, Q8_0: 8, Q4_0: 4, Q5_0: 5, Q4_K: 4, Q5_K: 5, Q6_K: 6);
+        by_format!(F32 F16 BF16 Q8_0 Q4_0 Q4_1 Q5_0 Q5_1 Q2_K Q3_K Q4_K Q5_K Q6_K IQ4_NL IQ4_XS MXFP4);
     }
 
     #[inline(always)]
@@ -114,6 +120,11 @@ impl Tile<'_> {
             }
         }
     }
+}
+
+/// The bits of a weight as a kernel takes it.
+const fn multiplied_bits(format: Format) -> usize {
+    if format.is_float() { 8 * format.unit_bytes() } else { Unit::of(format).multiplied_bits() }
 }
 
 /// The panels of `V` vectors. Where the matrix ends before they do, its last panel stands in for the rest.

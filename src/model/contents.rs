@@ -73,6 +73,7 @@ pub fn unreadable(path: &Path, cause: io::Error) -> Error {
 }
 
 pub fn unsupported_type(tensor: &str, name: &str) -> Error {
+    let supported = Format::ALL.map(|format| format!("{format:?}")).join(", ");
     error!(Model, "{tensor} has the type {name}, which isn't supported")
-        .with_hint("get a file in F32, F16, BF16, Q8_0, Q4_0, Q5_0, Q4_K, Q5_K or Q6_K")
+        .with_hint(format!("get a file that has only {supported}"))
 }

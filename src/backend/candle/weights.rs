@@ -47,6 +47,11 @@ impl DeviceWeights {
         Ok(Self { target, dtype, matrices: uploaded, vectors, wide_vectors })
     }
 
+    /// The room that a matrix takes on a device.
+    pub fn bytes_of(matrix: &Matrix) -> u64 {
+        (matrix.outputs * format_on_device(matrix.format).row_bytes(matrix.inputs)) as u64
+    }
+
     /// Names whatever decides this device's bits. Candle's kernels may change from one release of ours to the next.
     pub fn arithmetic(&self) -> String {
         let Target { name, tiling, device } = &self.target;
@@ -99,17 +104,26 @@ fn float_dtype(format: Format) -> DType {
     }
 }
 
+/// Candle has no format whose levels are uneven. Q8_0 holds the same levels, in twice the room.
+fn format_on_device(format: Format) -> Format {
+    if format.levels().is_some() { Format::Q8_0 } else { format }
+}
+
 fn upload(matrix: &Matrix, dtype: DType, target: &Target) -> Result<QMatMul> {
     ensure!((0..matrix.outputs).all(|output| matrix.is_finite(output)), not_finite(&matrix.name));
     // Candle has no padded blocks.
     let has_whole_blocks = matrix.inputs.is_multiple_of(matrix.format.unit_weights());
-    let format = if has_whole_blocks { matrix.format } else { matrix.stored };
+    let format = if has_whole_blocks { format_on_device(matrix.format) } else { matrix.stored };
     let bytes = rows_in(format, matrix);
     let shape = vec![matrix.outputs, matrix.inputs];
     let quantized = match format {
-        Format::Q8_0 => GgmlDType::Q8_0,
+        Format::Q8_0 | Format::IQ4_NL | Format::IQ4_XS | Format::MXFP4 => GgmlDType::Q8_0,
         Format::Q4_0 => GgmlDType::Q4_0,
+        Format::Q4_1 => GgmlDType::Q4_1,
         Format::Q5_0 => GgmlDType::Q5_0,
+        Format::Q5_1 => GgmlDType::Q5_1,
+        Format::Q2_K => GgmlDType::Q2K,
+        Format::Q3_K => GgmlDType::Q3K,
         Format::Q4_K => GgmlDType::Q4K,
         Format::Q5_K => GgmlDType::Q5K,
         Format::Q6_K => GgmlDType::Q6K,
@@ -131,6 +145,8 @@ fn rows_in(format: Format, matrix: &Matrix) -> Vec<u8> {
         let row = matrix.row(output);
         if format == matrix.stored {
             out.copy_from_slice(row);
+        } else if matrix.stored.levels().is_some() {
+            matrix.stored.to_q8_0(row, out);
         } else {
             matrix.stored.widen(row, &mut values);
             format.quantize(&values, out);

@@ -58,7 +58,8 @@ impl Site {
         let format = if checkpoint.gguf.is_some() { "gguf".into() } else { options.quant.to_string() };
         let packing_home = options.home.as_ref().filter(|_| target.is_none());
         let pack_path = packing_home.map(|home| home.packed_weights(&checkpoint.path, &format));
-        let weight_bytes = loaded.matrices.iter().map(Matrix::bytes).sum();
+        let bytes_of = if target.is_some() { DeviceWeights::bytes_of } else { Matrix::bytes };
+        let weight_bytes = loaded.matrices.iter().map(bytes_of).sum();
         let in_ram = match target.as_ref().and_then(Target::free_bytes) {
             Some(free_bytes) => {
                 memory::check_room(weight_bytes, free_bytes)?;
