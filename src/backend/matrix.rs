@@ -1,38 +1,67 @@
 //! A model's matrices as a back end receives them: still in the checkpoint's files, mapped and unread.
 
+use super::storage::Storage;
 use crate::error::Error;
 use crate::kernels::format::Format;
-use memmap2::Mmap;
-use std::sync::Arc;
+use std::borrow::Cow;
 
-/// A matrix in a checkpoint, one row for each output.
+/// A matrix in a checkpoint, one row for each output. Its `Debug` form is part of the fingerprint.
+#[derive(Debug)]
 pub struct Matrix {
     /// The tensor that it is, or is part of.
     pub name: String,
-    pub file: Arc<Mmap>,
-    pub offset: usize,
+    pub storage: Storage,
     pub stored: Format,
     /// The format to run in: `stored`, or one that floats are quantized to.
     pub format: Format,
     pub inputs: usize,
     pub outputs: usize,
-    /// The stored row behind each output, if that isn't simply its index.
-    pub order: Option<Vec<u32>>,
+    pub order: RowOrder,
+}
+
+/// Which of a tensor's rows is behind each output.
+#[derive(Clone, Copy, Debug)]
+pub struct RowOrder {
+    pub first: usize,
+    pub pattern: Pattern,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Pattern {
+    Plain,
+    /// The rows of each head's two halves alternate.
+    Interleaved {
+        head_dim: usize,
+    },
+    /// After each run of rows, as many are left out.
+    Alternating {
+        run: usize,
+    },
 }
 
 impl Matrix {
-    pub(super) fn row(&self, output: usize) -> &[u8] {
-        let index = self.order.as_ref().map_or(output, |order| order[output] as usize);
-        let size = self.stored.row_bytes(self.inputs);
-        &self.file[self.offset + index * size..][..size]
-    }
-
-    pub(super) fn is_finite(&self, output: usize) -> bool {
-        self.stored.is_finite(self.row(output), self.format)
+    /// In the format `stored`.
+    pub(super) fn row(&self, output: usize) -> Cow<'_, [u8]> {
+        self.storage.row(self.stored, self.inputs, self.order.stored_row(output))
     }
 
     pub fn bytes(&self) -> u64 {
         (self.outputs * self.format.row_bytes(self.inputs)) as u64
+    }
+}
+
+impl RowOrder {
+    pub fn stored_row(self, output: usize) -> usize {
+        let offset = match self.pattern {
+            Pattern::Plain => output,
+            Pattern::Interleaved { head_dim } => {
+                let half_dim = head_dim / 2;
+                let half = output % head_dim / half_dim;
+                output / head_dim * head_dim + output % half_dim * 2 + half
+            }
+            Pattern::Alternating { run } => output / run * 2 * run + output % run,
+        };
+        self.first + offset
     }
 }
 

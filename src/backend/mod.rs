@@ -7,6 +7,7 @@ pub mod cpu;
 mod layout;
 mod matrix;
 pub mod shift;
+mod storage;
 
 pub use crate::kernels::attention::Attention;
 pub use crate::kernels::delta::Delta;
@@ -15,7 +16,8 @@ pub use crate::kernels::page::{KvFormat, Section};
 pub use crate::kernels::rowwise::Activation;
 pub use crate::kernels::{ARITHMETIC_VERSION, InstructionSet};
 pub use layout::{Layout, PageLayer, Recurrence, RopeId, VectorId};
-pub use matrix::{Matrix, MatrixId, not_finite};
+pub use matrix::{Matrix, MatrixId, Pattern, RowOrder, not_finite};
+pub use storage::{Encoding, Place, Storage};
 
 use crate::error::Result;
 use crate::step::{Slots, Span};

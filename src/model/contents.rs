@@ -1,7 +1,7 @@
 //! What each kind of checkpoint is read into: a configuration, mapped files, and where each tensor lies in them.
 
 use super::config::Config;
-use crate::backend::Format;
+use crate::backend::{Encoding, Format, Place, Storage};
 use crate::error::{Error, Result};
 use crate::files::{self, Hashes};
 use memmap2::Mmap;
@@ -28,8 +28,7 @@ pub struct WeightFile {
 
 /// A tensor that lies wholly inside its file.
 pub struct Stored {
-    pub file: Arc<Mmap>,
-    pub offset: usize,
+    pub storage: Storage,
     pub shape: Vec<usize>,
     /// The format, or the name of one that we don't run.
     pub format: Result<Format, String>,
@@ -53,6 +52,11 @@ impl WeightFile {
         hashes.of(&self.path, &self.file, &self.bytes).map_err(|cause| Error::io("read", &self.path, cause))
     }
 
+    /// Rows that lie one after another from `offset` on.
+    pub fn rows_at(&self, offset: usize) -> Storage {
+        Storage { start: Place { file: self.bytes.clone(), offset }, encoding: Encoding::Rows }
+    }
+
     pub fn damaged(&self, cause: impl Display) -> Error {
         error!(Model, "{} is truncated or damaged ({cause})", self.path.display()).with_hint("get it again")
     }
@@ -61,9 +65,10 @@ impl WeightFile {
 impl Stored {
     /// All values of a float tensor.
     pub fn floats(&self) -> Option<Vec<f32>> {
-        let format = *self.format.as_ref().ok().filter(|format| format.is_float())?;
+        let is_plain = matches!(self.storage.encoding, Encoding::Rows);
+        let format = *self.format.as_ref().ok().filter(|format| format.is_float() && is_plain)?;
         let mut values = vec![0.0; self.shape.iter().product()];
-        format.widen(&self.file[self.offset..], &mut values);
+        format.widen(self.storage.start.onward(), &mut values);
         Some(values)
     }
 }

@@ -1,5 +1,6 @@
 //! Checkpoints in the layout that transformers writes: JSON files and safetensors, whole or in shards.
 
+use super::compressed;
 use super::config::Config;
 use super::contents::{Contents, Stored, WeightFile, unreadable};
 use super::families::Family;
@@ -37,7 +38,9 @@ pub fn open(folder: &Path) -> Result<Contents> {
         tensors.extend(tensors_in(&file)?);
         files.push(file);
     }
-    Ok(Contents { config, tensors: text_tensors(tensors), files })
+    let mut tensors = text_tensors(tensors);
+    compressed::join(&config, &mut tensors)?;
+    Ok(Contents { config, tensors, files })
 }
 
 fn tensors_in(file: &WeightFile) -> Result<BTreeMap<String, Stored>> {
@@ -51,7 +54,7 @@ fn tensors_in(file: &WeightFile) -> Result<BTreeMap<String, Stored>> {
             other => Err(format!("{other:?}")),
         };
         let offset = LENGTH_BYTES + header_bytes + info.data_offsets.0;
-        tensors.insert(name, Stored { file: file.bytes.clone(), offset, shape: info.shape.clone(), format });
+        tensors.insert(name, Stored { storage: file.rows_at(offset), shape: info.shape.clone(), format });
     }
     Ok(tensors)
 }

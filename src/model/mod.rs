@@ -3,6 +3,7 @@
 
 pub mod catalog;
 mod checkpoint;
+mod compressed;
 mod config;
 mod contents;
 mod decoder;

@@ -110,11 +110,10 @@ fn format_on_device(format: Format) -> Format {
 }
 
 fn upload(matrix: &Matrix, dtype: DType, target: &Target) -> Result<QMatMul> {
-    ensure!((0..matrix.outputs).all(|output| matrix.is_finite(output)), not_finite(&matrix.name));
     // Candle has no padded blocks.
     let has_whole_blocks = matrix.inputs.is_multiple_of(matrix.format.unit_weights());
     let format = if has_whole_blocks { format_on_device(matrix.format) } else { matrix.stored };
-    let bytes = rows_in(format, matrix);
+    let bytes = rows_in(format, matrix)?;
     let shape = vec![matrix.outputs, matrix.inputs];
     let quantized = match format {
         Format::Q8_0 | Format::IQ4_NL | Format::IQ4_XS | Format::MXFP4 => GgmlDType::Q8_0,
@@ -137,12 +136,13 @@ fn upload(matrix: &Matrix, dtype: DType, target: &Target) -> Result<QMatMul> {
 }
 
 /// The matrix's rows in the order of its outputs, quantized if `format` isn't the stored one.
-fn rows_in(format: Format, matrix: &Matrix) -> Vec<u8> {
+fn rows_in(format: Format, matrix: &Matrix) -> Result<Vec<u8>> {
     let row_bytes = format.row_bytes(matrix.inputs);
     let mut bytes = vec![0; matrix.outputs * row_bytes];
     let mut values = vec![0.0; matrix.inputs];
     for (output, out) in bytes.chunks_exact_mut(row_bytes).enumerate() {
-        let row = matrix.row(output);
+        let row = &*matrix.row(output);
+        ensure!(matrix.stored.is_finite(row, matrix.format), not_finite(&matrix.name));
         if format == matrix.stored {
             out.copy_from_slice(row);
         } else if matrix.stored.levels().is_some() {
@@ -152,7 +152,7 @@ fn rows_in(format: Format, matrix: &Matrix) -> Vec<u8> {
             format.quantize(&values, out);
         }
     }
-    bytes
+    Ok(bytes)
 }
 
 /// What candle chooses its CPU kernels by. They round activations in different blocks, and so give different bits.

@@ -165,10 +165,11 @@ impl Conversion<'_> {
         self.pool.lock().each(&mut buffer[start..], shape.panel_bytes(), 1, |index, panel| {
             let first_output = (panels.start + index) * Shape::PANEL_OUTPUTS;
             let outputs = (first_output..shape.outputs).take(Shape::PANEL_OUTPUTS);
-            if !outputs.clone().all(|output| matrix.is_finite(output)) {
+            let rows: Vec<_> = outputs.map(|output| matrix.row(output)).collect();
+            if !rows.iter().all(|row| matrix.stored.is_finite(row, matrix.format)) {
                 is_finite.store(false, Relaxed);
             }
-            shape.pack(matrix.stored, outputs.map(|output| matrix.row(output)), panel);
+            shape.pack(matrix.stored, rows.iter().map(AsRef::as_ref), panel);
         });
         if panels.end == shape.panels() {
             buffer.resize(buffer.len().next_multiple_of(ALIGNMENT_BYTES), 0);

@@ -39,7 +39,7 @@ pub fn open(path: &Path) -> Result<(Contents, Header)> {
         // A tensor of another type is an error if it is needed, and is never read.
         let offset = format.as_ref().map_or(Some(0), |&format| locate(&tensor, format, data_start, file.bytes.len()));
         let Some(offset) = offset else { return Err(file.damaged(format!("the tensor `{name}` doesn't fit in it"))) };
-        tensors.insert(name, Stored { file: file.bytes.clone(), offset, shape: tensor.shape, format });
+        tensors.insert(name, Stored { storage: file.rows_at(offset), shape: tensor.shape, format });
     }
     let config = metadata::config(&header, &mut tensors)?;
     Ok((Contents { config, tensors, files: vec![file] }, header))

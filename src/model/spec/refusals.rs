@@ -2,6 +2,7 @@
 
 use crate::backend::Activation;
 use crate::error::Result;
+use crate::model::compressed;
 use crate::model::config::Config;
 use crate::model::families::Family;
 use serde_json::{Value, json};
@@ -14,7 +15,7 @@ pub fn refuse_unimplemented(config: &Config, family: &Family) -> Result<()> {
                 .with_hint("choose a dense model")
         );
     }
-    allow_only(config, "quantization_config", &[])?;
+    compressed::check(config)?;
     allow_only(config, "attn_logit_softcapping", &[])?;
     allow_only(config, "rope_interleaved", &[])?;
     allow_only(config, "use_bidirectional_attention", &["vision"])?;

@@ -106,8 +106,8 @@ fn attention(reader: &mut Reader, spec: &Spec, own: AttentionSpec, earlier: &[La
 
     let (q_proj, output_gate) = if family.gated_attention {
         let both = [2 * width, hidden];
-        let queries = reader.linear(QUERIES, both, Rows::AlternateHeads { head_dim, first: 0 }, bias)?;
-        let gates = reader.linear(QUERIES, both, Rows::AlternateHeads { head_dim, first: 1 }, bias)?;
+        let queries = reader.linear(QUERIES, both, Rows::Alternate { run: head_dim, first: 0 }, bias)?;
+        let gates = reader.linear(QUERIES, both, Rows::Alternate { run: head_dim, first: 1 }, bias)?;
         (queries, Some(gates))
     } else {
         (reader.linear(QUERIES, [width, hidden], rotated_rows, bias)?, None)

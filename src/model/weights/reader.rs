@@ -1,7 +1,7 @@
 //! Takes tensors from a checkpoint by name, checks their shapes and formats, and notices any that are left over.
 
 use super::Linear;
-use crate::backend::{Format, KvFormat, Layout, Matrix, MatrixId, VectorId, not_finite};
+use crate::backend::{Format, KvFormat, Layout, Matrix, MatrixId, Pattern, RowOrder, VectorId, not_finite};
 use crate::error::{Error, Result};
 use crate::model::checkpoint::Checkpoint;
 use crate::model::contents::{Stored, unsupported_type};
@@ -39,9 +39,9 @@ pub enum Rows {
     Interleaved {
         head_dim: usize,
     },
-    /// Every second head, from head `first` on.
-    AlternateHeads {
-        head_dim: usize,
+    /// Every second run of rows, from run `first` on.
+    Alternate {
+        run: usize,
         first: usize,
     },
     Range {
@@ -54,24 +54,17 @@ impl Rows {
     fn outputs(self, stored_rows: usize) -> usize {
         match self {
             Self::All | Self::Interleaved { .. } => stored_rows,
-            Self::AlternateHeads { .. } => stored_rows / 2,
+            Self::Alternate { .. } => stored_rows / 2,
             Self::Range { len, .. } => len,
         }
     }
 
-    fn stored_row(self, output: usize) -> usize {
+    fn order(self) -> RowOrder {
         match self {
-            Self::All => output,
-            Self::Interleaved { head_dim } => {
-                let half_dim = head_dim / 2;
-                let half = output % head_dim / half_dim;
-                output / head_dim * head_dim + output % half_dim * 2 + half
-            }
-            Self::AlternateHeads { head_dim, first } => {
-                let head = 2 * (output / head_dim) + first;
-                head * head_dim + output % head_dim
-            }
-            Self::Range { start, .. } => start + output,
+            Self::All => RowOrder { first: 0, pattern: Pattern::Plain },
+            Self::Interleaved { head_dim } => RowOrder { first: 0, pattern: Pattern::Interleaved { head_dim } },
+            Self::Alternate { run, first } => RowOrder { first: first * run, pattern: Pattern::Alternating { run } },
+            Self::Range { start, .. } => RowOrder { first: start, pattern: Pattern::Plain },
         }
     }
 }
@@ -203,7 +196,7 @@ impl<'a> Reader<'a> {
         }
         let [stored_rows, _] = shape;
         let stored = self.floats_named(&self.full_name(name, ".bias"), stored_rows)?;
-        let values = (0..rows.outputs(stored_rows)).map(|output| stored[rows.stored_row(output)]).collect();
+        let values = (0..rows.outputs(stored_rows)).map(|output| stored[rows.order().stored_row(output)]).collect();
         Ok(Linear { weight, bias: Some(self.vector(values)) })
     }
 
@@ -211,26 +204,20 @@ impl<'a> Reader<'a> {
         let (stored, format) = self.take(name)?;
         ensure!(stored.shape == shape, wrong_shape(name, stored, &shape));
         let [stored_rows, inputs] = shape;
-        let outputs = rows.outputs(stored_rows);
-        let order = match rows {
-            Rows::All => None,
-            _ => Some((0..outputs).map(|output| rows.stored_row(output) as u32).collect()),
-        };
         self.matrices.push(Matrix {
             name: name.into(),
-            file: stored.file.clone(),
-            offset: stored.offset,
+            storage: stored.storage.clone(),
             stored: format,
             format: self.running_format(format),
             inputs,
-            outputs,
-            order,
+            outputs: rows.outputs(stored_rows),
+            order: rows.order(),
         });
         Ok(MatrixId(self.matrices.len() - 1))
     }
 
     fn running_format(&self, stored: Format) -> Format {
-        match self.quantize {
+        match self.quantize.filter(|_| stored.is_float()) {
             None => stored,
             // Four bits cost the most accuracy in the embeddings and the output.
             Some(_) if self.layer.is_none() => Format::Q8_0,

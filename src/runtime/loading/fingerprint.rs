@@ -12,9 +12,8 @@ use crate::step::PAGE_TOKENS;
 /// Stands for the checkpoint, for which of its rows each matrix has, and for the formats that they run in.
 pub fn of_weights(checkpoint: &Checkpoint, matrices: &[Matrix], hashes: &Hashes) -> Result<blake3::Hash> {
     let mut hasher = blake3::Hasher::new_keyed(checkpoint.identity(hashes)?.as_bytes());
-    for Matrix { name, file: _, offset, stored, format, inputs, outputs, order } in matrices {
-        hasher.update(format!("{name:?} {offset} {stored:?} {format:?} {inputs} {outputs}").as_bytes());
-        add_list(&mut hasher, bytemuck::cast_slice(order.as_deref().unwrap_or_default()));
+    for matrix in matrices {
+        hasher.update(format!("{matrix:?}").as_bytes());
     }
     Ok(hasher.finalize())
 }
@@ -53,7 +52,7 @@ mod tests {
             |loaded| loaded.layout.ropes[0][1] *= 2.0,
             |loaded| loaded.layout.vectors[0][0] += 1.0,
             |loaded| loaded.layout.page_layers.reverse(),
-            |loaded| loaded.matrices[1].order = Some((0..loaded.matrices[1].outputs as u32).rev().collect()),
+            |loaded| loaded.matrices[1].order.first += 1,
         ];
         let fingerprint = |misread: fn(&mut Loaded)| {
             let mut loaded = Loaded::read(&checkpoint, None, KvFormat::F16).unwrap();
