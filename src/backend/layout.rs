@@ -1,5 +1,6 @@
 //! A model's small weights, and where each layer lies in a page or a state. It is the same on every back end.
 
+use super::rope::Rope;
 use crate::kernels::delta::Delta;
 use crate::kernels::page::Section;
 use crate::step::SlotSizes;
@@ -9,8 +10,7 @@ use std::ops::Range;
 #[derive(Debug, Default)]
 pub struct Layout {
     pub vectors: Vec<Vec<f32>>,
-    /// Each rotary embedding's frequencies.
-    pub ropes: Vec<Vec<f32>>,
+    pub ropes: Vec<Rope>,
     /// The layers that have K/V of their own, in their order in a page.
     pub page_layers: Vec<PageLayer>,
     /// The recurrent layers, in their order in a state.
@@ -37,11 +37,6 @@ impl Layout {
     pub(super) fn state_range(&self, index: usize) -> Range<usize> {
         let start: usize = self.deltas[..index].iter().map(|delta| delta.state_len()).sum();
         start..start + self.deltas[index].state_len()
-    }
-
-    /// How many dimensions of a head a rotary embedding rotates. One position's rotation has as many floats.
-    pub(super) fn rotated_dim(&self, rope: RopeId) -> usize {
-        2 * self.ropes[rope.0].len()
     }
 }
 

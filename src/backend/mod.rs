@@ -6,6 +6,7 @@ pub mod candle;
 pub mod cpu;
 mod layout;
 mod matrix;
+mod rope;
 pub mod shift;
 mod storage;
 
@@ -17,6 +18,7 @@ pub use crate::kernels::rowwise::Activation;
 pub use crate::kernels::{ARITHMETIC_VERSION, InstructionSet};
 pub use layout::{Layout, PageLayer, Recurrence, RopeId, VectorId};
 pub use matrix::{Matrix, MatrixId, Pattern, RowOrder, not_finite};
+pub use rope::{Growth, Rope};
 pub use storage::{Encoding, Place, Storage};
 
 use crate::error::Result;

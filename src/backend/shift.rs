@@ -18,7 +18,7 @@ pub fn shifted_page(
     let set = InstructionSet::fastest();
     let positions = index * PAGE_TOKENS..(len - erased.len()).min((index + 1) * PAGE_TOKENS);
     let rotations: Vec<Vec<f32>> =
-        layout.ropes.iter().map(|frequencies| rotation_back(frequencies, erased.len())).collect();
+        layout.ropes.iter().map(|rope| rotation_back(&rope.frequencies, erased.len())).collect();
 
     // Positions that stay keep their very bytes, since a prompt that ends before the cut may reuse them.
     let staying = erased.start.saturating_sub(positions.start).min(positions.len());

@@ -80,6 +80,11 @@ impl Config {
         }
     }
 
+    /// A positive number, where 0 counts as absent.
+    pub fn optional_nonzero(&self, key: &str) -> Result<Option<f32>> {
+        if self.get(key)? == Some(0.0) { Ok(None) } else { self.optional_positive(key) }
+    }
+
     pub fn set(&mut self, key: &str, value: impl Into<Value>) {
         self.0.insert(key.into(), value.into());
     }

@@ -1,7 +1,7 @@
 //! The forward pass of every family, on any back end.
 
 use super::weights::{AttentionWeights, Layer, Linear, Mixer, RecurrentWeights, Weights};
-use crate::backend::{Activation, Backend, Layout, VectorId, shift};
+use crate::backend::{Activation, Backend, Layout, RopeId, VectorId, shift};
 use crate::error::{Error, Result};
 use crate::step::{Bytes, Runner, Slot, Slots, Span};
 use std::ops::Range;
@@ -88,14 +88,16 @@ impl<B: Backend> Pass<'_, B> {
             Some(own) => {
                 let v_proj = own.v_proj.unwrap_or(own.k_proj);
                 let [queries, keys, values] = self.linear(x, [w.q_proj, own.k_proj, v_proj])?;
-                let keys = self.position(w, keys, own.k_norm)?; // [row][K/V head][dimension]
+                let keys = self.optional_norm(keys, own.k_norm)?;
+let keys = self.rotate(w, keys, w.rope.map(|rope| rope.keys))?; // [row][K/V head][dimension]
                 let values = self.optional_norm(values, own.v_norm)?;
                 self.backend.store(self.spans, w.attention.section, &keys, &values)?;
                 queries
             }
             None => self.one_linear(x, w.q_proj)?,
         };
-        let queries = self.position(w, queries, w.q_norm)?; // [row][query head][dimension]
+        let queries = self.optional_norm(queries, w.q_norm)?;
+let queries = self.rotate(w, queries, w.rope.map(|rope| rope.queries))?; // [row][query head][dimension]
         let mut mixed = self.backend.attend(self.spans, w.attention, &queries)?;
         if let Some(gate) = w.output_gate {
             let opening = self.one_linear(x, gate)?;
@@ -141,10 +143,8 @@ impl<B: Backend> Pass<'_, B> {
         self.add_normed(x, out, Some(w.norm))
     }
 
-    /// Normalizes each head, if the family does, and rotates it to its position.
-    fn position(&mut self, w: &AttentionWeights, heads: B::Rows, norm: Option<VectorId>) -> Result<B::Rows> {
-        let heads = self.optional_norm(heads, norm)?;
-        match w.rope {
+    fn rotate(&mut self, w: &AttentionWeights, heads: B::Rows, rope: Option<RopeId>) -> Result<B::Rows> {
+        match rope {
             Some(rope) => self.backend.rotate(heads, rope, w.attention.section.head_dim),
             None => Ok(heads),
         }

@@ -26,6 +26,8 @@ pub struct Family {
     pub query_key_value_bias: bool,
     /// Whether GGUF interleaves the two halves of each query and key head.
     pub gguf_interleaves: bool,
+    /// Whether sliding layers have a rotary embedding of their own.
+    pub local_rope: bool,
     /// Which layers differ from plain attention, where `layer_types` doesn't say.
     pub layers: Layers,
 }
@@ -58,6 +60,7 @@ const LLAMA: Family = Family {
     gated_attention: false,
     query_key_value_bias: false,
     gguf_interleaves: true,
+    local_rope: false,
     layers: Layers::Full,
 };
 
@@ -84,6 +87,7 @@ const GEMMA3: Family = Family {
     norm_offset: 1.0,
     output_norms: true,
     scaled_embeddings: true,
+    local_rope: true,
     layers: Layers::MostSlide,
     ..QWEN3
 };

@@ -18,8 +18,9 @@ pub type Fault = fn(Box<dyn crate::step::Runner>) -> Box<dyn crate::step::Runner
 
 /// What [`Runtime::open`](super::Runtime::open) loads, and how it runs. Start from [`Options::new`].
 ///
-/// Only `model`, `quant`, `kv_type`, `device` and `dtype` can change the logits of a prompt. `context` can change a
-/// reply all the same: it ends one that would pass it, and decides which turns of a long chat are in the prompt.
+/// Only `model`, `quant`, `kv_type`, `device` and `dtype` can change the logits of a prompt, and `context` for a model
+/// with LongRoPE. On any model, `context` can change a reply: it ends one that would pass it, and decides which turns of
+/// a long chat are in the prompt.
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Options {
@@ -139,6 +140,11 @@ impl Options {
 
     pub(super) fn thread_count(&self) -> usize {
         self.threads.unwrap_or_else(platform::usable_cores)
+    }
+
+    /// The context, before it is held to a model's limit.
+    pub(super) fn wanted_context(&self) -> usize {
+        self.context.unwrap_or(LONGEST_DEFAULT_CONTEXT)
     }
 
     pub(super) fn context_within(&self, model_limit: usize) -> Result<usize> {

@@ -42,7 +42,7 @@ fn configurations_that_we_do_not_implement() {
     let cli = Cli::new("llama");
     let cases = [
         ("model_type", json!("mamba"), "`mamba` isn't supported"),
-        ("rope_scaling", json!({ "rope_type": "yarn", "factor": 4 }), "yarn"),
+        ("rope_scaling", json!({ "rope_type": "dynamic", "factor": 4 }), "dynamic"),
         ("hidden_act", json!("relu"), "relu"),
         ("num_local_experts", json!(8), "mixture of experts"),
         ("quantization_config", json!({ "bits": 4 }), "quantization_config"),

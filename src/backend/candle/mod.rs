@@ -12,9 +12,8 @@ mod weights;
 pub use device::Target;
 pub use weights::DeviceWeights;
 
-use super::{Activation, Attention, Backend, Layout, MatrixId, Recurrence, RopeId, Section, VectorId};
+use super::{Activation, Attention, Backend, Layout, MatrixId, Recurrence, Rope, RopeId, Section, VectorId};
 use crate::error::Result;
-use crate::kernels::rowwise::push_rotation;
 use crate::step::{PageWrite, Slots, Span, page_writes, row_count, wanted_rows, with_rows};
 use attention::Plan;
 use candle_core::{DType, Tensor};
@@ -70,14 +69,14 @@ impl Candle {
         Ok(Rows { padded: Tensor::new(indices, &self.weights.target.device)?, count })
     }
 
-    fn rotations(&self, spans: &[Span], frequencies: &[f32]) -> Result<Rotations> {
+    fn rotations(&self, spans: &[Span], rope: &Rope) -> Result<Rotations> {
         let mut values = Vec::new();
         for position in spans.iter().flat_map(Span::positions) {
-            push_rotation(frequencies, position as f32, &mut values);
+            rope.push(position, &mut values);
         }
         let rows = row_count(spans).next_multiple_of(self.tile_rows());
-        values.resize(rows * 2 * frequencies.len(), 0.0);
-        let both = Tensor::from_vec(values, (rows, 2, frequencies.len()), &self.weights.target.device)?;
+        values.resize(rows * rope.rotated_dim(), 0.0);
+        let both = Tensor::from_vec(values, (rows, 2, rope.frequencies.len()), &self.weights.target.device)?;
         let both = both.to_dtype(self.weights.dtype)?.transpose(0, 1)?.contiguous()?;
         Ok(Rotations { cosines: both.get(0)?, sines: both.get(1)? })
     }
@@ -100,8 +99,8 @@ impl Backend for Candle {
     fn begin(&mut self, spans: &[Span]) -> Result<()> {
         self.plans.clear();
         self.rotations.clear();
-        for frequencies in &self.layout.ropes {
-            self.rotations.push(self.rotations(spans, frequencies)?);
+        for rope in &self.layout.ropes {
+            self.rotations.push(self.rotations(spans, rope)?);
         }
         Ok(())
     }
@@ -154,7 +153,7 @@ impl Backend for Candle {
 
     fn rotate(&mut self, x: Rows, rope: RopeId, head_dim: usize) -> Result<Rows> {
         let Rotations { cosines, sines } = &self.rotations[rope.0];
-        let rotated_dim = self.layout.rotated_dim(rope);
+        let rotated_dim = self.layout.ropes[rope.0].rotated_dim();
         let heads = x.padded.reshape((1, x.padded.dim(0)?, (), head_dim))?;
         let front = heads.narrow(3, 0, rotated_dim)?.contiguous()?;
         let mut rotated = candle_nn::rotary_emb::rope_thd(&front, cosines, sines)?;

@@ -59,10 +59,10 @@ impl Backend for Cpu {
 
     fn begin(&mut self, spans: &[Span]) -> Result<()> {
         self.vigil = Some(self.pool.lock().keep_awake());
-        for (frequencies, rotations) in self.layout.ropes.iter().zip(&mut self.rotations) {
+        for (rope, rotations) in self.layout.ropes.iter().zip(&mut self.rotations) {
             rotations.clear();
             for position in spans.iter().flat_map(Span::positions) {
-                rowwise::push_rotation(frequencies, position as f32, rotations);
+                rope.push(position, rotations);
             }
         }
         Ok(())
@@ -123,7 +123,7 @@ impl Backend for Cpu {
 
     fn rotate(&mut self, x: Rows, rope: RopeId, head_dim: usize) -> Result<Rows> {
         let rotations = &self.rotations[rope.0];
-        let len = self.layout.rotated_dim(rope);
+        let len = self.layout.ropes[rope.0].rotated_dim();
         Ok(x.update(&mut self.pool.lock(), |i, row| rowwise::rotate(row, head_dim, &rotations[i * len..][..len])))
     }
 

@@ -2,12 +2,12 @@
 //!
 //! The result is part of the fingerprint, down to the order of its keys.
 
-use super::Header;
+use super::{Header, rope};
 use crate::error::Result;
 use crate::model::config::Config;
 use crate::model::contents::Stored;
 use crate::model::families::{Family, Layers};
-use serde_json::{Value, json};
+use serde_json::Value;
 use std::collections::BTreeMap;
 
 /// Settings that differ only in name. A list gives each layer its own value.
@@ -33,7 +33,6 @@ const RENAMED: [(&str, &str); 18] = [
 ];
 
 const USUAL_SLIDING_PERIOD: usize = 6;
-const USUAL_ROPE_BASE: f32 = 10_000.0;
 /// GGUF doesn't store the attention scale. Of Gemma 3's sizes, only this one's differs from what its head size gives.
 const LARGEST_GEMMA3_LAYERS: usize = 62;
 
@@ -61,8 +60,8 @@ pub fn config(header: &Header, tensors: &mut BTreeMap<String, Stored>) -> Result
         }
         Layers::Full | Layers::Sliding | Layers::LaterSlide => {}
     }
-    let divisors = tensors.remove("rope_freqs.weight").map(|stored| stored.floats().unwrap_or_default());
-    out.model.set("rope_parameters", rope_parameters(&own, head_dim, divisors)?);
+    out.model.set("original_max_position_embeddings", own.optional_size("rope.scaling.original_context_length")?);
+    out.model.set("rope_parameters", rope::parameters(&own, family, head_dim, tensors)?);
     Ok(out.into_config())
 }
 
@@ -193,20 +192,3 @@ impl Translation<'_> {
     }
 }
 
-fn rope_parameters(own: &Config, head_dim: usize, divisors: Option<Vec<f32>>) -> Result<Value> {
-    let scaling: Option<String> = own.get("rope.scaling.type")?;
-    let factor = own.optional_positive("rope.scaling.factor")?;
-    let kind = match scaling.as_deref() {
-        None if factor.is_some() => "linear",
-        None | Some("none") => "default",
-        Some(other) => other,
-    };
-    let share = own.optional_size("rope.dimension_count")?.map_or(1.0, |dims| dims as f64 / head_dim.max(1) as f64);
-    Ok(json!({
-        "full_attention": {
-            "rope_type": kind, "factor": factor, "divisors": divisors, "partial_rotary_factor": share,
-            "rope_theta": own.optional_positive("rope.freq_base")?.unwrap_or(USUAL_ROPE_BASE),
-        },
-        "sliding_attention": { "rope_theta": own.optional_positive("rope.freq_base_swa")?.unwrap_or(USUAL_ROPE_BASE) },
-    }))
-}

@@ -4,6 +4,7 @@ mod header;
 mod metadata;
 mod parser;
 mod pipeline;
+mod rope;
 mod tokenizer;
 mod types;
 

@@ -38,7 +38,7 @@ impl<'a> Download<'a> {
             }
             if name == CONFIG {
                 self.cached.set_main(&snapshot).map_err(|cause| self.explain(cause.into(), name))?;
-                Spec::parse(&Config::text_part(folder::read_json(&snapshot.path.join(name))?))?;
+                Spec::parse(&Config::text_part(folder::read_json(&snapshot.path.join(name))?), usize::MAX)?;
             }
         }
         self.optional_files(&snapshot)?;

@@ -6,7 +6,7 @@ mod rope;
 
 use super::config::Config;
 use super::families::Family;
-use crate::backend::{Delta, RopeId};
+use crate::backend::{Delta, Rope, RopeId};
 use crate::error::Result;
 use layers::{LayerType, is_rotated, kv_owners, layer_config, layer_types, shared_layer};
 use refusals::refuse_unimplemented;
@@ -29,7 +29,7 @@ pub struct Spec {
     pub(super) logit_cap: Option<f32>,
     /// The width of the extra embedding that each layer gets.
     pub(super) per_layer_input: Option<usize>,
-    pub(super) ropes: Vec<Vec<f32>>,
+    pub(super) ropes: Vec<Rope>,
     pub(super) layers: Vec<LayerSpec>,
 }
 
@@ -52,10 +52,16 @@ pub struct AttentionSpec {
     pub head_dim: usize,
     pub scale: f32,
     pub window: Option<usize>,
-    pub rope: Option<RopeId>,
+    pub rope: Option<Rotations>,
     /// The earlier layer whose K/V this one reads, having none of its own.
     pub shares: Option<usize>,
     pub values_are_keys: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Rotations {
+    pub queries: RopeId,
+    pub keys: RopeId,
 }
 
 /// What the configuration says of some matrices' biases.
@@ -66,15 +72,24 @@ pub enum Bias {
     Unstated,
 }
 
+/// Where a layer stands among the others.
+#[derive(Clone, Copy)]
+struct Place {
+    index: usize,
+    kind: LayerType,
+    shares: Option<usize>,
+}
+
 impl Spec {
-    pub fn parse(config: &Config) -> Result<Self> {
+    /// `wanted_context` counts only as far as the model allows.
+    pub fn parse(config: &Config, wanted_context: usize) -> Result<Self> {
         let family = Family::of(config)?;
         let config = &config.clone().with_json_defaults(family.defaults);
         refuse_unimplemented(config, family)?;
         let mut spec = Self {
             family,
             vocabulary: config.size("vocab_size")?,
-            context: config.size("max_position_embeddings")?,
+            context: rope::longest_context(config)?,
             hidden: config.size("hidden_size")?,
             epsilon: config.optional_positive("rms_norm_eps")?.unwrap_or(USUAL_EPSILON),
             tied: config.flag("tie_word_embeddings")?,
@@ -88,30 +103,24 @@ impl Spec {
         let types = layer_types(config, family)?;
         let owners = kv_owners(config, &types)?;
         for (index, &kind) in types.iter().enumerate() {
-            let layer = spec.layer(config, owners, index, kind)?;
+            let place = Place { index, kind, shares: shared_layer(config, owners, index, kind)? };
+            let layer = spec.layer(&layer_config(config, index, kind)?, place, wanted_context.min(spec.context))?;
             spec.layers.push(layer);
         }
         Ok(spec)
     }
 
-    fn layer(&mut self, config: &Config, owners: &[LayerType], index: usize, kind: LayerType) -> Result<LayerSpec> {
-        let own = layer_config(config, index, kind)?;
-        let shares = shared_layer(config, owners, index, kind)?;
-        let mixer = match kind {
-            LayerType::Recurrent => MixerSpec::Recurrent(delta(&own)?),
-            LayerType::Full | LayerType::Sliding => MixerSpec::Attention(self.attention(&own, index, kind, shares)?),
+    fn layer(&mut self, config: &Config, place: Place, context: usize) -> Result<LayerSpec> {
+        let mixer = match place.kind {
+            LayerType::Recurrent => MixerSpec::Recurrent(delta(config)?),
+            LayerType::Full | LayerType::Sliding => MixerSpec::Attention(self.attention(config, place, context)?),
         };
-        let widening = if shares.is_some() && config.flag("use_double_wide_mlp")? { 2 } else { 1 };
-        Ok(LayerSpec { mixer, mlp_width: widening * own.size("intermediate_size")? })
+        let widening = if place.shares.is_some() && config.flag("use_double_wide_mlp")? { 2 } else { 1 };
+        Ok(LayerSpec { mixer, mlp_width: widening * config.size("intermediate_size")? })
     }
 
-    fn attention(
-        &mut self,
-        config: &Config,
-        index: usize,
-        kind: LayerType,
-        shares: Option<usize>,
-    ) -> Result<AttentionSpec> {
+    fn attention(&mut self, config: &Config, place: Place, context: usize) -> Result<AttentionSpec> {
+        let Place { index, kind, shares } = place;
         let heads = config.size("num_attention_heads")?;
         let kv_heads = config.optional_size("num_key_value_heads")?.unwrap_or(heads);
         let head_dim = config.optional_size("head_dim")?.unwrap_or(self.hidden / heads);
@@ -119,7 +128,9 @@ impl Spec {
         ensure!((2..=LARGEST_HEAD).contains(&head_dim), config.unsupported("head_dim"));
 
         let rope = if is_rotated(config, self.family, index)? {
-            Some(self.rope_id(rope::frequencies(config, kind, head_dim)?))
+            let for_queries = rope::read(config, kind, head_dim, context)?;
+let for_keys = Rope { growth: None, ..for_queries.clone() };
+Some(Rotations { keys: self.rope_id(for_keys), queries: self.rope_id(for_queries) })
         } else {
             None
         };
@@ -137,12 +148,12 @@ impl Spec {
         })
     }
 
-    /// Layers with the same frequencies share one rotary embedding.
-    fn rope_id(&mut self, frequencies: Vec<f32>) -> RopeId {
-        if let Some(index) = self.ropes.iter().position(|known| *known == frequencies) {
+    /// Layers with the same rotary embedding share it.
+    fn rope_id(&mut self, rope: Rope) -> RopeId {
+        if let Some(index) = self.ropes.iter().position(|known| *known == rope) {
             return RopeId(index);
         }
-        self.ropes.push(frequencies);
+        self.ropes.push(rope);
         RopeId(self.ropes.len() - 1)
     }
 }

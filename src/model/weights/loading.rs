@@ -27,8 +27,8 @@ pub struct Loaded {
 
 impl Loaded {
     /// `quantize` is the format for the matrices of a safetensors checkpoint. A GGUF file runs as stored.
-    pub fn read(checkpoint: &Checkpoint, quantize: Option<Format>, kv_format: KvFormat) -> Result<Self> {
-        let spec = Spec::parse(&checkpoint.config)?;
+    pub fn read(checkpoint: &Checkpoint, quantize: Option<Format>, kv_format: KvFormat, context: usize) -> Result<Self> {
+        let spec = Spec::parse(&checkpoint.config, context)?;
         let mut reader = Reader::new(checkpoint, &spec, quantize, kv_format);
         let table = [spec.vocabulary, spec.hidden];
         let embed_tokens = reader.matrix(name("embed_tokens", "token_embd"), table)?;
@@ -132,7 +132,7 @@ fn attention(reader: &mut Reader, spec: &Spec, own: AttentionSpec, earlier: &[La
 fn new_section(reader: &mut Reader, own: AttentionSpec) -> Section {
     let offset = reader.layout.page_bytes();
     let section = Section { offset, heads: own.kv_heads, head_dim: own.head_dim, format: reader.kv_format };
-    reader.layout.page_layers.push(PageLayer { section, rope: own.rope });
+    reader.layout.page_layers.push(PageLayer { section, rope: own.rope.map(|rope| rope.keys) });
     section
 }
 

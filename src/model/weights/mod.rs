@@ -7,8 +7,8 @@ mod reader;
 
 pub use loading::Loaded;
 
-use super::spec::Spec;
-use crate::backend::{Attention, MatrixId, Recurrence, RopeId, VectorId};
+use super::spec::{Rotations, Spec};
+use crate::backend::{Attention, MatrixId, Recurrence, VectorId};
 
 #[derive(Debug)]
 pub struct Weights {
@@ -67,7 +67,7 @@ pub enum Mixer {
 #[derive(Debug)]
 pub struct AttentionWeights {
     pub attention: Attention,
-    pub rope: Option<RopeId>,
+    pub rope: Option<Rotations>,
     pub q_proj: Linear,
     pub q_norm: Option<VectorId>,
     pub output_gate: Option<Linear>,

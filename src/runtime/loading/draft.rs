@@ -104,7 +104,7 @@ impl Wanted {
 /// Puts it beside the main model.
 fn place(checkpoint: &Checkpoint, main: &Network, options: &Options, host: &Host) -> Result<Network> {
     let options = Options { quant: QUANT, observer: observer(options), ..options.clone() };
-    let loaded = Loaded::read(checkpoint, options.quant.format(), options.kv_type.format())?;
+    let loaded = Loaded::read(checkpoint, options.quant.format(), options.kv_type.format(), options.wanted_context())?;
     let target = main.placement.target().cloned();
     let weight_bytes: u64 = loaded.matrices.iter().map(Matrix::bytes).sum();
     let free_bytes = target.as_ref().and_then(|target| target.free_bytes()).unwrap_or_else(|| host.free_bytes());

@@ -25,8 +25,8 @@ pub fn of_model(weights: blake3::Hash, loaded: &Loaded, arithmetic: &str) -> bla
     // A float is printed with all the digits that tell it from any other.
     let decoder = &loaded.weights;
     hasher.update(format!("{ARITHMETIC_VERSION} {arithmetic} {decoder:?}").as_bytes());
-    hasher.update(format!("{PAGE_TOKENS} {page_layers:?} {deltas:?} {:?}", loaded.layout.sizes()).as_bytes());
-    for values in vectors.iter().chain(ropes) {
+    hasher.update(format!("{PAGE_TOKENS} {ropes:?} {page_layers:?} {deltas:?} {:?}", loaded.layout.sizes()).as_bytes());
+    for values in vectors {
         add_list(&mut hasher, bytemuck::cast_slice(values));
     }
     hasher.finalize()
@@ -49,13 +49,13 @@ mod tests {
         let readings: [fn(&mut Loaded); 6] = [
             |_| {},
             |loaded| loaded.weights.spec.context += 1,
-            |loaded| loaded.layout.ropes[0][1] *= 2.0,
+            |loaded| loaded.layout.ropes[0].frequencies[1] *= 2.0,
             |loaded| loaded.layout.vectors[0][0] += 1.0,
             |loaded| loaded.layout.page_layers.reverse(),
             |loaded| loaded.matrices[1].order.first += 1,
         ];
         let fingerprint = |misread: fn(&mut Loaded)| {
-            let mut loaded = Loaded::read(&checkpoint, None, KvFormat::F16).unwrap();
+            let mut loaded = Loaded::read(&checkpoint, None, KvFormat::F16, 4096).unwrap();
             misread(&mut loaded);
             of_model(of_weights(&checkpoint, &loaded.matrices, &Hashes { folder: None }).unwrap(), &loaded, "cpu")
         };

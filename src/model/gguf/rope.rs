@@ -1,0 +1,66 @@
+//! A GGUF file's rotary embeddings, as the `rope_parameters` of transformers.
+
+use crate::error::Result;
+use crate::model::config::Config;
+use crate::model::contents::Stored;
+use crate::model::families::Family;
+use serde_json::{Value, json};
+use std::collections::BTreeMap;
+
+/// Settings that differ only in name.
+const RENAMED: [(&str, &str); 10] = [
+    ("rope.freq_base", "rope_theta"),
+    ("rope.scaling.factor", "factor"),
+    ("rope.scaling.original_context_length", "original_max_position_embeddings"),
+    ("rope.scaling.attn_factor", "attention_factor"),
+    ("rope.scaling.yarn_attn_factor", "attention_factor"),
+    ("rope.scaling.yarn_beta_fast", "beta_fast"),
+    ("rope.scaling.yarn_beta_slow", "beta_slow"),
+    ("rope.scaling.yarn_truncate", "truncate"),
+    ("rope.scaling.yarn_log_multiplier", "mscale_all_dim"),
+    ("attention.temperature_scale", "llama_4_scaling_beta"),
+];
+
+/// Settings that GGUF stores as tensors.
+const LISTS: [(&str, &str); 3] = [
+    ("rope_freqs.weight", "divisors"),
+    ("rope_factors_long.weight", "long_factor"),
+    ("rope_factors_short.weight", "short_factor"),
+];
+
+/// Takes the tensors that it reads out of `tensors`.
+pub fn parameters(
+    own: &Config,
+    family: &Family,
+    head_dim: usize,
+    tensors: &mut BTreeMap<String, Stored>,
+) -> Result<Value> {
+    let mut full = Config::default();
+    for (from, to) in RENAMED {
+        if let Some(value) = own.0.get(from) {
+            full.set(to, value.clone());
+        }
+    }
+    for (from, to) in LISTS {
+        if let Some(stored) = tensors.remove(from) {
+            full.set(to, stored.floats().unwrap_or_default());
+        }
+    }
+    let scaling: Option<String> = own.get("rope.scaling.type")?;
+    let kind = match scaling.as_deref() {
+        None if full.0.contains_key("factor") => "linear",
+        None | Some("none") => "default",
+        Some(other) => other,
+    };
+    full.set("rope_type", kind);
+    // GGUF has no key for it.
+    full.set("mscale", 1.0);
+    let share = own.optional_size("rope.dimension_count")?.map_or(1.0, |dims| dims as f64 / head_dim.max(1) as f64);
+    full.set("partial_rotary_factor", share);
+
+    let sliding = match family.local_rope {
+        true => json!({ "rope_theta": own.optional_positive("rope.freq_base_swa")? }),
+        false => full.0.clone().into(),
+    };
+    Ok(json!({ "full_attention": full.0, "sliding_attention": sliding }))
+}
