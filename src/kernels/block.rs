@@ -18,15 +18,15 @@ pub struct Input {
     terms: [i32; 2],
 }
 
-/// Fills `inputs`, `[block][row]`, from rows of `width` values, starting at their block `first`.
+/// Fills `inputs`, `[block][row]`, from `rows`, starting at their block `first`.
 #[inline(always)]
-pub fn prepare<L: Eight>(l: L, format: Format, rows: &[f32], width: usize, first: usize, inputs: &mut [Input]) {
-    let count = rows.len() / width;
+pub fn prepare<'a, L: Eight>(l: L, format: Format, rows: impl ExactSizeIterator<Item = &'a [f32]>, first: usize, inputs: &mut [Input]) {
+    let count = rows.len();
     let unit = (!format.is_float()).then(|| Unit::of(format));
-    for (index, row) in rows.chunks_exact(width).enumerate() {
+    for (index, row) in rows.enumerate() {
         for (block, input) in (first..).zip(inputs[index..].iter_mut().step_by(count)) {
             let Some(unit) = unit else {
-                input.codes = bytemuck::cast(l.to_array(load_padded(l, &row[width.min(block * LANES)..])));
+                input.codes = bytemuck::cast(l.to_array(load_padded(l, &row[row.len().min(block * LANES)..])));
                 continue;
             };
             let values = &row[block * BLOCK..];
