@@ -4,6 +4,7 @@
 
 pub mod candle;
 pub mod cpu;
+mod experts;
 mod layout;
 mod matrix;
 mod rope;
@@ -16,10 +17,11 @@ pub use crate::kernels::format::Format;
 pub use crate::kernels::page::{KvFormat, Section};
 pub use crate::kernels::rowwise::Activation;
 pub use crate::kernels::{ARITHMETIC_VERSION, InstructionSet};
+pub use experts::{Experts, Part};
 pub use layout::{Layout, PageLayer, Recurrence, RopeId, VectorId};
 pub use matrix::{Matrix, MatrixId, Pattern, RowOrder, not_finite};
 pub use rope::{Growth, Rope};
-pub use storage::{Encoding, Place, Storage};
+pub use storage::{Encoding, Place, Storage, TileScales};
 
 use crate::error::Result;
 use crate::step::{Slots, Span};
@@ -44,11 +46,22 @@ pub trait Backend: Send {
     fn scale(&mut self, x: Self::Rows, factor: f32) -> Result<Self::Rows>;
     /// `activation(gate) * x`
     fn gate(&mut self, activation: Activation, gate: Self::Rows, x: &Self::Rows) -> Result<Self::Rows>;
+    /// Multiplies each row by the sigmoid of its one value in `gates`.
+    fn gate_rows(&mut self, gates: &Self::Rows, x: Self::Rows) -> Result<Self::Rows>;
+    /// Gives each row the weighted sum of the experts that its `scores` choose.
+    fn consult(&mut self, experts: &Experts, scores: &Self::Rows, x: &Self::Rows) -> Result<Self::Rows>;
     fn rotate(&mut self, x: Self::Rows, rope: RopeId, head_dim: usize) -> Result<Self::Rows>;
     fn columns(&mut self, x: &Self::Rows, columns: Range<usize>) -> Result<Self::Rows>;
     /// Writes keys and values to the spans' pages.
     fn store(&mut self, spans: &[Span], section: Section, keys: &Self::Rows, values: &Self::Rows) -> Result<()>;
-    fn attend(&mut self, spans: &[Span], attention: Attention, queries: &Self::Rows) -> Result<Self::Rows>;
+    /// `sinks` has a score for each query head, which takes its share of the weights and has no value.
+    fn attend(
+        &mut self,
+        spans: &[Span],
+        attention: Attention,
+        sinks: Option<VectorId>,
+        queries: &Self::Rows,
+    ) -> Result<Self::Rows>;
     /// Feeds rows of queries, keys and values, with their raw gates `a` and `b`, through the spans' states.
     fn recur(
         &mut self,

@@ -29,8 +29,15 @@ pub enum Encoding {
     Columns { rows: usize },
     /// MXFP4's codes alone, with neighbours sharing a byte. Each block's scale is in another tensor.
     SplitMxfp4 { scales: Place },
-    /// Eight-bit floats, which are read as BF16. Each tile of `[rows, inputs]` has a scale.
-    Fp8 { scales: Arc<[f32]>, tile: [usize; 2] },
+    /// Eight-bit floats, which are read as BF16.
+    Fp8(TileScales),
+}
+
+/// A scale for each tile of `[rows, inputs]`.
+#[derive(Clone)]
+pub struct TileScales {
+    pub scales: Arc<[f32]>,
+    pub tile: [usize; 2],
 }
 
 impl Storage {
@@ -46,7 +53,7 @@ impl Storage {
             Encoding::SplitMxfp4 { scales } => {
                 joined_mxfp4(self.start.item(index, inputs / 2), scales.item(index, inputs / BLOCK)).into()
             }
-            Encoding::Fp8 { scales, tile: [tile_rows, tile_inputs] } => {
+            Encoding::Fp8(TileScales { scales, tile: [tile_rows, tile_inputs] }) => {
                 let scales = &scales[index / tile_rows * inputs.div_ceil(*tile_inputs)..];
                 scaled_fp8(self.start.item(index, inputs), scales, *tile_inputs).into()
             }
@@ -69,6 +76,13 @@ impl Place {
 impl fmt::Debug for Place {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         self.offset.fmt(out)
+    }
+}
+
+/// It leaves out the scales, which are many, and which the file's hash covers.
+impl fmt::Debug for TileScales {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        self.tile.fmt(out)
     }
 }
 

@@ -20,7 +20,13 @@ pub struct Input {
 
 /// Fills `inputs`, `[block][row]`, from `rows`, starting at their block `first`.
 #[inline(always)]
-pub fn prepare<'a, L: Eight>(l: L, format: Format, rows: impl ExactSizeIterator<Item = &'a [f32]>, first: usize, inputs: &mut [Input]) {
+pub fn prepare<'a, L: Eight>(
+    l: L,
+    format: Format,
+    rows: impl ExactSizeIterator<Item = &'a [f32]>,
+    first: usize,
+    inputs: &mut [Input],
+) {
     let count = rows.len();
     let unit = (!format.is_float()).then(|| Unit::of(format));
     for (index, row) in rows.enumerate() {

@@ -135,7 +135,11 @@ impl Scratch {
             let siblings = self.tiles.len()..self.tiles.len() + size.div_ceil(TILE_ROWS);
             let end = self.row_count() + size;
             for start in (self.row_count()..end).step_by(TILE_ROWS) {
-                self.tiles.push(TileRows { rows: start..end.min(start + TILE_ROWS), group, siblings: siblings.clone() });
+                self.tiles.push(TileRows {
+                    rows: start..end.min(start + TILE_ROWS),
+                    group,
+                    siblings: siblings.clone(),
+                });
             }
         }
     }
@@ -149,7 +153,13 @@ impl Scratch {
         self.row_count().checked_div(self.tiles.len()).unwrap_or(1)
     }
 
-    fn prepare<'a>(&mut self, set: InstructionSet, pool: &mut Pool, shape: Shape, row: impl Fn(usize) -> &'a [f32] + Sync) {
+    fn prepare<'a>(
+        &mut self,
+        set: InstructionSet,
+        pool: &mut Pool,
+        shape: Shape,
+        row: impl Fn(usize) -> &'a [f32] + Sync,
+    ) {
         let blocks = row_blocks(shape);
         if self.inputs.len() < self.row_count() * blocks {
             self.inputs.resize(self.row_count() * blocks, Input::default());

@@ -9,6 +9,13 @@ pub enum Activation {
     /// The tanh approximation.
     Gelu,
     Sigmoid,
+    /// A steeper SiLU of a gate that is at most [`Self::CLAMP`]. What it gates is clamped too, and has 1 added.
+    Clamped,
+}
+
+impl Activation {
+    pub const CLAMP: f32 = 7.0;
+    pub const CLAMPED_SLOPE: f32 = 1.702;
 }
 
 /// Divides each piece of `x` that is as long as `weight` by its root mean square, and multiplies it by `weight`.
@@ -35,7 +42,11 @@ pub(super) fn sum_of_squares<L: Lanes>(l: L, x: &[f32]) -> f32 {
 /// Replaces `gate` with `activation(gate) * x`.
 pub fn gate(set: InstructionSet, activation: Activation, gate: &mut [f32], x: &[f32]) {
     with_lanes!(set, |l| for (gate, x) in gate.chunks_mut(l.width()).zip(x.chunks(l.width())) {
-        store_partial(l, l.mul(activate(l, activation, load_padded(l, gate)), load_padded(l, x)), gate);
+        let mut x = load_padded(l, x);
+        if activation == Activation::Clamped {
+            x = l.add(l.max(l.min(x, l.splat(Activation::CLAMP)), l.splat(-Activation::CLAMP)), l.splat(1.0));
+        }
+        store_partial(l, l.mul(activate(l, activation, load_padded(l, gate)), x), gate);
     });
 }
 
@@ -44,12 +55,23 @@ pub(super) fn activate<L: Lanes>(l: L, activation: Activation, x: L::Floats) -> 
     match activation {
         Activation::Sigmoid => sigmoid(l, x),
         Activation::Silu => l.mul(x, sigmoid(l, x)),
+        Activation::Clamped => {
+            let x = l.min(x, l.splat(Activation::CLAMP));
+            l.mul(x, sigmoid(l, l.mul(x, l.splat(Activation::CLAMPED_SLOPE))))
+        }
         Activation::Gelu => {
             // (1 + tanh(y)) / 2 is sigmoid(2y), and this is 2 * sqrt(2 / pi).
             const SLOPE: f32 = std::f32::consts::FRAC_2_SQRT_PI * std::f32::consts::SQRT_2;
             l.mul(x, sigmoid(l, l.mul(x, l.fma(l.mul(x, x), l.splat(0.044_715 * SLOPE), l.splat(SLOPE)))))
         }
     }
+}
+
+/// Adds `factor * x` to `out`.
+pub fn add_scaled(set: InstructionSet, factor: f32, x: &[f32], out: &mut [f32]) {
+    with_lanes!(set, |l| for (out, x) in out.chunks_mut(l.width()).zip(x.chunks(l.width())) {
+        store_partial(l, l.fma(load_padded(l, x), l.splat(factor), load_padded(l, out)), out);
+    });
 }
 
 /// Replaces `x` with `cap * tanh(x / cap)`.

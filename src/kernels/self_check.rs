@@ -104,7 +104,8 @@ impl Sampler {
         let queries = self.noise(ROWS * section.width());
         let mut out = vec![0.0; queries.len()];
         let runs = |index| (index == 0).then_some(LastRows(&page));
-        attention.apply(self.set, &mut self.pool, &mut attention::Scratch::default(), runs, &queries, &mut out);
+        let queries = attention::Queries { rows: &queries, sinks: Some(&queries[..attention.query_heads]) };
+        attention.apply(self.set, &mut self.pool, &mut attention::Scratch::default(), runs, queries, &mut out);
         out
     }
 

@@ -310,7 +310,14 @@ impl AttentionCase {
         for (index, (queries, out)) in self.queries.chunks(chunk).zip(out.chunks_mut(chunk)).enumerate() {
             let positions = index * rows..TOKENS.min((index + 1) * rows);
             let runs = |run| (run == 0).then(|| Pages { pages: &self.pages, positions: positions.clone() });
-            self.attention.apply(set, &mut pool, &mut scratch, runs, queries, out);
+            self.attention.apply(
+                set,
+                &mut pool,
+                &mut scratch,
+                runs,
+                attention::Queries { rows: queries, sinks: None },
+                out,
+            );
         }
         out
     }
@@ -502,7 +509,8 @@ fn one_row_has_work_for_sixteen_threads() {
         assert!(pool.latest_pieces >= 16, "{set:?}: {}", pool.latest_pieces);
         for position in [10, 500, 1023] {
             let runs = |run| (run == 0).then(|| Pages { pages: &pages, positions: position..position + 1 });
-            attention.apply(set, &mut pool, &mut Default::default(), runs, &[0.0; 1024], &mut [0.0; 1024]);
+            let queries = attention::Queries { rows: &[0.0; 1024], sinks: None };
+            attention.apply(set, &mut pool, &mut Default::default(), runs, queries, &mut [0.0; 1024]);
             assert!(pool.latest_pieces >= 16, "{set:?} at {position}: {}", pool.latest_pieces);
         }
     }

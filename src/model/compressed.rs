@@ -2,7 +2,7 @@
 
 use super::config::Config;
 use super::contents::Stored;
-use crate::backend::{Encoding, Format};
+use crate::backend::{Encoding, Format, TileScales};
 use crate::error::{Error, Result};
 use std::collections::BTreeMap;
 
@@ -81,7 +81,7 @@ fn fp8(tensors: &mut Tensors, name: &str, tile: Option<[usize; 2]>) -> Option<St
     if tile.contains(&0) || scales.len() != rows.div_ceil(tile[0]) * inputs.div_ceil(tile[1]) {
         return None;
     }
-    weights.storage.encoding = Encoding::Fp8 { scales: scales.into(), tile };
+    weights.storage.encoding = Encoding::Fp8(TileScales { scales: scales.into(), tile });
     Some(Stored { format: Ok(Format::BF16), ..weights })
 }
 

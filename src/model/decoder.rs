@@ -98,7 +98,7 @@ let keys = self.rotate(w, keys, w.rope.map(|rope| rope.keys))?; // [row][K/V hea
         };
         let queries = self.optional_norm(queries, w.q_norm)?;
 let queries = self.rotate(w, queries, w.rope.map(|rope| rope.queries))?; // [row][query head][dimension]
-        let mut mixed = self.backend.attend(self.spans, w.attention, &queries)?;
+        let mut mixed = self.backend.attend(self.spans, w.attention, None, &queries)?;
         if let Some(gate) = w.output_gate {
             let opening = self.one_linear(x, gate)?;
             mixed = self.backend.gate(Activation::Sigmoid, opening, &mixed)?;

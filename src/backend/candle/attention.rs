@@ -55,7 +55,13 @@ impl Plan {
     }
 
     /// The step's output rows, one piece for each tile.
-    pub fn attend(&self, attention: Attention, arena: &Tensor, queries: &Tensor) -> Result<Vec<Tensor>> {
+    pub fn attend(
+        &self,
+        attention: Attention,
+        arena: &Tensor,
+        sinks: Option<&Tensor>,
+        queries: &Tensor,
+    ) -> Result<Vec<Tensor>> {
         let heads = attention.section.heads;
         let dim = attention.section.head_dim;
         let mut pieces = Vec::new();
@@ -68,6 +74,12 @@ impl Plan {
             let mut merged = first.weigh(arena, &queries)?;
             for chunk in later {
                 merged = merged.merge(&chunk.weigh(arena, &queries)?)?;
+            }
+
+            if let Some(sinks) = sinks {
+                let peak = sinks.unsqueeze(1)?.repeat((1, self.tile_rows))?.reshape(merged.peak.shape())?;
+                merged =
+                    merged.merge(&Partial { total: peak.ones_like()?, mixed: merged.mixed.zeros_like()?, peak })?;
             }
 
             let out = merged.mixed.broadcast_div(&merged.total)?;

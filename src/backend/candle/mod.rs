@@ -12,7 +12,10 @@ mod weights;
 pub use device::Target;
 pub use weights::DeviceWeights;
 
-use super::{Activation, Attention, Backend, Layout, MatrixId, Recurrence, Rope, RopeId, Section, VectorId};
+use super::experts::{Group, Routing};
+use super::{
+    Activation, Attention, Backend, Experts, Layout, MatrixId, Part, Recurrence, Rope, RopeId, Section, VectorId,
+};
 use crate::error::Result;
 use crate::step::{PageWrite, Slots, Span, page_writes, row_count, wanted_rows, with_rows};
 use attention::Plan;
@@ -49,6 +52,10 @@ impl Rows {
     fn with(&self, padded: Tensor) -> Self {
         Self { padded, count: self.count }
     }
+
+    fn unpadded_f32(&self) -> Result<Tensor> {
+        Ok(self.padded.narrow(0, 0, self.count)?.force_contiguous()?.to_dtype(DType::F32)?)
+    }
 }
 
 impl Candle {
@@ -79,6 +86,27 @@ impl Candle {
         let both = Tensor::from_vec(values, (rows, 2, rope.frequencies.len()), &self.weights.target.device)?;
         let both = both.to_dtype(self.weights.dtype)?.transpose(0, 1)?.contiguous()?;
         Ok(Rotations { cosines: both.get(0)?, sines: both.get(1)? })
+    }
+
+    fn select(&self, x: &Rows, rows: impl Iterator<Item = usize>) -> Result<Rows> {
+        let indices = self.indices(rows.map(|row| row as u32))?;
+        Ok(indices.with(x.padded.index_select(&indices.padded, 0)?))
+    }
+
+    /// What one expert gives for its rows, unpadded.
+    fn expert(&mut self, experts: &Experts, group: &Group, x: &Rows) -> Result<Tensor> {
+        let opening = self.expert_part(experts, group, Part::Gate, x)?;
+        let up = self.expert_part(experts, group, Part::Up, x)?;
+        let gated = self.gate(experts.activation, opening, &up)?;
+        Ok(self.expert_part(experts, group, Part::Down, &gated)?.padded.narrow(0, 0, x.count)?)
+    }
+
+    fn expert_part(&mut self, experts: &Experts, group: &Group, part: Part, x: &Rows) -> Result<Rows> {
+        let [out] = self.project(x, [experts.matrix(group.expert, part)])?;
+        let Some(biases) = experts.biases else { return Ok(out) };
+        let outputs = out.padded.dim(1)?;
+        let bias = self.weights.vectors[biases[part as usize].0].narrow(0, group.expert * outputs, outputs)?;
+        Ok(out.with(out.padded.broadcast_add(&bias)?))
     }
 
     /// Joins pieces that hold a step's rows in order, and pads them to whole tiles.
@@ -143,12 +171,45 @@ impl Backend for Candle {
     }
 
     fn gate(&mut self, activation: Activation, gate: Rows, x: &Rows) -> Result<Rows> {
+        let clamp = Activation::CLAMP;
         let activated = match activation {
+            Activation::Clamped => {
+                let gate = gate.padded.minimum(clamp)?;
+                let opening = candle_nn::ops::sigmoid(&gate.affine(Activation::CLAMPED_SLOPE.into(), 0.0)?)?;
+                let shifted = x.padded.clamp(-clamp, clamp)?.affine(1.0, 1.0)?;
+                return Ok(x.with(gate.mul(&opening)?.mul(&shifted)?));
+            }
             Activation::Silu => gate.padded.silu()?,
             Activation::Gelu => gate.padded.gelu()?,
             Activation::Sigmoid => candle_nn::ops::sigmoid(&gate.padded)?,
         };
         Ok(x.with(activated.mul(&x.padded)?))
+    }
+
+    fn gate_rows(&mut self, gates: &Rows, x: Rows) -> Result<Rows> {
+        Ok(x.with(x.padded.broadcast_mul(&candle_nn::ops::sigmoid(&gates.padded)?)?))
+    }
+
+    fn consult(&mut self, experts: &Experts, scores: &Rows, x: &Rows) -> Result<Rows> {
+        let mut routing = Routing::default();
+        routing.route(experts, &self.layout.vectors, &scores.unpadded_f32()?.flatten_all()?.to_vec1()?);
+        let mut results = Vec::new();
+        for group in &routing.groups {
+            let own = self.select(x, routing.seated[group.seats.clone()].iter().copied())?;
+            results.push(self.expert(experts, group, &own)?);
+        }
+        let results = self.join(&results, routing.seated.len())?; // [seat][hidden]
+
+        let mut sum = x.padded.zeros_like()?;
+        for rank in 0..experts.chosen {
+            let choices = routing.choices[rank..].iter().step_by(experts.chosen);
+            let mut weights: Vec<f32> = choices.clone().map(|choice| choice.weight).collect();
+            weights.resize(sum.dim(0)?, 0.0);
+            let weights = Tensor::new(weights, sum.device())?.to_dtype(sum.dtype())?.unsqueeze(1)?;
+            let own = self.select(&results, choices.map(|choice| choice.seat))?;
+            sum = sum.add(&own.padded.broadcast_mul(&weights)?)?;
+        }
+        Ok(x.with(sum))
     }
 
     fn rotate(&mut self, x: Rows, rope: RopeId, head_dim: usize) -> Result<Rows> {
@@ -178,13 +239,20 @@ impl Backend for Candle {
         Ok(())
     }
 
-    fn attend(&mut self, spans: &[Span], attention: Attention, queries: &Rows) -> Result<Rows> {
+    fn attend(
+        &mut self,
+        spans: &[Span],
+        attention: Attention,
+        sinks: Option<VectorId>,
+        queries: &Rows,
+    ) -> Result<Rows> {
         let plan = match self.plans.entry(attention.window) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => new.insert(Plan::new(&self.weights.target, &self.memory, spans, attention.window)?),
         };
         let arena = self.memory.arena(attention.section);
-        let pieces = plan.attend(attention, arena, &queries.padded.to_dtype(DType::F32)?)?;
+        let sinks = sinks.map(|id| &self.weights.wide_vectors[id.0]);
+        let pieces = plan.attend(attention, arena, sinks, &queries.padded.to_dtype(DType::F32)?)?;
         self.join(&pieces, queries.count)
     }
 
@@ -200,12 +268,11 @@ impl Backend for Candle {
     }
 
     fn wanted(&mut self, spans: &[Span], x: &Rows) -> Result<Rows> {
-        let wanted = self.indices(wanted_rows(spans).map(|row| row as u32))?;
-        Ok(wanted.with(x.padded.index_select(&wanted.padded, 0)?))
+        self.select(x, wanted_rows(spans))
     }
 
     fn read(&mut self, x: Rows, cap: Option<f32>, out: &mut Vec<f32>) -> Result<()> {
-        let mut rows = x.padded.narrow(0, 0, x.count)?.force_contiguous()?.to_dtype(DType::F32)?;
+        let mut rows = x.unpadded_f32()?;
         if let Some(cap) = cap.map(f64::from) {
             rows = rows.affine(1.0 / cap, 0.0)?.tanh()?.affine(cap, 0.0)?;
         }

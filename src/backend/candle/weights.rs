@@ -14,7 +14,7 @@ pub struct DeviceWeights {
     pub dtype: DType,
     matrices: Vec<QMatMul>,
     pub(super) vectors: Vec<Tensor>,
-    /// The vectors again in F32, which recurrent layers use.
+    /// The vectors again in F32, which recurrent layers and attention use.
     pub(super) wide_vectors: Vec<Tensor>,
 }
 

@@ -1,5 +1,6 @@
 //! The back end that runs on our own kernels.
 
+mod experts;
 mod memory;
 mod rows;
 mod weights;
@@ -8,11 +9,15 @@ pub use crate::kernels::bandwidth::memory_bandwidth;
 pub use crate::kernels::pool::SharedPool;
 pub use weights::{PackFile, PackedWeights};
 
-use super::{Activation, Attention, Backend, InstructionSet, Layout, MatrixId, Recurrence, RopeId, Section, VectorId};
+use super::experts::Routing;
+use super::{
+    Activation, Attention, Backend, Experts, InstructionSet, Layout, MatrixId, Recurrence, RopeId, Section, VectorId,
+};
 use crate::error::Result;
 use crate::kernels::pool::Vigil;
 use crate::kernels::{attention, delta, matmul, rowwise};
 use crate::step::{PageWrite, Slots, Span, page_writes, row_count, wanted_rows, with_rows};
+use experts::Consultation;
 use memory::Memory;
 use rows::{GRAIN, Rows, Spare};
 use std::ops::Range;
@@ -29,6 +34,7 @@ pub struct Cpu {
     spare: Spare,
     /// For each rotary embedding, the cosines and sines of each row of the step.
     rotations: Vec<Vec<f32>>,
+    routing: Routing,
     matmul: matmul::Scratch,
     attention: attention::Scratch,
 }
@@ -44,6 +50,7 @@ impl Cpu {
             spare: Spare::default(),
             rotations: vec![Vec::new(); layout.ropes.len()],
             layout,
+            routing: Routing::default(),
             matmul: matmul::Scratch::default(),
             attention: attention::Scratch::default(),
         }
@@ -121,6 +128,28 @@ impl Backend for Cpu {
         Ok(gate.update(&mut self.pool.lock(), |i, row| rowwise::gate(set, activation, row, x.row(i))))
     }
 
+    fn gate_rows(&mut self, gates: &Rows, x: Rows) -> Result<Rows> {
+        Ok(x.update(&mut self.pool.lock(), |i, row| {
+            let opening = 1.0 / (1.0 + libm::expf(-gates.row(i)[0]));
+            for value in row {
+                *value *= opening;
+            }
+        }))
+    }
+
+    fn consult(&mut self, experts: &Experts, scores: &Rows, x: &Rows) -> Result<Rows> {
+        self.routing.route(experts, &self.layout.vectors, scores.all());
+        let consultation = Consultation {
+            set: self.set,
+            weights: &self.weights,
+            vectors: &self.layout.vectors,
+            spare: &self.spare,
+            experts,
+            routing: &self.routing,
+        };
+        Ok(consultation.run(&mut self.pool.lock(), &mut self.matmul, x))
+    }
+
     fn rotate(&mut self, x: Rows, rope: RopeId, head_dim: usize) -> Result<Rows> {
         let rotations = &self.rotations[rope.0];
         let len = self.layout.ropes[rope.0].rotated_dim();
@@ -140,10 +169,17 @@ impl Backend for Cpu {
         Ok(())
     }
 
-    fn attend(&mut self, spans: &[Span], attention: Attention, queries: &Rows) -> Result<Rows> {
+    fn attend(
+        &mut self,
+        spans: &[Span],
+        attention: Attention,
+        sinks: Option<VectorId>,
+        queries: &Rows,
+    ) -> Result<Rows> {
         let mut out = self.spare.rows(queries.count, queries.width);
         let runs = |index| spans.get(index).map(|span| PagedRun { span, memory: &self.memory });
-        attention.apply(self.set, &mut self.pool.lock(), &mut self.attention, runs, queries.all(), out.all_mut());
+        let queries = attention::Queries { rows: queries.all(), sinks: sinks.map(|id| &self.layout.vectors[id.0][..]) };
+        attention.apply(self.set, &mut self.pool.lock(), &mut self.attention, runs, queries, out.all_mut());
         Ok(out)
     }
 

@@ -39,9 +39,13 @@ impl Rows {
 
     /// Calls `work` on each row, in parallel if there are enough.
     pub fn update(mut self, pool: &mut Pool, work: impl Fn(usize, &mut [f32]) + Sync) -> Self {
+        self.update_in_place(pool, work);
+        self
+    }
+
+    pub fn update_in_place(&mut self, pool: &mut Pool, work: impl Fn(usize, &mut [f32]) + Sync) {
         let width = self.width;
         pool.each(self.all_mut(), width, GRAIN.div_ceil(width), work);
-        self
     }
 }
 

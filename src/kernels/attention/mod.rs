@@ -11,7 +11,7 @@ mod shape;
 mod vectors;
 
 pub use plan::Scratch;
-pub use shape::{Attention, Run};
+pub use shape::{Attention, Queries, Run};
 
 use super::InstructionSet;
 use super::lanes::{Eight, LANES, Lanes};
@@ -23,14 +23,14 @@ use reader::{Reader, Weights};
 use std::sync::atomic::Ordering::AcqRel;
 
 impl Attention {
-    /// `queries` and `out` are `[row][query head][dimension]`, with the rows of `runs` one after another.
+    /// `out` has the shape of the queries.
     pub fn apply<R: Run>(
         self,
         set: InstructionSet,
         pool: &mut Pool,
         scratch: &mut Scratch,
         runs: impl Fn(usize) -> Option<R> + Sync,
-        queries: &[f32],
+        queries: Queries,
         out: &mut [f32],
     ) {
         scratch.plan(self, (0..).map_while(&runs).map(|run| run.positions()), pool.threads());
@@ -48,11 +48,11 @@ impl Attention {
                 match self.section.format {
                     KvFormat::F16 => {
                         let reader = Reader::<R, false> { attention: self, run: &run, group };
-                        with_lanes!(set, |l| reader.weigh(l, task, queries, tiled, &mut weights, own));
+                        with_lanes!(set, |l| reader.weigh(l, task, queries.rows, tiled, &mut weights, own));
                     }
                     KvFormat::Q8 => {
                         let reader = Reader::<R, true> { attention: self, run: &run, group };
-                        with_lanes!(set, |l| reader.weigh(l, task, queries, tiled, &mut weights, own));
+                        with_lanes!(set, |l| reader.weigh(l, task, queries.rows, tiled, &mut weights, own));
                     }
                 }
 
@@ -60,7 +60,7 @@ impl Attention {
                     // SAFETY: all of the group's tasks are done, and only this thread saw the last one end.
                     unsafe {
                         let all = partials.slice(group.partials.clone());
-                        with_lanes!(set, |l| self.merge(l.eight(), group, all, &out));
+                        with_lanes!(set, |l| self.merge(l.eight(), group, all, queries.sinks, &out));
                     }
                 }
             }
@@ -72,7 +72,14 @@ impl Attention {
     /// # Safety
     /// No other thread may merge this group.
     #[inline(always)]
-    unsafe fn merge<L: Eight>(self, l: L, group: &Group, partials: &mut [f32], out: &Disjoint<f32>) {
+    unsafe fn merge<L: Eight>(
+        self,
+        l: L,
+        group: &Group,
+        partials: &mut [f32],
+        sinks: Option<&[f32]>,
+        out: &Disjoint<f32>,
+    ) {
         let (len, dim) = (self.partial_len(), self.section.head_dim);
         let (merged, later) = partials.split_at_mut(group.queries * len);
         for later in later.chunks_exact(merged.len()) {
@@ -84,11 +91,12 @@ impl Attention {
                 }
             }
         }
-        for (index, merged) in merged.chunks_exact(len).enumerate() {
+        for (index, merged) in merged.chunks_exact_mut(len).enumerate() {
             let start = group.query_at(self, index);
             // SAFETY: a dimension of a query belongs to one group.
             let out = unsafe { out.slice(start + group.dims.start..start + group.dims.end.min(dim)) };
-            let inverse = 1.0 / merged[len - 1];
+            let with_sink = sinks.and_then(|sinks| merge_totals(l, merged, sinks[group.query_head(self, index)], 1.0));
+            let inverse = with_sink.map_or(1.0, |[kept, _]| kept) / merged[len - 1];
             for (out, value) in out.iter_mut().zip(&merged[group.dims.start..]) {
                 *out = value * inverse;
             }

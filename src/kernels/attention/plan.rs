@@ -136,9 +136,12 @@ impl Group {
     /// Where the group's query `index` starts in the queries and in the output.
     #[inline]
     pub fn query_at(&self, attention: Attention, index: usize) -> usize {
-        let sharing = attention.sharing();
-        let row = self.first_row + index / sharing;
-        let head = self.head * sharing + index % sharing;
-        (row * attention.query_heads + head) * attention.section.head_dim
+        let row = self.first_row + index / attention.sharing();
+        (row * attention.query_heads + self.query_head(attention, index)) * attention.section.head_dim
+    }
+
+    #[inline]
+    pub fn query_head(&self, attention: Attention, index: usize) -> usize {
+        self.head * attention.sharing() + index % attention.sharing()
     }
 }

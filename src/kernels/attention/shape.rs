@@ -15,6 +15,14 @@ pub struct Attention {
     pub window: usize,
 }
 
+#[derive(Clone, Copy)]
+pub struct Queries<'a> {
+    /// `[row][query head][dimension]`, with the rows of all runs one after another.
+    pub rows: &'a [f32],
+    /// For each query head, a score that takes its share of the weights and has no value.
+    pub sinks: Option<&'a [f32]>,
+}
+
 /// Consecutive rows of one sequence.
 pub trait Run: Sync {
     fn positions(&self) -> Range<usize>;
