@@ -472,6 +472,8 @@ fn activations_and_norms_match_their_definitions_on_every_set() {
         assert!(results.all(|other| bits(&other) == bits(&first)));
     };
     check(&|set, out| rowwise::gate(set, Activation::Silu, out, &ones), &|x| x / (1.0 + (-x).exp()));
+    let clamped = |x: f64| x.min(7.0) / (1.0 + (-1.702 * x.min(7.0)).exp()) * (x.clamp(-7.0, 7.0) + 1.0);
+    check(&|set, out| rowwise::gate(set, Activation::Clamped, out, &x), &clamped);
     check(&|set, out| rowwise::gate(set, Activation::Sigmoid, out, &ones), &|x| 1.0 / (1.0 + (-x).exp()));
     let gelu = |x: f64| 0.5 * x * (1.0 + ((2.0 / std::f64::consts::PI).sqrt() * (x + 0.044715 * x.powi(3))).tanh());
     check(&|set, out| rowwise::gate(set, Activation::Gelu, out, &ones), &gelu);

@@ -45,6 +45,11 @@ impl Config {
             .ok_or_else(|| error!(Model, "the model's configuration lacks `{key}`").with_hint("get the model again"))
     }
 
+    /// Of a setting's spellings, the first that is used, or else the last.
+    pub fn first_present<'k>(&self, [first, last]: [&'k str; 2]) -> &'k str {
+        if self.0.get(first).is_some_and(|value| !value.is_null()) { first } else { last }
+    }
+
     pub fn flag(&self, key: &str) -> Result<bool> {
         Ok(self.get(key)?.unwrap_or(false))
     }

@@ -1,6 +1,8 @@
 //! The forward pass of every family, on any back end.
 
-use super::weights::{AttentionWeights, Layer, Linear, Mixer, RecurrentWeights, Weights};
+use super::weights::{
+    AttentionWeights, CompanionWeights, FeedForward, Layer, Linear, Mixer, Mlp, RecurrentWeights, Sparse, Weights,
+};
 use crate::backend::{Activation, Backend, Layout, RopeId, VectorId, shift};
 use crate::error::{Error, Result};
 use crate::step::{Bytes, Runner, Slot, Slots, Span};
@@ -42,10 +44,8 @@ impl<B: Backend> Pass<'_, B> {
     fn run(&mut self, abandon: &dyn Fn() -> bool, logits: &mut Vec<f32>) -> Result<()> {
         let weights = self.weights;
         let spec = &weights.spec;
-        let mut x = self.backend.embed(self.spans, weights.embed_tokens)?; // [row][hidden]
-        if spec.family.scaled_embeddings {
-            x = self.backend.scale(x, (spec.hidden as f32).sqrt())?;
-        }
+        let embeddings = self.backend.embed(self.spans, weights.embed_tokens)?;
+        let mut x = self.optional_scale(embeddings, spec.factors.embeddings)?; // [row][hidden]
         let mut per_layer = self.per_layer_inputs(&x)?; // [row][layer][width]
 
         for (index, layer) in weights.layers.iter().enumerate() {
@@ -57,7 +57,7 @@ impl<B: Backend> Pass<'_, B> {
                 Mixer::Attention(attention) => self.attention(attention, &input)?,
                 Mixer::Recurrent(recurrent) => self.recurrent(recurrent, &input)?,
             };
-            x = self.add_normed(x, mixed, layer.mixer_output_norm)?;
+            x = self.add_residual(x, mixed, layer.mixer_output_norm)?;
 
             // From here on no row leaves a trace in K/V, so only those that need logits go on.
             if index + 1 == weights.layers.len() {
@@ -73,13 +73,12 @@ impl<B: Backend> Pass<'_, B> {
             if let Some(all) = &per_layer {
                 x = self.add_per_layer_input(x, all, index)?;
             }
-            if let Some(scalar) = layer.scalar {
-                x = self.backend.scale(x, scalar)?;
-            }
+            x = self.optional_scale(x, layer.scalar)?;
         }
 
         let x = self.norm(&x, weights.norm)?;
         let [scores] = self.backend.project(&x, [weights.lm_head])?; // [wanted row][vocabulary]
+        let scores = self.optional_scale(scores, spec.factors.logits)?;
         self.backend.read(scores, spec.logit_cap, logits)
     }
 
@@ -89,7 +88,7 @@ impl<B: Backend> Pass<'_, B> {
                 let v_proj = own.v_proj.unwrap_or(own.k_proj);
                 let [queries, keys, values] = self.linear(x, [w.q_proj, own.k_proj, v_proj])?;
                 let keys = self.optional_norm(keys, own.k_norm)?;
-let keys = self.rotate(w, keys, w.rope.map(|rope| rope.keys))?; // [row][K/V head][dimension]
+                let keys = self.rotate(w, keys, w.rope.map(|rope| rope.keys))?; // [row][K/V head][dimension]
                 let values = self.optional_norm(values, own.v_norm)?;
                 self.backend.store(self.spans, w.attention.section, &keys, &values)?;
                 queries
@@ -97,8 +96,8 @@ let keys = self.rotate(w, keys, w.rope.map(|rope| rope.keys))?; // [row][K/V hea
             None => self.one_linear(x, w.q_proj)?,
         };
         let queries = self.optional_norm(queries, w.q_norm)?;
-let queries = self.rotate(w, queries, w.rope.map(|rope| rope.queries))?; // [row][query head][dimension]
-        let mut mixed = self.backend.attend(self.spans, w.attention, None, &queries)?;
+        let queries = self.rotate(w, queries, w.rope.map(|rope| rope.queries))?; // [row][query head][dimension]
+        let mut mixed = self.backend.attend(self.spans, w.attention, w.sinks, &queries)?;
         if let Some(gate) = w.output_gate {
             let opening = self.one_linear(x, gate)?;
             mixed = self.backend.gate(Activation::Sigmoid, opening, &mixed)?;
@@ -117,10 +116,44 @@ let queries = self.rotate(w, queries, w.rope.map(|rope| rope.queries))?; // [row
 
     fn feed_forward(&mut self, layer: &Layer, x: B::Rows) -> Result<B::Rows> {
         let input = self.norm(&x, layer.mlp_input_norm)?;
-        let [opening, up] = self.linear(&input, [layer.gate_proj, layer.up_proj])?; // [row][MLP width]
+        let out = match &layer.feed_forward {
+            FeedForward::Dense(mlp) => self.mlp(mlp, &input)?,
+            FeedForward::Sparse(sparse) => self.sparse(sparse, &x, &input)?,
+        };
+        self.add_residual(x, out, layer.mlp_output_norm)
+    }
+
+    fn mlp(&mut self, w: &Mlp, x: &B::Rows) -> Result<B::Rows> {
+        let [opening, up] = self.linear(x, [w.gate_proj, w.up_proj])?; // [row][MLP width]
         let gated = self.backend.gate(self.weights.spec.family.activation, opening, &up)?;
-        let down = self.one_linear(&gated, layer.down_proj)?;
-        self.add_normed(x, down, layer.mlp_output_norm)
+        self.one_linear(&gated, w.down_proj)
+    }
+
+    /// `input` is `x` after the layer's norm.
+    fn sparse(&mut self, w: &Sparse, x: &B::Rows, input: &B::Rows) -> Result<B::Rows> {
+        match &w.companion {
+            None => self.experts(w, input, input),
+            Some(CompanionWeights::SharedExpert { mlp, gate }) => {
+                let shared = self.mlp(mlp, input)?;
+                let [opening] = self.backend.project(input, [*gate])?; // [row][1]
+                let shared = self.backend.gate_rows(&opening, shared)?;
+                let chosen = self.experts(w, input, input)?;
+                self.backend.add(chosen, &shared)
+            }
+            Some(CompanionWeights::DenseMlp { mlp, norms }) => {
+                let dense = self.mlp(mlp, input)?;
+                let dense = self.norm(&dense, norms.mlp_output)?;
+                let for_router = self.norm(x, norms.router_input)?;
+                let for_experts = self.norm(x, norms.experts_input)?;
+                let chosen = self.experts(w, &for_router, &for_experts)?;
+                self.add_normed(dense, chosen, Some(norms.experts_output))
+            }
+        }
+    }
+
+    fn experts(&mut self, w: &Sparse, for_router: &B::Rows, x: &B::Rows) -> Result<B::Rows> {
+        let scores = self.one_linear(for_router, w.router)?; // [row][expert]
+        self.backend.consult(&w.experts, &scores, x)
     }
 
     fn per_layer_inputs(&mut self, x: &B::Rows) -> Result<Option<B::Rows>> {
@@ -176,6 +209,19 @@ let queries = self.rotate(w, queries, w.rope.map(|rope| rope.queries))?; // [row
             Some(weight) => self.norm(&x, weight),
             None => Ok(x),
         }
+    }
+
+    fn optional_scale(&mut self, x: B::Rows, factor: Option<f32>) -> Result<B::Rows> {
+        match factor {
+            Some(factor) => self.backend.scale(x, factor),
+            None => Ok(x),
+        }
+    }
+
+    /// Adds what attention or the MLP gave.
+    fn add_residual(&mut self, x: B::Rows, y: B::Rows, norm: Option<VectorId>) -> Result<B::Rows> {
+        let y = self.optional_scale(y, self.weights.spec.factors.residuals)?;
+        self.add_normed(x, y, norm)
     }
 
     fn add_normed(&mut self, x: B::Rows, y: B::Rows, weight: Option<VectorId>) -> Result<B::Rows> {

@@ -44,7 +44,7 @@ fn configurations_that_we_do_not_implement() {
         ("model_type", json!("mamba"), "`mamba` isn't supported"),
         ("rope_scaling", json!({ "rope_type": "dynamic", "factor": 4 }), "dynamic"),
         ("hidden_act", json!("relu"), "relu"),
-        ("num_local_experts", json!(8), "mixture of experts"),
+        ("num_local_experts", json!(8), "`llama` model with experts"),
         ("quantization_config", json!({ "bits": 4 }), "quantization_config"),
         ("num_hidden_layers", json!(99), "lacks the tensor"),
         ("num_hidden_layers", json!(1), "has no place"),
@@ -59,6 +59,25 @@ fn configurations_that_we_do_not_implement() {
         config[key] = value;
         cli.write("m/config.json", config.to_string());
         cli.fails(&["run", "hi", "-m", "m"], "", 1, &[words]);
+    }
+}
+
+#[test]
+fn experts_that_do_not_fit_their_configuration() {
+    let cli = Cli::new("llama");
+    for (family, key, value, words) in [
+        ("qwen3_moe", "num_experts_per_tok", json!(7), "num_experts_per_tok"),
+        ("qwen3_moe", "num_experts", json!(1 << 20), "num_experts"),
+        ("qwen3_moe", "moe_intermediate_size", json!(64), "shape"),
+        ("granitemoe", "num_local_experts", json!(9), "shape"),
+        ("gpt_oss", "swiglu_limit", json!(5), "swiglu_limit"),
+        ("gpt_oss_mxfp4", "quantization_config", json!({ "quant_method": "awq" }), "original weights"),
+    ] {
+        cli.copy_model(family, family);
+        let mut config = read_json(&format!("{}/config.json", model(family)));
+        config[key] = value;
+        cli.write(&format!("{family}/config.json"), config.to_string());
+        cli.fails(&["run", "hi", "-m", family], "", 1, &[words]);
     }
 }
 
@@ -139,7 +158,7 @@ fn damaged_and_unsupported_gguf_files_under_a_memory_cap() {
         (with(tensor + 20, &[16]), "IQ2_XXS"),
         (with(tensor + 20, &[21]), "IQ3_S"),
         (with(after("llama.block_count") + 4, &[0xff, 0xff]), "layers"),
-        (with(after("general.architecture") + 12, b"x_moe"), "mixture of experts"),
+        (with(after("general.architecture") + 12, b"x_moe"), "`x_moe` isn't supported"),
         (b"hello".into(), "isn't a GGUF file"),
     ];
     cases.extend([10, 3000, sound.len() / 2, sound.len() - 64].map(|len| (sound[..len].into(), "truncated")));

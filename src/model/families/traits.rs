@@ -22,6 +22,14 @@ pub struct Family {
     /// Whether each query head is followed by a gate for its output.
     pub gated_attention: bool,
     pub query_key_value_bias: bool,
+    pub attention_sinks: bool,
+    /// Whether one tensor holds queries, keys and values, and one the MLP's gate and up.
+    pub fused_projections: bool,
+    /// Whether the configuration gives factors for embeddings, attention scores, residuals and logits.
+    pub multipliers: bool,
+    pub mixture: Option<Mixture>,
+    /// GGUF's name for the norm before the MLP.
+    pub gguf_mlp_norm: &'static str,
     /// Whether GGUF interleaves the two halves of each query and key head.
     pub gguf_interleaves: bool,
     /// Whether sliding layers have a rotary embedding of their own.
@@ -43,4 +51,30 @@ pub enum Layers {
     MostSlide,
     /// All but every `full_attention_interval`th are recurrent.
     MostRecur,
+}
+
+/// How a family keeps its experts. The names are those in safetensors.
+#[derive(Clone, Copy, Debug)]
+pub struct Mixture {
+    pub router: &'static str,
+    /// What stands before an expert's number, where each has tensors of its own.
+    pub each: &'static str,
+    /// The tensors that hold all experts together.
+    pub gate_up: &'static str,
+    pub down: &'static str,
+    /// Whether gate and up alternate in their tensor, and floats have a column for each output.
+    pub interleaved_columns: bool,
+    /// Whether the router and the experts have biases.
+    pub biased: bool,
+    pub companion: Companion,
+}
+
+/// What every row goes through beside its experts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Companion {
+    None,
+    /// One more expert, behind a gate.
+    SharedExpert,
+    /// The MLP of the family's dense models. It, the router and the experts each have their own norms.
+    DenseMlp,
 }

@@ -11,7 +11,7 @@ use serde_json::Value;
 use std::collections::BTreeMap;
 
 /// Settings that differ only in name. A list gives each layer its own value.
-const RENAMED: [(&str, &str); 18] = [
+const RENAMED: [(&str, &str); 25] = [
     ("context_length", "max_position_embeddings"),
     ("embedding_length", "hidden_size"),
     ("feed_forward_length", "intermediate_size"),
@@ -25,6 +25,13 @@ const RENAMED: [(&str, &str); 18] = [
     ("final_logit_softcapping", "final_logit_softcapping"),
     ("attn_logit_softcapping", "attn_logit_softcapping"),
     ("expert_count", "num_experts"),
+    ("expert_used_count", "num_experts_per_tok"),
+    ("expert_feed_forward_length", "moe_intermediate_size"),
+    ("expert_shared_feed_forward_length", "shared_expert_intermediate_size"),
+    ("attention.scale", "attention_multiplier"),
+    ("embedding_scale", "embedding_multiplier"),
+    ("residual_scale", "residual_multiplier"),
+    ("logit_scale", "logits_scaling"),
     ("full_attention_interval", "full_attention_interval"),
     ("ssm.conv_kernel", "linear_conv_kernel_dim"),
     ("ssm.state_size", "linear_key_head_dim"),
@@ -32,7 +39,6 @@ const RENAMED: [(&str, &str); 18] = [
     ("ssm.time_step_rank", "linear_num_value_heads"),
 ];
 
-const USUAL_SLIDING_PERIOD: usize = 6;
 /// GGUF doesn't store the attention scale. Of Gemma 3's sizes, only this one's differs from what its head size gives.
 const LARGEST_GEMMA3_LAYERS: usize = 62;
 
@@ -45,6 +51,10 @@ pub fn config(header: &Header, tensors: &mut BTreeMap<String, Stored>) -> Result
     out.model.set("vocab_size", tensors.get("token_embd.weight").map(|table| table.shape[0]));
     out.model.set("tie_word_embeddings", !tensors.contains_key("output.weight"));
     out.copy_renamed();
+    if own.optional_size("expert_count")?.is_some() {
+        out.model.set("enable_moe_block", true);
+        out.model.set("norm_topk_prob", true);
+    }
     let head_dim = match own.optional_size("attention.key_length")? {
         Some(dim) => dim,
         None => width_per_head(&own)?,
@@ -55,7 +65,11 @@ pub fn config(header: &Header, tensors: &mut BTreeMap<String, Stored>) -> Result
         Layers::SomeUnrotated => out.describe_rotated_layers(),
         Layers::MostSlide => {
             out.describe_sliding_layers(family, tensors)?;
-            let scalar = if count == LARGEST_GEMMA3_LAYERS { width_per_head(&own)? } else { head_dim };
+            let scalar = if family.name == "gemma3" && count == LARGEST_GEMMA3_LAYERS {
+                width_per_head(&own)?
+            } else {
+                head_dim
+            };
             out.model.set("query_pre_attn_scalar", scalar);
         }
         Layers::Full | Layers::Sliding | Layers::LaterSlide => {}
@@ -149,7 +163,7 @@ impl Translation<'_> {
     }
 
     fn describe_sliding_layers(&mut self, family: &Family, tensors: &BTreeMap<String, Stored>) -> Result<()> {
-        let sliding = self.sliding_flags()?;
+        let sliding = self.sliding_flags(family)?;
         for (index, (layer, &slides)) in self.layers.iter_mut().zip(&sliding).enumerate() {
             if slides && let Some(dim) = self.own.0.get("attention.key_length_swa") {
                 layer.set("head_dim", dim.clone());
@@ -162,7 +176,7 @@ impl Translation<'_> {
     }
 
     /// The pattern is a flag for each layer, or the length of a period that ends in a full layer.
-    fn sliding_flags(&self) -> Result<Vec<bool>> {
+    fn sliding_flags(&self, family: &Family) -> Result<Vec<bool>> {
         const PATTERN: &str = "attention.sliding_window_pattern";
         if let Some(flags) = self.flags(PATTERN) {
             return Ok(flags);
@@ -170,7 +184,8 @@ impl Translation<'_> {
         if self.own.optional_size("attention.sliding_window")?.is_none() {
             return Ok(vec![false; self.layers.len()]);
         }
-        let period = self.own.optional_size(PATTERN)?.unwrap_or(USUAL_SLIDING_PERIOD);
+        let usual = Config::default().with_json_defaults(family.defaults).size("sliding_window_pattern")?;
+        let period = self.own.optional_size(PATTERN)?.unwrap_or(usual);
         Ok((1..=self.layers.len()).map(|number| !number.is_multiple_of(period)).collect())
     }
 
@@ -191,4 +206,3 @@ impl Translation<'_> {
         self.model
     }
 }
-

@@ -7,6 +7,8 @@ use crate::model::families::Family;
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 
+const USUAL_THETA: f32 = 10_000.0;
+
 /// Settings that differ only in name.
 const RENAMED: [(&str, &str); 10] = [
     ("rope.freq_base", "rope_theta"),
@@ -35,7 +37,12 @@ pub fn parameters(
     head_dim: usize,
     tensors: &mut BTreeMap<String, Stored>,
 ) -> Result<Value> {
+    // Granite's converter says with this that a model has no rotary embedding.
+    const ROTATES: &str = "rope.scaling.finetuned";
+    ensure!(!family.multipliers || own.get(ROTATES)? != Some(false), own.unsupported(ROTATES));
+
     let mut full = Config::default();
+    full.set("rope_theta", USUAL_THETA);
     for (from, to) in RENAMED {
         if let Some(value) = own.0.get(from) {
             full.set(to, value.clone());
@@ -59,7 +66,7 @@ pub fn parameters(
     full.set("partial_rotary_factor", share);
 
     let sliding = match family.local_rope {
-        true => json!({ "rope_theta": own.optional_positive("rope.freq_base_swa")? }),
+        true => json!({ "rope_theta": own.optional_positive("rope.freq_base_swa")?.unwrap_or(USUAL_THETA) }),
         false => full.0.clone().into(),
     };
     Ok(json!({ "full_attention": full.0, "sliding_attention": sliding }))

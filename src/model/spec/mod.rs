@@ -1,8 +1,11 @@
 //! A model's structure, worked out from its configuration and its family.
 
+mod feed_forward;
 mod layers;
 mod refusals;
 mod rope;
+
+pub use feed_forward::{FeedForwardSpec, SparseSpec};
 
 use super::config::Config;
 use super::families::Family;
@@ -26,6 +29,7 @@ pub struct Spec {
     pub(super) tied: bool,
     pub(super) attention_bias: Bias,
     pub(super) mlp_bias: Bias,
+    pub(super) factors: Factors,
     pub(super) logit_cap: Option<f32>,
     /// The width of the extra embedding that each layer gets.
     pub(super) per_layer_input: Option<usize>,
@@ -33,10 +37,19 @@ pub struct Spec {
     pub(super) layers: Vec<LayerSpec>,
 }
 
+/// What some activations are multiplied by.
+#[derive(Clone, Copy, Debug)]
+pub struct Factors {
+    pub embeddings: Option<f32>,
+    /// For what attention and the MLP add to a row.
+    pub residuals: Option<f32>,
+    pub logits: Option<f32>,
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct LayerSpec {
     pub mixer: MixerSpec,
-    pub mlp_width: usize,
+    pub feed_forward: FeedForwardSpec,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -95,6 +108,7 @@ impl Spec {
             tied: config.flag("tie_word_embeddings")?,
             attention_bias: Bias::read(config, "attention_bias")?,
             mlp_bias: Bias::read(config, "mlp_bias")?,
+            factors: Factors::read(config, family)?,
             logit_cap: config.optional_positive("final_logit_softcapping")?,
             per_layer_input: config.optional_size("hidden_size_per_layer_input")?,
             ropes: Vec::new(),
@@ -115,8 +129,8 @@ impl Spec {
             LayerType::Recurrent => MixerSpec::Recurrent(delta(config)?),
             LayerType::Full | LayerType::Sliding => MixerSpec::Attention(self.attention(config, place, context)?),
         };
-        let widening = if place.shares.is_some() && config.flag("use_double_wide_mlp")? { 2 } else { 1 };
-        Ok(LayerSpec { mixer, mlp_width: widening * config.size("intermediate_size")? })
+        let feed_forward = feed_forward::read(config, self.family, place.index, place.shares.is_some())?;
+        Ok(LayerSpec { mixer, feed_forward })
     }
 
     fn attention(&mut self, config: &Config, place: Place, context: usize) -> Result<AttentionSpec> {
@@ -129,18 +143,17 @@ impl Spec {
 
         let rope = if is_rotated(config, self.family, index)? {
             let for_queries = rope::read(config, kind, head_dim, context)?;
-let for_keys = Rope { growth: None, ..for_queries.clone() };
-Some(Rotations { keys: self.rope_id(for_keys), queries: self.rope_id(for_queries) })
+            let for_keys = Rope { growth: None, ..for_queries.clone() };
+            Some(Rotations { keys: self.rope_id(for_keys), queries: self.rope_id(for_queries) })
         } else {
             None
         };
-        let scalar = config.optional_positive("query_pre_attn_scalar")?.unwrap_or(head_dim as f32);
         let slides = kind == LayerType::Sliding;
         Ok(AttentionSpec {
             heads,
             kv_heads,
             head_dim,
-            scale: if self.family.value_norm { 1.0 } else { 1.0 / scalar.sqrt() },
+            scale: score_scale(config, self.family, head_dim)?,
             window: if slides { Some(config.size("sliding_window")?) } else { None },
             rope,
             shares,
@@ -156,6 +169,29 @@ Some(Rotations { keys: self.rope_id(for_keys), queries: self.rope_id(for_queries
         self.ropes.push(rope);
         RopeId(self.ropes.len() - 1)
     }
+}
+
+impl Factors {
+    fn read(config: &Config, family: &Family) -> Result<Self> {
+        if family.multipliers {
+            return Ok(Self {
+                embeddings: config.optional_positive("embedding_multiplier")?,
+                residuals: config.optional_positive("residual_multiplier")?,
+                logits: config.optional_positive("logits_scaling")?.map(f32::recip),
+            });
+        }
+        let root_of_width = (config.size("hidden_size")? as f32).sqrt();
+        Ok(Self { embeddings: family.scaled_embeddings.then_some(root_of_width), residuals: None, logits: None })
+    }
+}
+
+/// What attention's scores are multiplied by.
+fn score_scale(config: &Config, family: &Family, head_dim: usize) -> Result<f32> {
+    if family.multipliers {
+        return Ok(config.optional_positive("attention_multiplier")?.unwrap_or(1.0));
+    }
+    let scalar = config.optional_positive("query_pre_attn_scalar")?.unwrap_or(head_dim as f32);
+    Ok(if family.value_norm { 1.0 } else { 1.0 / scalar.sqrt() })
 }
 
 impl Bias {

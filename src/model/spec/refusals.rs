@@ -10,11 +10,13 @@ use serde_json::{Value, json};
 pub fn refuse_unimplemented(config: &Config, family: &Family) -> Result<()> {
     for key in ["num_local_experts", "num_experts", "enable_moe_block"] {
         ensure!(
-            switched_on(config, key).is_none(),
-            error!(Model, "this is a mixture of experts (`{key}`), which isn't supported")
-                .with_hint("choose a dense model")
+            family.mixture.is_some() || switched_on(config, key).is_none(),
+            error!(Model, "a `{}` model with experts (`{key}`) isn't supported", family.name)
+                .with_hint("choose another model (see docs/models.md)")
         );
     }
+    let limit = config.optional_positive("swiglu_limit")?;
+    ensure!(limit.is_none_or(|limit| limit == Activation::CLAMP), config.unsupported("swiglu_limit"));
     compressed::check(config)?;
     allow_only(config, "attn_logit_softcapping", &[])?;
     allow_only(config, "rope_interleaved", &[])?;

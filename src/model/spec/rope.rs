@@ -82,7 +82,10 @@ fn kind(rope: &Config) -> Result<String> {
 /// Divides each frequency by its own number in the list `key`.
 fn divide(frequencies: &mut [f32], rope: &Config, key: &str) -> Result<()> {
     let divisors: Vec<f32> = rope.need(key)?;
-    ensure!(divisors.len() == frequencies.len() && divisors.iter().all(|&divisor| divisor > 0.0), rope.unsupported(key));
+    ensure!(
+        divisors.len() == frequencies.len() && divisors.iter().all(|&divisor| divisor > 0.0),
+        rope.unsupported(key)
+    );
     for (frequency, divisor) in frequencies.iter_mut().zip(divisors) {
         *frequency /= divisor;
     }

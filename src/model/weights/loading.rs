@@ -2,9 +2,12 @@
 //!
 //! Matrices are numbered in the order in which they are taken, and that order is part of the fingerprint.
 
+use super::feed_forward;
 use super::reader::{Name, Reader, Rows, name};
-use super::{AttentionWeights, KeysAndValues, Layer, Mixer, PerLayerGate, PerLayerInputs, RecurrentWeights, Weights};
-use crate::backend::{Attention, Delta, Format, KvFormat, Layout, Matrix, PageLayer, Recurrence, Section};
+use super::{
+    AttentionWeights, KeysAndValues, Layer, Linear, Mixer, PerLayerGate, PerLayerInputs, RecurrentWeights, Weights,
+};
+use crate::backend::{Attention, Delta, Format, KvFormat, Layout, Matrix, PageLayer, Recurrence, Section, VectorId};
 use crate::error::Result;
 use crate::model::checkpoint::Checkpoint;
 use crate::model::spec::{AttentionSpec, Bias, LayerSpec, MixerSpec, Spec};
@@ -14,6 +17,7 @@ const QUERY_NORM: Name = name("self_attn.q_norm", "attn_q_norm");
 const KEYS: Name = name("self_attn.k_proj", "attn_k");
 const KEY_NORM: Name = name("self_attn.k_norm", "attn_k_norm");
 const VALUES: Name = name("self_attn.v_proj", "attn_v");
+const ALL_THREE: Name = name("self_attn.qkv_proj", "attn_qkv");
 const ATTENTION_OUTPUT: Name = name("self_attn.o_proj", "attn_output");
 const AFTER_MIXER: Name = name("post_attention_layernorm", "post_attention_norm");
 const AFTER_MLP: Name = name("post_feedforward_layernorm", "post_ffw_norm");
@@ -27,7 +31,12 @@ pub struct Loaded {
 
 impl Loaded {
     /// `quantize` is the format for the matrices of a safetensors checkpoint. A GGUF file runs as stored.
-    pub fn read(checkpoint: &Checkpoint, quantize: Option<Format>, kv_format: KvFormat, context: usize) -> Result<Self> {
+    pub fn read(
+        checkpoint: &Checkpoint,
+        quantize: Option<Format>,
+        kv_format: KvFormat,
+        context: usize,
+    ) -> Result<Self> {
         let spec = Spec::parse(&checkpoint.config, context)?;
         let mut reader = Reader::new(checkpoint, &spec, quantize, kv_format);
         let table = [spec.vocabulary, spec.hidden];
@@ -59,16 +68,8 @@ fn per_layer_inputs(reader: &mut Reader, spec: &Spec) -> Result<Option<PerLayerI
 }
 
 fn layer(reader: &mut Reader, spec: &Spec, own: LayerSpec, earlier: &[Layer]) -> Result<Layer> {
-    let Spec { family, hidden, mlp_bias, .. } = *spec;
-    let before_mlp = if family.output_norms {
-        name("pre_feedforward_layernorm", "ffn_norm")
-    } else if family.gated_attention {
-        AFTER_MIXER
-    } else {
-        Name { gguf: "ffn_norm", ..AFTER_MIXER }
-    };
-    let up = [own.mlp_width, hidden];
-    let down = [hidden, own.mlp_width];
+    let Spec { family, hidden, .. } = *spec;
+    let before_mlp = if family.output_norms { "pre_feedforward_layernorm" } else { AFTER_MIXER.safetensors };
     Ok(Layer {
         input_norm: reader.norm(name("input_layernorm", "attn_norm"), hidden)?,
         mixer: match own.mixer {
@@ -76,10 +77,8 @@ fn layer(reader: &mut Reader, spec: &Spec, own: LayerSpec, earlier: &[Layer]) ->
             MixerSpec::Recurrent(delta) => Mixer::Recurrent(recurrent(reader, hidden, delta)?),
         },
         mixer_output_norm: reader.optional_norm(family.output_norms.then_some(AFTER_MIXER), hidden)?,
-        mlp_input_norm: reader.norm(before_mlp, hidden)?,
-        gate_proj: reader.linear(name("mlp.gate_proj", "ffn_gate"), up, Rows::All, mlp_bias)?,
-        up_proj: reader.linear(name("mlp.up_proj", "ffn_up"), up, Rows::All, mlp_bias)?,
-        down_proj: reader.linear(name("mlp.down_proj", "ffn_down"), down, Rows::All, mlp_bias)?,
+        mlp_input_norm: reader.norm(name(before_mlp, family.gguf_mlp_norm), hidden)?,
+        feed_forward: feed_forward::read(reader, spec, own.feed_forward)?,
         mlp_output_norm: reader.optional_norm(family.output_norms.then_some(AFTER_MLP), hidden)?,
         per_layer: per_layer_gate(reader, spec)?,
         scalar: reader.optional_floats(name("layer_scalar", "layer_output_scale.weight"), 1)?.map(|values| values[0]),
@@ -109,6 +108,8 @@ fn attention(reader: &mut Reader, spec: &Spec, own: AttentionSpec, earlier: &[La
         let queries = reader.linear(QUERIES, both, Rows::Alternate { run: head_dim, first: 0 }, bias)?;
         let gates = reader.linear(QUERIES, both, Rows::Alternate { run: head_dim, first: 1 }, bias)?;
         (queries, Some(gates))
+    } else if family.fused_projections {
+        (part_of_fused(reader, spec, own, Rows::Range { start: 0, len: width })?, None)
     } else {
         (reader.linear(QUERIES, [width, hidden], rotated_rows, bias)?, None)
     };
@@ -122,10 +123,22 @@ fn attention(reader: &mut Reader, spec: &Spec, own: AttentionSpec, earlier: &[La
         rope: own.rope,
         q_proj,
         q_norm: reader.optional_norm(family.query_key_norms.then_some(QUERY_NORM), head_dim)?,
+        sinks: if family.attention_sinks { Some(sinks(reader, own)?) } else { None },
         output_gate,
         own: keys_and_values,
         o_proj: reader.linear(ATTENTION_OUTPUT, [hidden, width], Rows::All, spec.attention_bias)?,
     })
+}
+
+/// Some rows of the tensor that has queries, keys and values one after another.
+fn part_of_fused(reader: &mut Reader, spec: &Spec, own: AttentionSpec, rows: Rows) -> Result<Linear> {
+    let shape = [(own.heads + 2 * own.kv_heads) * own.head_dim, spec.hidden];
+    reader.linear(ALL_THREE, shape, rows, Bias::Unstated)
+}
+
+fn sinks(reader: &mut Reader, own: AttentionSpec) -> Result<VectorId> {
+    let scores = reader.floats(name("self_attn.sinks", "attn_sinks.weight"), own.heads)?;
+    Ok(reader.vector(scores))
 }
 
 /// Gives the layer the next part of every page.
@@ -156,7 +169,14 @@ fn keys_and_values(
     key_rows: Rows,
     bias: Bias,
 ) -> Result<KeysAndValues> {
-    let shape = [own.kv_heads * own.head_dim, spec.hidden];
+    let len = own.kv_heads * own.head_dim;
+    if spec.family.fused_projections {
+        let start = own.heads * own.head_dim;
+        let k_proj = part_of_fused(reader, spec, own, Rows::Range { start, len })?;
+        let v_proj = part_of_fused(reader, spec, own, Rows::Range { start: start + len, len })?;
+        return Ok(KeysAndValues { k_proj, k_norm: None, v_proj: Some(v_proj), v_norm: None });
+    }
+    let shape = [len, spec.hidden];
     Ok(KeysAndValues {
         k_proj: reader.linear(KEYS, shape, key_rows, bias)?,
         k_norm: reader.optional_norm(spec.family.query_key_norms.then_some(KEY_NORM), own.head_dim)?,

@@ -2,13 +2,14 @@
 //!
 //! Their `Debug` form is part of the fingerprint.
 
+mod feed_forward;
 mod loading;
 mod reader;
 
 pub use loading::Loaded;
 
 use super::spec::{Rotations, Spec};
-use crate::backend::{Attention, MatrixId, Recurrence, VectorId};
+use crate::backend::{Attention, Experts, MatrixId, Recurrence, VectorId};
 
 #[derive(Debug)]
 pub struct Weights {
@@ -41,12 +42,46 @@ pub struct Layer {
     pub mixer: Mixer,
     pub mixer_output_norm: Option<VectorId>,
     pub mlp_input_norm: VectorId,
-    pub gate_proj: Linear,
-    pub up_proj: Linear,
-    pub down_proj: Linear,
+    pub feed_forward: FeedForward,
     pub mlp_output_norm: Option<VectorId>,
     pub per_layer: Option<PerLayerGate>,
     pub scalar: Option<f32>,
+}
+
+#[derive(Debug)]
+pub enum FeedForward {
+    Dense(Mlp),
+    Sparse(Sparse),
+}
+
+#[derive(Debug)]
+pub struct Mlp {
+    pub gate_proj: Linear,
+    pub up_proj: Linear,
+    pub down_proj: Linear,
+}
+
+#[derive(Debug)]
+pub struct Sparse {
+    pub router: Linear,
+    pub experts: Experts,
+    pub companion: Option<CompanionWeights>,
+}
+
+/// What every row goes through beside its experts.
+#[derive(Debug)]
+pub enum CompanionWeights {
+    SharedExpert { mlp: Mlp, gate: MatrixId },
+    DenseMlp { mlp: Mlp, norms: BranchNorms },
+}
+
+/// The norms of a layer in which an MLP and the experts are branches side by side.
+#[derive(Debug)]
+pub struct BranchNorms {
+    pub mlp_output: VectorId,
+    pub router_input: VectorId,
+    pub experts_input: VectorId,
+    pub experts_output: VectorId,
 }
 
 /// How a layer takes in its part of the [`PerLayerInputs`].
@@ -70,6 +105,7 @@ pub struct AttentionWeights {
     pub rope: Option<Rotations>,
     pub q_proj: Linear,
     pub q_norm: Option<VectorId>,
+    pub sinks: Option<VectorId>,
     pub output_gate: Option<Linear>,
     /// Absent where the layer reads an earlier layer's K/V.
     pub own: Option<KeysAndValues>,
@@ -95,10 +131,14 @@ pub struct RecurrentWeights {
 }
 
 impl Weights {
-    /// The matrices that a step reads only a row of.
-    pub fn lookup_tables(&self) -> impl Iterator<Item = MatrixId> {
+    /// Matrices of the sizes that one token leaves unread: tables that it takes only a row of, and most experts.
+    pub fn unread(&self) -> impl Iterator<Item = MatrixId> {
         let untied = if self.spec.tied { None } else { Some(self.embed_tokens) };
         let per_layer = self.per_layer.as_ref().map(|inputs| inputs.embed_tokens);
-        untied.into_iter().chain(per_layer)
+        let experts = self.layers.iter().filter_map(|layer| match &layer.feed_forward {
+            FeedForward::Sparse(sparse) => Some(&sparse.experts),
+            FeedForward::Dense(_) => None,
+        });
+        untied.into_iter().chain(per_layer).chain(experts.flat_map(Experts::unread))
     }
 }

@@ -1,7 +1,7 @@
 //! Takes tensors from a checkpoint by name, checks their shapes and formats, and notices any that are left over.
 
 use super::Linear;
-use crate::backend::{Format, KvFormat, Layout, Matrix, MatrixId, Pattern, RowOrder, VectorId, not_finite};
+use crate::backend::{Encoding, Format, KvFormat, Layout, Matrix, MatrixId, Pattern, RowOrder, VectorId, not_finite};
 use crate::error::{Error, Result};
 use crate::model::checkpoint::Checkpoint;
 use crate::model::contents::{Stored, unsupported_type};
@@ -22,13 +22,26 @@ pub struct Reader<'a> {
 
 /// A tensor's two names, without the layer's prefix.
 #[derive(Clone, Copy)]
-pub struct Name {
-    pub safetensors: &'static str,
-    pub gguf: &'static str,
+pub struct Name<'a> {
+    pub safetensors: &'a str,
+    pub gguf: &'a str,
 }
 
-pub const fn name(safetensors: &'static str, gguf: &'static str) -> Name {
+pub const fn name<'a>(safetensors: &'a str, gguf: &'a str) -> Name<'a> {
     Name { safetensors, gguf }
+}
+
+/// A tensor that holds several matrices of one shape.
+#[derive(Clone, Copy)]
+pub struct Stack {
+    /// With any suffix.
+    pub name: Name<'static>,
+    pub count: usize,
+    /// Of each matrix: `[rows, inputs]`.
+    pub shape: [usize; 2],
+    pub rows: Rows,
+    /// Whether it is `[matrix][input][row]` if it holds floats.
+    pub floats_in_columns: bool,
 }
 
 /// Which rows of a stored matrix become outputs, and in what order.
@@ -57,6 +70,11 @@ impl Rows {
             Self::Alternate { .. } => stored_rows / 2,
             Self::Range { len, .. } => len,
         }
+    }
+
+    /// From a value for each stored row, that of each output.
+    fn pick(self, stored: &[f32]) -> impl Iterator<Item = f32> {
+        (0..self.outputs(stored.len())).map(move |output| stored[self.order().stored_row(output)])
     }
 
     fn order(self) -> RowOrder {
@@ -110,7 +128,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn has(&self, name: Name, suffix: &str) -> bool {
+    pub fn has(&self, name: Name, suffix: &str) -> bool {
         self.checkpoint.tensors.contains_key(&self.full_name(name, suffix))
     }
 
@@ -196,24 +214,75 @@ impl<'a> Reader<'a> {
         }
         let [stored_rows, _] = shape;
         let stored = self.floats_named(&self.full_name(name, ".bias"), stored_rows)?;
-        let values = (0..rows.outputs(stored_rows)).map(|output| stored[rows.order().stored_row(output)]).collect();
-        Ok(Linear { weight, bias: Some(self.vector(values)) })
+        Ok(Linear { weight, bias: Some(self.vector(rows.pick(&stored).collect())) })
+    }
+
+    pub fn of_stack(&mut self, stack: Stack, index: usize) -> Result<MatrixId> {
+        let name = self.full_name(stack.name, "");
+        let (stored, format) = self.take(&name)?;
+        let [rows, inputs] = stack.shape;
+        let in_columns = stack.floats_in_columns && format.is_float();
+        let expected = if in_columns { [stack.count, inputs, rows] } else { [stack.count, rows, inputs] };
+        check_shape(&name, stored, &expected)?;
+
+        let mut matrix = self.describe(name, stored, format, stack.shape, stack.rows);
+        matrix.order.first += index * rows;
+        if in_columns {
+            matrix.storage.encoding = Encoding::Columns { rows };
+        }
+        Ok(self.add(matrix))
+    }
+
+    /// `[matrix][output]`
+    pub fn biases_of(&mut self, stack: Stack) -> Result<VectorId> {
+        let weights = self.full_name(stack.name, "");
+        let name = match weights.strip_suffix(".weight") {
+            Some(stem) => format!("{stem}.bias"),
+            None => format!("{weights}_bias"),
+        };
+        let [stored_rows, _] = stack.shape;
+        let stored = self.floats_named(&name, stack.count * stored_rows)?;
+        Ok(self.vector(stored.chunks_exact(stored_rows).flat_map(|own| stack.rows.pick(own)).collect()))
+    }
+
+    /// Lets a matrix go unquantized.
+    pub fn keep_as_stored(&mut self, id: MatrixId) {
+        let matrix = &mut self.matrices[id.0];
+        matrix.format = matrix.stored;
+    }
+
+    /// Fails unless these matrices run in one format.
+    pub fn check_alike<'i>(&self, ids: impl Iterator<Item = &'i MatrixId>) -> Result<()> {
+        let matrices: Vec<&Matrix> = ids.map(|id| &self.matrices[id.0]).collect();
+        match matrices.iter().find(|matrix| matrix.format != matrices[0].format) {
+            Some(odd) => Err(error!(Model, "the tensors `{}` and `{}` differ in type", matrices[0].name, odd.name)
+                .with_hint("get the model's original weights, or a GGUF file")),
+            None => Ok(()),
+        }
     }
 
     fn weight(&mut self, name: &str, shape: [usize; 2], rows: Rows) -> Result<MatrixId> {
         let (stored, format) = self.take(name)?;
-        ensure!(stored.shape == shape, wrong_shape(name, stored, &shape));
+        check_shape(name, stored, &shape)?;
+        Ok(self.add(self.describe(name.into(), stored, format, shape, rows)))
+    }
+
+    fn describe(&self, name: String, stored: &Stored, format: Format, shape: [usize; 2], rows: Rows) -> Matrix {
         let [stored_rows, inputs] = shape;
-        self.matrices.push(Matrix {
-            name: name.into(),
+        Matrix {
+            name,
             storage: stored.storage.clone(),
             stored: format,
             format: self.running_format(format),
             inputs,
             outputs: rows.outputs(stored_rows),
             order: rows.order(),
-        });
-        Ok(MatrixId(self.matrices.len() - 1))
+        }
+    }
+
+    fn add(&mut self, matrix: Matrix) -> MatrixId {
+        self.matrices.push(matrix);
+        MatrixId(self.matrices.len() - 1)
     }
 
     fn running_format(&self, stored: Format) -> Format {
@@ -224,6 +293,13 @@ impl<'a> Reader<'a> {
             Some(format) => format,
         }
     }
+}
+
+/// GGUF leaves out any leading sizes of 1.
+fn check_shape(name: &str, stored: &Stored, expected: &[usize]) -> Result<()> {
+    let significant = |shape: &[usize]| Vec::from_iter(shape.iter().copied().skip_while(|&size| size == 1));
+    ensure!(significant(&stored.shape) == significant(expected), wrong_shape(name, stored, expected));
+    Ok(())
 }
 
 fn wrong_shape(name: &str, stored: &Stored, expected: &[usize]) -> Error {

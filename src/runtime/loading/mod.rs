@@ -37,7 +37,8 @@ impl Model {
         let wanted_draft = WantedDraft::of(options)?;
         let fetched = fetch(options)?;
         let checkpoint = Checkpoint::open(&fetched.path)?;
-        let loaded = Loaded::read(&checkpoint, options.quant.format(), options.kv_type.format(), options.wanted_context())?;
+        let loaded =
+            Loaded::read(&checkpoint, options.quant.format(), options.kv_type.format(), options.wanted_context())?;
         let site = Site::reserve(&checkpoint, &loaded, target, options, host)?;
 
         // Reading the tokenizer takes as long as everything else in a second start.

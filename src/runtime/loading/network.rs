@@ -57,10 +57,10 @@ impl Network {
         self.layout.sizes()
     }
 
-    /// The bytes of weights that each step reads, on the CPU.
+    /// The bytes of weights that one token reads, on the CPU.
     pub fn streamed_bytes(&self) -> Option<u64> {
         let Placed::Cpu(packed) = &self.placement.weights else { return None };
-        let table_bytes: usize = self.weights.lookup_tables().map(|table| packed.get(table).bytes.len()).sum();
-        Some(packed.bytes() - table_bytes as u64)
+        let unread_bytes: usize = self.weights.unread().map(|matrix| packed.get(matrix).bytes.len()).sum();
+        Some(packed.bytes() - unread_bytes as u64)
     }
 }
