@@ -7,6 +7,8 @@ use serde_json::{Value, json};
 /// Runs of anything but letters, digits and space.
 const SYMBOLS: &str = r"[^\s\p{L}\p{N}]+[\r\n]*";
 
+const CONTRACTIONS: &str = "(?i:'s|'t|'re|'ve|'m|'ll|'d)";
+
 pub struct Pipeline {
     normalizer: Value,
     pre_tokenizer: Value,
@@ -15,6 +17,7 @@ pub struct Pipeline {
     pub byte_fallback: bool,
     /// Whether a word that is in the vocabulary is taken whole, whatever the merges say.
     pub whole_words: bool,
+    pub markers_swallow_space: bool,
 }
 
 impl Pipeline {
@@ -23,10 +26,13 @@ impl Pipeline {
         let composed = json!({ "type": "NFC" });
         Ok(match name.as_deref().unwrap_or("gpt-2") {
             "gpt-2" => Self::with_splitters(json!([gpt2_splitter()])),
-            "smollm" => Self::with_splitters(json!([{ "type": "Digits", "individual_digits": true }, gpt2_splitter()])),
+            "smollm" | "refact" => {
+                Self::with_splitters(json!([{ "type": "Digits", "individual_digits": true }, gpt2_splitter()]))
+            }
             "llama-bpe" | "llama3" | "llama-v3" | "smaug-bpe" => {
                 Self { whole_words: true, ..Self::with_patterns(&words(r"\p{L}", r"\p{N}{1,3}"), SYMBOLS) }
             }
+            "dbrx" => Self::with_patterns(&words(r"\p{L}", r"\p{N}{1,3}"), SYMBOLS),
             "qwen2" | "deepseek-r1-qwen" => {
                 Self { normalizer: composed, ..Self::with_patterns(&words(r"\p{L}", r"\p{N}"), SYMBOLS) }
             }
@@ -34,7 +40,8 @@ impl Pipeline {
                 let words = words(r"[\p{L}\p{M}]", r"\p{N}");
                 Self { normalizer: composed, ..Self::with_patterns(&words, r"[^\s\p{L}\p{M}\p{N}]+[\r\n]*") }
             }
-            "tekken" => Self { whole_words: true, ..Self::with_patterns(&cased_words(), r"[^\s\p{L}\p{N}]+[\r\n/]*") },
+            "tekken" | "pixtral" => Self::with_cased_words("", r"\p{N}"),
+            "gpt-4o" => Self::with_cased_words(&format!("{CONTRACTIONS}?"), r"\p{N}{1,3}"),
             _ => return Err(settings.unsupported("tokenizer.ggml.pre")),
         })
     }
@@ -51,6 +58,21 @@ impl Pipeline {
             pre_tokenizer: spaces,
             byte_fallback: true,
             whole_words: false,
+            markers_swallow_space: false,
+        })
+    }
+
+    /// Phi-3's markers swallow the white space after them, and all text that follows one begins with a space.
+    pub fn phi3(settings: &Config) -> Result<Self> {
+        let normalizers = json!([
+            { "type": "Prepend", "prepend": "▁" },
+            { "type": "Replace", "pattern": { "String": " " }, "content": "▁" },
+        ]);
+        Ok(Self {
+            normalizer: json!({ "type": "Sequence", "normalizers": normalizers }),
+            pre_tokenizer: Value::Null,
+            markers_swallow_space: true,
+            ..Self::sentence_piece(settings)?
         })
     }
 
@@ -76,6 +98,15 @@ impl Pipeline {
         ]))
     }
 
+    /// The same, with words that end where a capital follows a small letter.
+    fn with_cased_words(ending: &str, digits: &str) -> Self {
+        let lead = r"[^\r\n\p{L}\p{N}]?";
+        let upper = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]";
+        let lower = r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]";
+        let words = format!("{lead}{upper}*{lower}+{ending}|{lead}{upper}+{lower}*{ending}|{digits}");
+        Self { whole_words: true, ..Self::with_patterns(&words, r"[^\s\p{L}\p{N}]+[\r\n/]*") }
+    }
+
     fn with_splitters(splitters: Value) -> Self {
         Self {
             normalizer: Value::Null,
@@ -83,6 +114,7 @@ impl Pipeline {
             decoder: gpt2_splitter(),
             byte_fallback: false,
             whole_words: false,
+            markers_swallow_space: false,
         }
     }
 }
@@ -94,13 +126,5 @@ fn gpt2_splitter() -> Value {
 
 /// English contractions, runs of letters, and digits.
 fn words(letters: &str, digits: &str) -> String {
-    format!(r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{{L}}\p{{N}}]?{letters}+|{digits}")
-}
-
-/// Words that end where a capital follows a small letter, and single digits.
-fn cased_words() -> String {
-    let lead = r"[^\r\n\p{L}\p{N}]?";
-    let upper = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]";
-    let lower = r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]";
-    format!(r"{lead}{upper}*{lower}+|{lead}{upper}+{lower}*|\p{{N}}")
+    format!(r"{CONTRACTIONS}|[^\r\n\p{{L}}\p{{N}}]?{letters}+|{digits}")
 }

@@ -18,6 +18,9 @@ const USER_DEFINED: i32 = 4;
 const REPLY_ENDS: [&str; 7] =
     ["<|im_end|>", "<|endoftext|>", "<|eot_id|>", "<|eom_id|>", "<|end_of_text|>", "<end_of_turn>", "<turn|>"];
 
+/// Where other markers swallow the white space after them, these don't.
+const NEVER_SWALLOW: [&str; 3] = ["<unk>", "<s>", "<|endoftext|>"];
+
 /// Sampling settings, as GGUF and as generation_config.json name them.
 const SAMPLING: [(&str, &str); 5] = [
     ("temp", "temperature"),
@@ -39,6 +42,7 @@ pub fn text_parts(header: &Header, path: &Path) -> Result<TextParts> {
     let model: String = settings.need("tokenizer.ggml.model")?;
     let pipeline = match model.as_str() {
         "gpt2" => Pipeline::byte_level(settings)?,
+        "llama" if settings.need::<String>("general.architecture")? == "phi3" => Pipeline::phi3(settings)?,
         "gemma4" | "llama" => Pipeline::sentence_piece(settings)?,
         _ => return Err(settings.unsupported("tokenizer.ggml.model")),
     };
@@ -46,7 +50,7 @@ pub fn text_parts(header: &Header, path: &Path) -> Result<TextParts> {
         "llama" => merges_from_scores(header, &tokens, &vocabulary),
         _ => strings(header, "merges").into_iter().filter_map(split_merge).collect(),
     };
-    let tokenizer = assemble(&pipeline, vocabulary, merges, added_tokens(header, &tokens))
+    let tokenizer = assemble(&pipeline, vocabulary, merges, added_tokens(header, &tokens, &pipeline))
         .map_err(|cause| error!(Model, "the file's tokenizer isn't valid ({cause})").with_hint("get the file again"))?;
 
     let id_of = |name: &str| -> Result<Option<u32>> {
@@ -57,7 +61,8 @@ pub fn text_parts(header: &Header, path: &Path) -> Result<TextParts> {
     let mut end_tokens: Vec<u32> = REPLY_ENDS.iter().filter_map(|token| tokenizer.token_to_id(token)).collect();
     end_tokens.extend(id_of("eos")?);
     end_tokens.extend(id_of("eot")?);
-    let usually_has_bos = model != "gpt2" || pipeline.whole_words;
+    let is_gpt_4o = settings.0.get("tokenizer.ggml.pre").is_some_and(|name| name == "gpt-4o");
+    let usually_has_bos = model != "gpt2" || (pipeline.whole_words && !is_gpt_4o);
     Ok(TextParts {
         tokenizer,
         template: settings.get("tokenizer.chat_template")?.map(|source| TemplateText { source, path: path.into() }),
@@ -90,7 +95,7 @@ fn assemble(
     Ok(tokenizer)
 }
 
-fn added_tokens(header: &Header, tokens: &[&str]) -> Vec<AddedToken> {
+fn added_tokens(header: &Header, tokens: &[&str], pipeline: &Pipeline) -> Vec<AddedToken> {
     let mut added = Vec::new();
     for (&token, &kind) in tokens.iter().zip(header.tokenizer_numbers("token_type")) {
         let special = match kind as i32 {
@@ -98,7 +103,8 @@ fn added_tokens(header: &Header, tokens: &[&str]) -> Vec<AddedToken> {
             USER_DEFINED => false,
             _ => continue,
         };
-        added.push(AddedToken::from(token, special).normalized(false));
+        let swallows_space = pipeline.markers_swallow_space && !NEVER_SWALLOW.contains(&token);
+        added.push(AddedToken::from(token, special).normalized(false).rstrip(swallows_space));
     }
     added
 }
