@@ -24,6 +24,7 @@ const LLAMA: Family = Family {
     fused_projections: false,
     multipliers: false,
     mixture: None,
+    tokenizer_by_class: true,
     gguf_mlp_norm: "ffn_norm",
     gguf_interleaves: true,
     local_rope: false,
@@ -97,7 +98,8 @@ const GEMMA4: Family = Family {
     ..GEMMA3
 };
 
-const GRANITE: Family = Family { name: "granite", gguf_name: "granite", multipliers: true, ..LLAMA };
+const GRANITE: Family =
+    Family { name: "granite", gguf_name: "granite", multipliers: true, tokenizer_by_class: false, ..LLAMA };
 
 const EXPERTS: Mixture = Mixture {
     router: "mlp.gate",
@@ -115,6 +117,7 @@ pub const FAMILIES: [Family; 16] = [
     Family {
         name: "mistral",
         defaults: r#"{"max_position_embeddings": 131072, "num_key_value_heads": 8, "sliding_window": 4096}"#,
+        tokenizer_by_class: false,
         layers: Layers::Sliding,
         ..LLAMA
     },
@@ -133,6 +136,7 @@ pub const FAMILIES: [Family; 16] = [
         defaults: r#"{"max_position_embeddings": 32768, "sliding_window": 4096, "max_window_layers": 28}"#,
         query_key_norms: false,
         query_key_value_bias: true,
+        tokenizer_by_class: false,
         ..QWEN3
     },
     QWEN3,
@@ -209,6 +213,7 @@ pub const FAMILIES: [Family; 16] = [
                 "mscale": 1, "mscale_all_dim": 1, "llama_4_scaling_beta": 0.1
             }
         }"#,
+        tokenizer_by_class: false,
         layers: Layers::Sliding,
         ..LLAMA
     },
@@ -220,6 +225,7 @@ pub const FAMILIES: [Family; 16] = [
         }"#,
         fused_projections: true,
         gguf_interleaves: false,
+        tokenizer_by_class: false,
         layers: Layers::Sliding,
         ..LLAMA
     },

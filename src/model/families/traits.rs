@@ -28,6 +28,8 @@ pub struct Family {
     /// Whether the configuration gives factors for embeddings, attention scores, residuals and logits.
     pub multipliers: bool,
     pub mixture: Option<Mixture>,
+    /// Whether transformers rebuilds its tokenizer as the class that the settings name, whatever tokenizer.json says.
+    pub tokenizer_by_class: bool,
     /// GGUF's name for the norm before the MLP.
     pub gguf_mlp_norm: &'static str,
     /// Whether GGUF interleaves the two halves of each query and key head.

@@ -5,15 +5,21 @@ use super::files::{
 };
 use crate::error::Result;
 use crate::model::config::Config;
+use crate::model::families::Family;
 use crate::model::text_parts::{TemplateText, TextParts};
 use serde_json::Value;
 use std::path::Path;
-use tokenizers::Tokenizer;
+use tokenizers::pre_tokenizers::metaspace::{Metaspace, PrependScheme};
+use tokenizers::{ModelWrapper, NormalizerWrapper, Tokenizer};
 
 pub fn text_parts(folder: &Path, config: &Config) -> Result<TextParts> {
     let path = folder.join(TOKENIZER);
-    let tokenizer = Tokenizer::from_bytes(read_text(&path)?).map_err(|cause| invalid(&path, cause))?;
+    let mut tokenizer = Tokenizer::from_bytes(read_text(&path)?).map_err(|cause| invalid(&path, cause))?;
     let settings = read_optional_json(&folder.join(TOKENIZER_SETTINGS))?;
+    if let Some(scheme) = space_scheme(&tokenizer, &settings, config)? {
+        tokenizer.with_normalizer(None::<NormalizerWrapper>).map_err(|cause| invalid(&path, cause))?;
+        tokenizer.with_pre_tokenizer(Some(Metaspace::new('▁', scheme, false)));
+    }
     let generation = read_optional_json(&folder.join(GENERATION))?;
     let template = template(folder, &settings)?;
 
@@ -24,6 +30,22 @@ pub fn text_parts(folder: &Path, config: &Config) -> Result<TextParts> {
     end_tokens.extend(end_token_ids(config)?);
     let starts_with_bos = tokenizer.encode_fast("", true).is_ok_and(|empty| !empty.is_empty());
     Ok(TextParts { tokenizer, template, bos_token, eos_token, starts_with_bos, end_tokens, generation })
+}
+
+/// Where a space goes before text, if transformers decides that by the settings and not by tokenizer.json.
+fn space_scheme(tokenizer: &Tokenizer, settings: &Config, config: &Config) -> Result<Option<PrependScheme>> {
+    let class: String = settings.get("tokenizer_class")?.unwrap_or_default();
+    let is_sentence_piece = matches!(tokenizer.get_model(), ModelWrapper::BPE(model) if model.byte_fallback);
+    if !class.starts_with("LlamaTokenizer") || !is_sentence_piece || !Family::of(config)?.tokenizer_by_class {
+        return Ok(None);
+    }
+    Ok(Some(if settings.get("add_prefix_space")? == Some(false) {
+        PrependScheme::Never
+    } else if settings.flag("legacy")? {
+        PrependScheme::Always
+    } else {
+        PrependScheme::First
+    }))
 }
 
 pub fn has_template(folder: &Path) -> bool {
