@@ -5,6 +5,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
 const NOT_TEXT: [&str; 3] = ["tool_calls", "function_call", "audio"];
+/// A request's text parts get a newline between them. Programs that read a [`Message`] themselves count on nothing.
+const AS_RELEASED: &str = "";
 
 pub fn messages(list: &Value) -> Result<Vec<Message>> {
     let setting = Setting::Field("messages");
@@ -12,12 +14,12 @@ pub fn messages(list: &Value) -> Result<Vec<Message>> {
         return Err(Error::invalid(setting, "must be a list of messages").with_kind(ErrorKind::Request));
     };
     let numbered = |(message, number): (&Value, usize)| {
-        read(message).map_err(|cause| cause.within(format_args!("in message {number}, ")).about(setting))
+        read(message, "\n").map_err(|cause| cause.within(format_args!("in message {number}, ")).about(setting))
     };
     list.iter().zip(1..).map(numbered).collect()
 }
 
-fn read(message: &Value) -> Result<Message> {
+fn read(message: &Value, between_parts: &str) -> Result<Message> {
     let role = Role::deserialize(&message["role"]).map_err(|_| {
         error!(Request, "the role {} isn't supported", message["role"])
             .with_hint("use system, developer, user or assistant")
@@ -28,7 +30,7 @@ fn read(message: &Value) -> Result<Message> {
     }
     let content = match &message["content"] {
         Value::String(text) => text.clone(),
-        Value::Array(parts) => parts.iter().map(text_of).collect::<Result<_>>()?,
+        Value::Array(parts) => parts.iter().map(text_of).collect::<Result<Vec<_>>>()?.join(between_parts),
         Value::Null if role == Role::Assistant => String::new(),
         _ => return Err(error!(Request, "a message's `content` must be a string or a list of text parts")),
     };
@@ -46,13 +48,13 @@ impl TryFrom<Value> for Message {
     type Error = Error;
 
     fn try_from(message: Value) -> Result<Self> {
-        read(&message)
+        read(&message, AS_RELEASED)
     }
 }
 
 impl<'de> Deserialize<'de> for Message {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        read(&Value::deserialize(deserializer)?).map_err(serde::de::Error::custom)
+        read(&Value::deserialize(deserializer)?, AS_RELEASED).map_err(serde::de::Error::custom)
     }
 }
 
