@@ -64,7 +64,8 @@ fn escaped_text_has_no_markers_and_reads_back_unchanged() {
 }
 
 fn render(source: &str, messages: &[Message], think: Option<bool>) -> crate::Result<String> {
-    Template::new(Some(source), "<s>".into(), "</s>".into())
+    let special_tokens = [("bos_token", "<s>"), ("eos_token", "</s>")].map(|(role, text)| (role.into(), text.into()));
+    Template::new(Some(source), special_tokens.into())
         .render(messages, Rendering { date: jiff::civil::date(2025, 1, 15), think })
 }
 
@@ -72,6 +73,20 @@ fn render(source: &str, messages: &[Message], think: Option<bool>) -> crate::Res
 fn json_in_a_template_is_written_as_python_writes_it() {
     let text = render("{{ {'a': [1, '<é>\n'], 'b': {}} | tojson }}", &[], None).unwrap();
     assert_eq!(text, r#"{"a": [1, "<é>\n"], "b": {}}"#);
+    for (options, expected) in [
+        ("ensure_ascii=true", r#"{"b": ["\ud83d\ude42", 1.0], "a": []}"#),
+        ("separators=(',', ':'), sort_keys=true", r#"{"a":[],"b":["🙂",1.0]}"#),
+        ("indent=1", "{\n \"b\": [\n  \"🙂\",\n  1.0\n ],\n \"a\": []\n}"),
+    ] {
+        let source = format!("{{{{ {{'b': ['🙂', 1.0], 'a': []}} | tojson({options}) }}}}");
+        assert_eq!(render(&source, &[], None).unwrap(), expected);
+    }
+}
+
+#[test]
+fn none_is_not_iterable() {
+    let source = "{% if tools is iterable %}tools{% endif %}{% if messages is iterable %}messages{% endif %}";
+    assert_eq!(render(source, &[], None).unwrap(), "messages");
 }
 
 #[test]

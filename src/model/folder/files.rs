@@ -12,6 +12,7 @@ pub const TOKENIZER_SETTINGS: &str = "tokenizer_config.json";
 pub const GENERATION: &str = "generation_config.json";
 pub const TEMPLATE: &str = "chat_template.jinja";
 pub const OLDER_TEMPLATE: &str = "chat_template.json";
+pub const OLDER_ROLES: &str = "special_tokens_map.json";
 pub const WEIGHTS: &str = "model.safetensors";
 pub const INDEX: &str = "model.safetensors.index.json";
 

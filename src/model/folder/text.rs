@@ -1,13 +1,15 @@
 //! What a checkpoint's folder says about text: its tokenizer, its template and its special tokens.
 
 use super::files::{
-    GENERATION, OLDER_TEMPLATE, TEMPLATE, TOKENIZER, TOKENIZER_SETTINGS, invalid, read_optional_json, read_text,
+    GENERATION, OLDER_ROLES, OLDER_TEMPLATE, TEMPLATE, TOKENIZER, TOKENIZER_SETTINGS, invalid, read_optional_json,
+    read_text,
 };
 use crate::error::Result;
 use crate::model::config::Config;
 use crate::model::families::Family;
 use crate::model::text_parts::{TemplateText, TextParts};
 use serde_json::Value;
+use std::collections::BTreeMap;
 use std::path::Path;
 use tokenizers::pre_tokenizers::metaspace::{Metaspace, PrependScheme};
 use tokenizers::{ModelWrapper, NormalizerWrapper, Tokenizer};
@@ -23,13 +25,13 @@ pub fn text_parts(folder: &Path, config: &Config) -> Result<TextParts> {
     let generation = read_optional_json(&folder.join(GENERATION))?;
     let template = template(folder, &settings)?;
 
-    let bos_token = token_text(&settings, "bos_token");
-    let eos_token = token_text(&settings, "eos_token");
-    let mut end_tokens = Vec::from_iter(tokenizer.token_to_id(&eos_token));
+    let mut special_tokens = tokens_by_role(&read_optional_json(&folder.join(OLDER_ROLES))?);
+    special_tokens.extend(tokens_by_role(&settings));
+    let mut end_tokens = Vec::from_iter(special_tokens.get("eos_token").and_then(|text| tokenizer.token_to_id(text)));
     end_tokens.extend(end_token_ids(&generation)?);
     end_tokens.extend(end_token_ids(config)?);
     let starts_with_bos = tokenizer.encode_fast("", true).is_ok_and(|empty| !empty.is_empty());
-    Ok(TextParts { tokenizer, template, bos_token, eos_token, starts_with_bos, end_tokens, generation })
+    Ok(TextParts { tokenizer, template, special_tokens, starts_with_bos, end_tokens, generation })
 }
 
 /// Where a space goes before text, if transformers decides that by the settings and not by tokenizer.json.
@@ -71,9 +73,12 @@ fn template(folder: &Path, settings: &Config) -> Result<Option<TemplateText>> {
 }
 
 /// A token is written as its text, or as an object that holds it.
-fn token_text(settings: &Config, key: &str) -> String {
-    let token = settings.0.get(key).unwrap_or(&Value::Null);
-    token.as_str().or(token["content"].as_str()).unwrap_or_default().into()
+fn tokens_by_role(settings: &Config) -> BTreeMap<String, String> {
+    let lists = ["extra_special_tokens", "model_specific_special_tokens"];
+    let further = lists.into_iter().filter_map(|key| settings.0.get(key)?.as_object()).flatten();
+    let named = settings.0.iter().filter(|(key, _)| key.ends_with("_token")).chain(further);
+    let text_of = |token: &Value| token.as_str().or(token["content"].as_str()).map(String::from);
+    named.filter_map(|(role, token)| Some((role.clone(), text_of(token)?))).collect()
 }
 
 /// The setting is one id or a list.

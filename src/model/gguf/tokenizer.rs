@@ -5,6 +5,7 @@ use super::pipeline::Pipeline;
 use crate::error::Result;
 use crate::model::config::Config;
 use crate::model::text_parts::{TemplateText, TextParts};
+use std::collections::BTreeMap;
 use std::path::Path;
 use tokenizers::models::bpe::{BPE, Merges, Vocab};
 use tokenizers::{AddedToken, Tokenizer};
@@ -13,6 +14,17 @@ use tokenizers::{AddedToken, Tokenizer};
 const UNKNOWN: i32 = 2;
 const CONTROL: i32 = 3;
 const USER_DEFINED: i32 = 4;
+
+/// Special tokens, as GGUF and as templates name them.
+const ROLES: [(&str, &str); 7] = [
+    ("bos", "bos_token"),
+    ("eos", "eos_token"),
+    ("eot", "eot_token"),
+    ("unknown", "unk_token"),
+    ("padding", "pad_token"),
+    ("seperator", "sep_token"),
+    ("mask", "mask_token"),
+];
 
 /// A file stores one end token, but these end a reply in any family that has them.
 const REPLY_ENDS: [&str; 7] =
@@ -57,7 +69,11 @@ pub fn text_parts(header: &Header, path: &Path) -> Result<TextParts> {
         let id: Option<u32> = settings.get(&format!("tokenizer.ggml.{name}_token_id"))?;
         Ok(id.filter(|&id| (id as usize) < tokens.len()))
     };
-    let text_of = |id: Option<u32>| id.map_or("", |id| tokens[id as usize]).to_owned();
+    // Templates in GGUF files count on these two being defined.
+    let mut special_tokens = BTreeMap::from(["bos_token", "eos_token"].map(|role| (role.into(), String::new())));
+    for (name, role) in ROLES {
+        special_tokens.extend(id_of(name)?.map(|id| (role.into(), tokens[id as usize].into())));
+    }
     let mut end_tokens: Vec<u32> = REPLY_ENDS.iter().filter_map(|token| tokenizer.token_to_id(token)).collect();
     end_tokens.extend(id_of("eos")?);
     end_tokens.extend(id_of("eot")?);
@@ -66,8 +82,7 @@ pub fn text_parts(header: &Header, path: &Path) -> Result<TextParts> {
     Ok(TextParts {
         tokenizer,
         template: settings.get("tokenizer.chat_template")?.map(|source| TemplateText { source, path: path.into() }),
-        bos_token: text_of(id_of("bos")?),
-        eos_token: text_of(id_of("eos")?),
+        special_tokens,
         starts_with_bos: settings.get("tokenizer.ggml.add_bos_token")?.unwrap_or(usually_has_bos),
         end_tokens,
         generation: recommended_sampling(settings),

@@ -26,9 +26,10 @@ impl Language {
         let thinking = template.and_then(Thinking::of_template);
         let visible: Vec<&str> = thinking.iter().flat_map(|markers| [markers.open, markers.close]).collect();
         let tokenizer = Tokenizer::new(parts.tokenizer, template.unwrap_or_default(), &visible);
+        let bos = parts.special_tokens.get("bos_token").and_then(|text| tokenizer.id(text));
         Ok(Self {
-            first_token: tokenizer.id(&parts.bos_token).filter(|_| parts.starts_with_bos),
-            template: Template::new(template, parts.bos_token, parts.eos_token).checked(path),
+            first_token: bos.filter(|_| parts.starts_with_bos),
+            template: Template::new(template, parts.special_tokens).checked(path),
             tokenizer,
             thinking,
             end_tokens: parts.end_tokens.into(),

@@ -1,12 +1,10 @@
 //! Jinja as transformers sets it up.
 
+use super::json::to_json;
 use minijinja::syntax::SyntaxConfig;
-use minijinja::value::Kwargs;
 use minijinja::{Environment, ErrorKind, Value};
-use serde::Serialize;
 
 pub const NAME: &str = "chat";
-const WIDEST_INDENT: usize = 16;
 /// The kind that a template's own refusals get, since minijinja has none for them.
 pub const RAISED: ErrorKind = ErrorKind::CannotUnpack;
 
@@ -15,7 +13,9 @@ pub fn compile(source: &str) -> Result<Environment<'static>, minijinja::Error> {
     environment.set_syntax(SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build()?);
     environment.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
     environment.add_function("raise_exception", |message: String| Err::<Value, _>(raise(message)));
+    minijinja_contrib::add_to_environment(&mut environment);
     environment.add_filter("tojson", to_json);
+    environment.add_test("iterable", |value: &Value| !value.is_none() && value.try_iter().is_ok());
     let source = without_training_tags(source.replace("\r\n", "\n"));
     environment.add_template_owned(NAME, source)?;
     Ok(environment)
@@ -33,17 +33,4 @@ fn without_training_tags(mut source: String) -> String {
 
 pub fn raise(message: String) -> minijinja::Error {
     minijinja::Error::new(RAISED, message)
-}
-
-/// Python's `json.dumps`, which escapes no HTML and puts a space after each comma and colon.
-fn to_json(value: &Value, options: Kwargs) -> Result<String, minijinja::Error> {
-    let indent: Option<usize> = options.get("indent")?;
-    let spaces = " ".repeat(indent.unwrap_or(0).min(WIDEST_INDENT));
-    let mut out = Vec::new();
-    let formatter = serde_json::ser::PrettyFormatter::with_indent(spaces.as_bytes());
-    let mut serializer = serde_json::Serializer::with_formatter(&mut out, formatter);
-    value.serialize(&mut serializer).map_err(|cause| raise(cause.to_string()))?;
-    let text = String::from_utf8_lossy(&out);
-    // Line breaks inside strings are escaped, so these are the formatter's own.
-    Ok(if indent.is_some() { text.into() } else { text.replace(",\n", ", ").replace('\n', "") })
 }

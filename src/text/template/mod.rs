@@ -1,6 +1,7 @@
 //! A model's chat template, rendered as transformers renders it, within limits on work and size.
 
 mod jinja;
+mod json;
 
 use crate::error::{Error, Result, Setting};
 use crate::message::{Message, Role};
@@ -8,6 +9,7 @@ use jinja::{NAME, RAISED, compile, raise};
 use minijinja::value::Serde;
 use minijinja::{Environment, ErrorKind, Value};
 use serde::Serialize;
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::path::Path;
 
@@ -19,9 +21,11 @@ const OUTPUT_LIMIT_BYTES: usize = 64 << 20;
 pub struct Template {
     /// A model without a usable template can still continue plain text.
     environment: Result<Environment<'static>>,
-    bos_token: String,
-    eos_token: String,
+    special_tokens: SpecialTokens,
 }
+
+/// Each token's text, by its role, such as `bos_token`.
+pub type SpecialTokens = BTreeMap<String, String>;
 
 /// What a prompt depends on besides its messages.
 #[derive(Clone, Copy)]
@@ -31,7 +35,7 @@ pub struct Rendering {
 }
 
 impl Template {
-    pub fn new(source: Option<&str>, bos_token: String, eos_token: String) -> Self {
+    pub fn new(source: Option<&str>, special_tokens: SpecialTokens) -> Self {
         let environment = match source {
             Some(source) => compile(source).map_err(explain),
             None => Err(error!(
@@ -40,7 +44,7 @@ impl Template {
             )
             .with_hint(phrase!["choose its instruct version, or use ", Setting::TextPrompt])),
         };
-        Self { environment, bos_token, eos_token }
+        Self { environment, special_tokens }
     }
 
     /// Makes a template unusable if it leaves a user's message out, as a web page or any other text in its place does.
@@ -85,11 +89,10 @@ impl Template {
         let mut variables = vec![
             ("messages", Value::from(Serde(&messages))),
             ("add_generation_prompt", true.into()),
-            ("bos_token", self.bos_token.as_str().into()),
-            ("eos_token", self.eos_token.as_str().into()),
             ("tools", Value::from(())),
             ("documents", Value::from(())),
         ];
+        variables.extend(self.special_tokens.iter().map(|(role, text)| (role.as_str(), text.as_str().into())));
         if let Some(think) = rendering.think {
             variables.push(("enable_thinking", think.into()));
         }
