@@ -93,11 +93,7 @@ impl Runtime {
     /// A message that is safe to put into the template, with any reasoning that a reply has inline set apart.
     fn escape(&self, message: &Message) -> Message {
         let language = self.language();
-        let markers = language.thinking.filter(|_| message.role == Role::Assistant);
-        let (reasoning, content) = match markers.and_then(|markers| markers.split(&message.content)) {
-            Some((reasoning, answer)) => (Some(reasoning), answer),
-            None => (message.reasoning.as_deref(), message.content.as_str()),
-        };
+        let (reasoning, content) = language.reasoning_and_answer(message);
         Message {
             role: message.role,
             content: language.tokenizer.escape(content),

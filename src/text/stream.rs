@@ -1,12 +1,15 @@
 //! A reply's text as it arrives. No piece splits a character or holds the beginning of a stop string, and the pieces
 //! join to the whole reply. Reasoning is set apart from the answer.
 
-use super::thinking::{Start, Thinking};
+use super::thinking::{Start, Thinking, header};
+use std::mem::discriminant;
 
 pub struct Stream {
     utf8: encoding_rs::Decoder,
     stops: Vec<String>,
     phase: Phase,
+    /// Whether the reply is in parts that each have a header.
+    has_channels: bool,
     /// Whether a space is to be dropped, should the first text begin with one.
     drop_space: bool,
     /// Text that can't be given out yet.
@@ -25,6 +28,7 @@ pub struct Piece {
 enum Phase {
     /// The reply may yet open with reasoning.
     Opening(Thinking),
+    Header,
     Reasoning(Thinking),
     /// White space between the reasoning and the answer is dropped.
     Between,
@@ -45,9 +49,11 @@ impl Stream {
             Start::Answer => Phase::Answer,
             Start::MayReason(markers) => Phase::Opening(markers),
             Start::Reasoning(markers) => Phase::Reasoning(markers),
+            Start::Channels => Phase::Header,
         };
+        let has_channels = start == Start::Channels;
         let utf8 = encoding_rs::UTF_8.new_decoder_without_bom_handling();
-        Self { utf8, stops, phase, drop_space: false, held: String::new(), whole: Piece::default() }
+        Self { utf8, stops, phase, has_channels, drop_space: false, held: String::new(), whole: Piece::default() }
     }
 
     /// For a tokenizer that puts a space before a message's text. Call it before giving any bytes.
@@ -98,22 +104,41 @@ impl Stream {
     /// Takes from the held text all that later text can't change.
     fn release(&mut self, more: More) -> Piece {
         let mut piece = Piece::default();
-        // Each phase may end within the held text, and leave the rest to a later one.
-        if let Phase::Opening(markers) = self.phase {
-            self.look_for_opening(markers, more);
+        // A phase may end within the held text, and leave the rest to another.
+        loop {
+            let before = discriminant(&self.phase);
+            match self.phase {
+                Phase::Opening(markers) => self.look_for_opening(markers, more),
+                Phase::Header => self.read_header(),
+                Phase::Reasoning(markers) => {
+                    let reasoning = self.take_reasoning(markers, more);
+                    self.whole.reasoning += &reasoning;
+                    piece.reasoning += &reasoning;
+                }
+                Phase::Between => self.look_for_answer(),
+                Phase::Answer => {
+                    let answer = self.take_answer(more);
+                    self.whole.answer += &answer;
+                    piece.answer += &answer;
+                }
+                Phase::Stopped => {}
+            }
+            if discriminant(&self.phase) == before {
+                return piece;
+            }
         }
-        if let Phase::Reasoning(markers) = self.phase {
-            piece.reasoning = self.take_reasoning(markers, more);
+    }
+
+    /// Text that begins as no header does is answer. A header that never ends gives nothing.
+    fn read_header(&mut self) {
+        let text = self.held.trim_start();
+        if !header::BEGINNINGS.iter().any(|beginning| text.starts_with(beginning) || beginning.starts_with(text)) {
+            self.phase = Phase::Answer;
+        } else if let Some((own, after)) = text.split_once(header::END) {
+            self.phase =
+                if own.contains(header::REASONING) { Phase::Reasoning(Thinking::CHANNELS) } else { Phase::Answer };
+            self.held = after.into();
         }
-        if let Phase::Between = self.phase {
-            self.look_for_answer();
-        }
-        if let Phase::Answer = self.phase {
-            piece.answer = self.take_answer(more);
-        }
-        self.whole.reasoning += &piece.reasoning;
-        self.whole.answer += &piece.answer;
-        piece
     }
 
     fn look_for_opening(&mut self, markers: Thinking, more: More) {
@@ -135,7 +160,7 @@ impl Stream {
         let reasoning = text[..end].trim_end().to_owned();
         if let Some(close) = close {
             self.held = text[close + markers.close.len()..].into();
-            self.phase = Phase::Between;
+            self.phase = if self.has_channels { Phase::Header } else { Phase::Between };
         } else {
             self.held = text[reasoning.len()..].into();
         }
@@ -154,10 +179,20 @@ impl Stream {
         // A search takes time for the whole of its needle, however short the text.
         let fitting = self.stops.iter().filter(|stop| stop.len() <= self.held.len());
         let first_stop = fitting.filter_map(|stop| self.held.find(stop)).min();
+        let part_ends: &[&str] = if self.has_channels { &[Thinking::CHANNELS.close] } else { &[] };
+        if let Some(marker) = part_ends.first()
+            && let Some(end) = self.held.find(marker).filter(|&end| first_stop.is_none_or(|stop| end <= stop))
+        {
+            self.phase = Phase::Header;
+            let answer = self.held[..end].into();
+            self.held.drain(..end + marker.len());
+            return answer;
+        }
         if first_stop.is_some() {
             self.phase = Phase::Stopped;
         }
-        let end = first_stop.unwrap_or_else(|| safe_end(&self.held, &self.stops, more));
+        let end = first_stop
+            .unwrap_or_else(|| safe_end(&self.held, &self.stops, more).min(safe_end(&self.held, part_ends, more)));
         self.held.drain(..end).collect()
     }
 }

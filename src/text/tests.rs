@@ -46,6 +46,39 @@ fn reasoning_is_set_apart_however_the_text_is_split() {
 }
 
 #[test]
+fn each_known_pair_of_markers_sets_reasoning_apart() {
+    for (template, reply) in [
+        ("'[THINK]' + thought + '[/THINK]'", "[THINK]why[/THINK]so"),
+        ("<|channel>thought", "<|channel>thought\nwhy<channel|>so"),
+        ("a prompt that ends in <think>", "why</think>so"),
+    ] {
+        let prompt = if template.ends_with("<think>") { template } else { "" };
+        let start = Thinking::of_template(template).unwrap().start_after(prompt);
+        assert_eq!(stream(&[], start, &[reply.as_bytes()]), Piece { reasoning: "why".into(), answer: "so".into() });
+    }
+    assert_eq!(Thinking::of_template("<|user|>{{ text }}<|end|>"), None);
+}
+
+#[test]
+fn channels_are_set_apart_and_their_headers_are_left_out() {
+    let reasoning = "<|channel|>analysis<|message|>why<|end|><|start|>assistant";
+    let preamble = "<|channel|>commentary<|message|>well, <|end|><|start|>assistant";
+    let answer = "<|channel|>final<|message|>so stop here";
+    for (text, reasoning, answer) in [
+        (format!("{reasoning}{answer}"), "why", "so "),
+        (format!("{reasoning}{preamble}{answer}"), "why", "well, so "),
+        (answer.into(), "", "so "),
+        (format!("{reasoning}<|channel|>fin"), "why", ""),
+        ("today".into(), "", "today"),
+    ] {
+        for size in 1..=text.len() {
+            let whole = stream(&["stop"], Start::Channels, &text.as_bytes().chunks(size).collect::<Vec<_>>());
+            assert_eq!(whole, Piece { reasoning: reasoning.into(), answer: answer.into() }, "{text}");
+        }
+    }
+}
+
+#[test]
 fn escaped_text_has_no_markers_and_reads_back_unchanged() {
     for family in ["llama", "qwen3", "mistral", "gemma4"] {
         let path =

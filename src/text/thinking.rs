@@ -17,23 +17,64 @@ pub enum Start {
     MayReason(Thinking),
     /// The prompt has opened its reasoning.
     Reasoning(Thinking),
+    /// It is in parts, each with a [`header`].
+    Channels,
+}
+
+/// What begins each part of a reply that is in channels, as in `<|start|>assistant<|channel|>final<|message|>`.
+pub mod header {
+    pub const BEGINNINGS: [&str; 3] = ["<|start|>", "<|channel|>", "to="];
+    pub const REASONING: &str = "<|channel|>analysis";
+    pub const END: &str = "<|message|>";
 }
 
 impl Thinking {
-    const KNOWN: [Self; 2] =
-        [Self { open: "<think>", close: "</think>" }, Self { open: "<|channel>thought", close: "<channel|>" }];
+    pub const CHANNELS: Self = Self { open: "<|channel|>analysis<|message|>", close: "<|end|>" };
+    const PAIRS: [Self; 3] = [
+        Self { open: "<think>", close: "</think>" },
+        Self { open: "<|channel>thought", close: "<channel|>" },
+        Self { open: "[THINK]", close: "[/THINK]" },
+    ];
 
     pub fn of_template(template: &str) -> Option<Self> {
-        Self::KNOWN.into_iter().find(|markers| template.contains(markers.close))
+        if template.contains(Self::CHANNELS.open) {
+            return Some(Self::CHANNELS);
+        }
+        Self::PAIRS.into_iter().find(|markers| template.contains(markers.open) || template.contains(markers.close))
+    }
+
+    /// All that a reply's stream must see of its control tokens.
+    pub fn markers(self) -> Vec<&'static str> {
+        let mut markers = vec![self.open, self.close];
+        if self == Self::CHANNELS {
+            markers.extend(header::BEGINNINGS);
+            markers.push(header::END);
+        }
+        markers
     }
 
     pub fn start_after(self, prompt: &str) -> Start {
-        if prompt.trim_end().ends_with(self.open) { Start::Reasoning(self) } else { Start::MayReason(self) }
+        if self == Self::CHANNELS {
+            Start::Channels
+        } else if prompt.trim_end().ends_with(self.open) {
+            Start::Reasoning(self)
+        } else {
+            Start::MayReason(self)
+        }
     }
 
     /// Splits a stored reply that has its reasoning inline.
     pub fn split(self, reply: &str) -> Option<(&str, &str)> {
-        let (reasoning, answer) = reply.trim_start().strip_prefix(self.open)?.split_once(self.close)?;
+        let (reasoning, mut answer) = reply.trim_start().strip_prefix(self.open)?.split_once(self.close)?;
+        if self == Self::CHANNELS {
+            answer = answer.split_once(header::END).map_or(answer, |(_, text)| text);
+        }
+        Some((reasoning.trim(), answer.trim_start()))
+    }
+
+    /// The same for one whose reasoning was opened by its prompt.
+    pub fn split_unopened(self, reply: &str) -> Option<(&str, &str)> {
+        let (reasoning, answer) = reply.rsplit_once(self.close)?;
         Some((reasoning.trim(), answer.trim_start()))
     }
 }

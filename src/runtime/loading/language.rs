@@ -2,6 +2,7 @@
 
 use crate::engine::Sampling;
 use crate::error::{Error, ErrorKind, Result, Setting};
+use crate::message::{Message, Role};
 use crate::model::{Checkpoint, TextParts};
 use crate::step::Token;
 use crate::text::{Template, Thinking, Tokenizer};
@@ -11,6 +12,8 @@ pub struct Language {
     pub tokenizer: Tokenizer,
     pub template: Template,
     pub thinking: Option<Thinking>,
+    /// Whether the template takes all that a reply has before the closing marker for reasoning.
+    has_unopened_reasoning: bool,
     /// What text that isn't a chat begins with.
     pub first_token: Option<Token>,
     pub end_tokens: Arc<[Token]>,
@@ -24,17 +27,32 @@ impl Language {
         let template = parts.template.as_ref().map(|template| template.source.as_str());
         let path = parts.template.as_ref().map_or(&checkpoint.path, |template| &template.path);
         let thinking = template.and_then(Thinking::of_template);
-        let visible: Vec<&str> = thinking.iter().flat_map(|markers| [markers.open, markers.close]).collect();
+        let visible: Vec<&str> = thinking.map(Thinking::markers).unwrap_or_default();
         let tokenizer = Tokenizer::new(parts.tokenizer, template.unwrap_or_default(), &visible);
         let bos = parts.special_tokens.get("bos_token").and_then(|text| tokenizer.id(text));
+        let template = Template::new(template, parts.special_tokens).checked(path);
         Ok(Self {
             first_token: bos.filter(|_| parts.starts_with_bos),
-            template: Template::new(template, parts.special_tokens).checked(path),
+            has_unopened_reasoning: thinking.is_some_and(|markers| template.cuts_replies_at(markers.close)),
+            template,
             tokenizer,
             thinking,
             end_tokens: parts.end_tokens.into(),
             sampling,
         })
+    }
+
+    /// A message's reasoning and its answer. A reply may have both in its text.
+    pub fn reasoning_and_answer<'a>(&self, message: &'a Message) -> (Option<&'a str>, &'a str) {
+        let markers = self.thinking.filter(|_| message.role == Role::Assistant);
+        let mut parts = markers.and_then(|markers| markers.split(&message.content));
+        if parts.is_none() && self.has_unopened_reasoning && message.reasoning.is_none() {
+            parts = markers.and_then(|markers| markers.split_unopened(&message.content));
+        }
+        match parts {
+            Some((reasoning, answer)) => (Some(reasoning), answer),
+            None => (message.reasoning.as_deref(), &message.content),
+        }
     }
 }
 

@@ -18,6 +18,9 @@ const FUEL: u64 = 2_000_000;
 const FUEL_PER_MESSAGE: u64 = 10_000;
 const OUTPUT_LIMIT_BYTES: usize = 64 << 20;
 
+/// For renderings that only find out what a template does.
+const PROBING: Rendering = Rendering { date: jiff::civil::date(2025, 1, 15), think: None };
+
 pub struct Template {
     /// A model without a usable template can still continue plain text.
     environment: Result<Environment<'static>>,
@@ -63,11 +66,20 @@ impl Template {
     fn drops_a_question(&self) -> bool {
         const QUESTION: &str = "Quixotic zebras";
         let earlier = [Message::user("a"), Message::new(Role::Assistant, "b")];
-        let rendering = Rendering { date: jiff::civil::date(2025, 1, 15), think: None };
         [&[][..], &[Message::new(Role::System, "a")], &earlier].into_iter().any(|before| {
-            let prompt = self.render(&[before, &[Message::user(QUESTION)]].concat(), rendering);
+            let prompt = self.render(&[before, &[Message::user(QUESTION)]].concat(), PROBING);
             prompt.is_ok_and(|prompt| !prompt.to_lowercase().contains(&QUESTION.to_lowercase()))
         })
+    }
+
+    /// Whether it leaves out whatever an earlier reply has before this marker.
+    pub fn cuts_replies_at(&self, marker: &str) -> bool {
+        const REASONING: &str = "Quixotic zebras";
+        self.with_earlier_reply(&format!("{REASONING}{marker}b")).is_some_and(|prompt| !prompt.contains(REASONING))
+    }
+
+    fn with_earlier_reply(&self, reply: &str) -> Option<String> {
+        self.render(&[Message::user("a"), Message::new(Role::Assistant, reply), Message::user("c")], PROBING).ok()
     }
 
     /// The prompt for a reply to `messages`.
