@@ -18,6 +18,7 @@ const MOST_EXTRA_TOKENS: usize = 1024;
 
 pub struct Tokenizer {
     inner: tokenizers::Tokenizer,
+    markers: Vec<Token>,
     /// The first characters of markers.
     openers: Vec<char>,
     /// Added tokens that start like markers but are ordinary text, such as HTML tags.
@@ -32,11 +33,13 @@ pub struct Tokenizer {
 impl Tokenizer {
     /// Special tokens decode to nothing, unless one of the `visible` markers begins with them.
     pub fn new(inner: tokenizers::Tokenizer, template: &str, visible: &[&str]) -> Self {
+        let mut markers = Vec::new();
         let mut openers = Vec::new();
         let mut lookalikes = Vec::new();
         let mut added = HashMap::new();
         for (id, token) in inner.get_added_tokens_decoder() {
             if is_marker(&token, template) {
+                markers.push(id);
                 openers.extend(token.content.chars().next());
             } else if is_bracketed(&token.content) {
                 lookalikes.push(token.content.clone());
@@ -49,7 +52,7 @@ impl Tokenizer {
 
         let decoder = serde_json::to_string(&inner.get_decoder()).unwrap_or_default();
         let byte_level = decoder.contains("\"ByteLevel\"");
-        let mut tokenizer = Self { inner, openers, lookalikes, added, byte_level, adds_space: false };
+        let mut tokenizer = Self { inner, markers, openers, lookalikes, added, byte_level, adds_space: false };
         let probe = tokenizer.encode("a").unwrap_or_default();
         tokenizer.adds_space = probe.first().is_some_and(|&token| tokenizer.bytes(token).starts_with(b" "));
         tokenizer
@@ -57,6 +60,12 @@ impl Tokenizer {
 
     pub fn id(&self, token: &str) -> Option<Token> {
         self.inner.token_to_id(token)
+    }
+
+    /// The marker that `text` begins with, after any white space.
+    pub fn leading_marker(&self, text: &str) -> Option<Token> {
+        let first = *self.encode(text.trim_start()).ok()?.first()?;
+        self.markers.contains(&first).then_some(first)
     }
 
     /// Whether both give the same ids to the same text. Models of one family differ in a few added or unused tokens.

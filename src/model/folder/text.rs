@@ -1,8 +1,8 @@
 //! What a checkpoint's folder says about text: its tokenizer, its template and its special tokens.
 
 use super::files::{
-    GENERATION, OLDER_ROLES, OLDER_TEMPLATE, TEMPLATE, TOKENIZER, TOKENIZER_SETTINGS, invalid, read_optional_json,
-    read_text,
+    CONFIG, GENERATION, OLDER_ROLES, OLDER_TEMPLATE, TEMPLATE, TOKENIZER, TOKENIZER_SETTINGS, invalid, read_json,
+    read_optional_json, read_text,
 };
 use crate::error::Result;
 use crate::model::config::Config;
@@ -27,9 +27,12 @@ pub fn text_parts(folder: &Path, config: &Config) -> Result<TextParts> {
 
     let mut special_tokens = tokens_by_role(&read_optional_json(&folder.join(OLDER_ROLES))?);
     special_tokens.extend(tokens_by_role(&settings));
-    let mut end_tokens = Vec::from_iter(special_tokens.get("eos_token").and_then(|text| tokenizer.token_to_id(text)));
-    end_tokens.extend(end_token_ids(&generation)?);
-    end_tokens.extend(end_token_ids(config)?);
+    let named_ends = ["eos_token", "eot_token"].into_iter().filter_map(|role| special_tokens.get(role));
+    let mut end_tokens: Vec<u32> = named_ends.filter_map(|text| tokenizer.token_to_id(text)).collect();
+    // A multimodal model's own list may be longer than that of its text model.
+    for declaring in [&generation, config, &read_json(&folder.join(CONFIG))?] {
+        end_tokens.extend(end_token_ids(declaring)?);
+    }
     let starts_with_bos = tokenizer.encode_fast("", true).is_ok_and(|empty| !empty.is_empty());
     Ok(TextParts { tokenizer, template, special_tokens, starts_with_bos, end_tokens, generation })
 }

@@ -27,8 +27,17 @@ const ROLES: [(&str, &str); 7] = [
 ];
 
 /// A file stores one end token, but these end a reply in any family that has them.
-const REPLY_ENDS: [&str; 7] =
-    ["<|im_end|>", "<|endoftext|>", "<|eot_id|>", "<|eom_id|>", "<|end_of_text|>", "<end_of_turn>", "<turn|>"];
+const REPLY_ENDS: [&str; 9] = [
+    "<|return|>",
+    "<|call|>",
+    "<|im_end|>",
+    "<|endoftext|>",
+    "<|eot_id|>",
+    "<|eom_id|>",
+    "<|end_of_text|>",
+    "<end_of_turn>",
+    "<turn|>",
+];
 
 /// Where other markers swallow the white space after them, these don't.
 const NEVER_SWALLOW: [&str; 3] = ["<unk>", "<s>", "<|endoftext|>"];
@@ -75,8 +84,9 @@ pub fn text_parts(header: &Header, path: &Path) -> Result<TextParts> {
         special_tokens.extend(id_of(name)?.map(|id| (role.into(), tokens[id as usize].into())));
     }
     let mut end_tokens: Vec<u32> = REPLY_ENDS.iter().filter_map(|token| tokenizer.token_to_id(token)).collect();
-    end_tokens.extend(id_of("eos")?);
-    end_tokens.extend(id_of("eot")?);
+    for name in ["eos", "eot", "eom"] {
+        end_tokens.extend(id_of(name)?);
+    }
     let is_gpt_4o = settings.0.get("tokenizer.ggml.pre").is_some_and(|name| name == "gpt-4o");
     let usually_has_bos = model != "gpt2" || (pipeline.whole_words && !is_gpt_4o);
     Ok(TextParts {

@@ -31,13 +31,16 @@ impl Language {
         let tokenizer = Tokenizer::new(parts.tokenizer, template.unwrap_or_default(), &visible);
         let bos = parts.special_tokens.get("bos_token").and_then(|text| tokenizer.id(text));
         let template = Template::new(template, parts.special_tokens).checked(path);
+        // A reply in channels ends each of its parts with what ends an earlier reply.
+        let after_reply = template.after_a_reply().filter(|_| thinking != Some(Thinking::CHANNELS));
+        let end_of_turn = after_reply.and_then(|text| tokenizer.leading_marker(&text));
         Ok(Self {
             first_token: bos.filter(|_| parts.starts_with_bos),
             has_unopened_reasoning: thinking.is_some_and(|markers| template.cuts_replies_at(markers.close)),
             template,
             tokenizer,
             thinking,
-            end_tokens: parts.end_tokens.into(),
+            end_tokens: parts.end_tokens.into_iter().chain(end_of_turn).collect(),
             sampling,
         })
     }

@@ -78,6 +78,12 @@ impl Template {
         self.with_earlier_reply(&format!("{REASONING}{marker}b")).is_some_and(|prompt| !prompt.contains(REASONING))
     }
 
+    /// What follows the text of an earlier reply.
+    pub fn after_a_reply(&self) -> Option<String> {
+        const REPLY: &str = "Quixotic zebras";
+        Some(self.with_earlier_reply(REPLY)?.split_once(REPLY)?.1.into())
+    }
+
     fn with_earlier_reply(&self, reply: &str) -> Option<String> {
         self.render(&[Message::user("a"), Message::new(Role::Assistant, reply), Message::user("c")], PROBING).ok()
     }
