@@ -209,7 +209,8 @@ impl Active {
             }
             let generated = self.generated();
             let ids = &mut self.job.tokens.ids;
-            let token = sampler.sample(logits, &goal.sampling, goal.seed, goal.first_index + generated, ids);
+            let token =
+                sampler.sample(logits, &goal.sampling, &goal.suppressed, goal.seed, goal.first_index + generated, ids);
             if let Some(sources) = &goal.draft_sources {
                 self.drafter.echo.observe(ids, sources, token);
             }

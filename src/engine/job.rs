@@ -47,6 +47,8 @@ pub struct Generate {
     /// At least 1.
     pub max_tokens: usize,
     pub end_tokens: Arc<[Token]>,
+    /// Tokens that are never chosen.
+    pub suppressed: Arc<[Token]>,
     /// If drafts are on: tokens to propose from besides the sequence's own.
     pub draft_sources: Option<Vec<Token>>,
 }

@@ -75,14 +75,28 @@ pub struct Sampler {
 }
 
 impl Sampler {
-    pub fn sample(&mut self, logits: &[f32], settings: &Sampling, seed: u64, index: usize, history: &[Token]) -> Token {
+    /// `suppressed` are tokens that are never chosen.
+    pub fn sample(
+        &mut self,
+        logits: &[f32],
+        settings: &Sampling,
+        suppressed: &[Token],
+        seed: u64,
+        index: usize,
+        history: &[Token],
+    ) -> Token {
         let mut logits = logits;
         let penalty = settings.repeat_penalty;
-        if penalty != 1.0 {
+        if penalty != 1.0 || !suppressed.is_empty() {
             logits.clone_into(&mut self.penalized);
             for &token in history.iter().rev().take(PENALTY_WINDOW) {
                 let logit = logits[token as usize];
                 self.penalized[token as usize] = if logit > 0.0 { logit / penalty } else { logit * penalty };
+            }
+            for &token in suppressed {
+                if let Some(logit) = self.penalized.get_mut(token as usize) {
+                    *logit = f32::NEG_INFINITY;
+                }
             }
             logits = &self.penalized;
         }

@@ -70,7 +70,7 @@ pub fn watched(on_step: impl FnMut(usize) + Send + 'static) -> Fake {
 pub fn cold(prompt: &[Token], count: usize) -> Vec<Token> {
     let mut hash = prompt.iter().fold(0, |hash, &token| fake::mix(hash, token));
     let next = |index| {
-        let token = Sampler::default().sample(&fake::logits(hash), &Sampling::default(), 7, index, &[]);
+        let token = Sampler::default().sample(&fake::logits(hash), &Sampling::default(), &[], 7, index, &[]);
         hash = fake::mix(hash, token);
         token
     };
@@ -93,7 +93,15 @@ pub fn job(prompt: &[Token], goal: Goal) -> (Job, Receiver<Answer>) {
 
 pub fn generate(max_tokens: usize, draft_sources: Option<Vec<Token>>) -> Goal {
     let sampling = Sampling::default();
-    Goal::Generate(Generate { sampling, seed: 7, first_index: 0, max_tokens, end_tokens: [].into(), draft_sources })
+    Goal::Generate(Generate {
+        sampling,
+        seed: 7,
+        first_index: 0,
+        max_tokens,
+        end_tokens: [].into(),
+        suppressed: [].into(),
+        draft_sources,
+    })
 }
 
 /// Submits jobs so that the engine sees them all before its next step.
@@ -356,14 +364,15 @@ fn sampling_follows_the_probabilities_within_each_cut() {
     for (settings, expected) in cases {
         let mut shares = [0.0_f64; 4];
         for index in 0..10_000 {
-            shares[sampler.sample(&logits, &settings, 3, index, &[1, 1]) as usize] += 1e-4;
+            shares[sampler.sample(&logits, &settings, &[], 3, index, &[1, 1]) as usize] += 1e-4;
         }
         for (share, expected) in shares.into_iter().zip(expected) {
             let tolerance = if expected == 0.0 { 0.0 } else { 0.02 };
             assert!((share - expected).abs() <= tolerance, "{settings:?}: {shares:?}");
         }
     }
-    assert_eq!(sampler.sample(&[1.0, 3.0, 3.0], &greedy, 0, 0, &[]), 1);
+    assert_eq!(sampler.sample(&[1.0, 3.0, 3.0], &greedy, &[], 0, 0, &[]), 1);
+    assert_eq!(sampler.sample(&[1.0, 3.0, 3.0], &greedy, &[1, 2, 9], 0, 0, &[]), 0);
 }
 
 #[test]

@@ -107,6 +107,7 @@ impl Runtime {
             first_index: inner.continued.unwrap_or(0),
             max_tokens: settings.max_tokens.unwrap_or(usize::MAX).min(self.context() - prompt_len),
             end_tokens: if inner.past_end_tokens { [].into() } else { self.language().end_tokens.clone() },
+            suppressed: self.language().suppressed.clone(),
             draft_sources: self.options().drafts.then(|| inner.draft_sources.clone()),
         }
     }

@@ -95,7 +95,7 @@ pub fn text_parts(header: &Header, path: &Path) -> Result<TextParts> {
         special_tokens,
         starts_with_bos: settings.get("tokenizer.ggml.add_bos_token")?.unwrap_or(usually_has_bos),
         end_tokens,
-        generation: recommended_sampling(settings),
+        generation: recommended_sampling(header),
     })
 }
 
@@ -159,10 +159,14 @@ fn merges_from_scores(header: &Header, tokens: &[&str], vocabulary: &Vocab) -> M
     scored.into_iter().map(|(_, left, right)| (left.into(), right.into())).collect()
 }
 
-fn recommended_sampling(settings: &Config) -> Config {
+fn recommended_sampling(header: &Header) -> Config {
     let mut generation = Config::default();
+    generation.set(
+        "suppress_tokens",
+        Vec::from_iter(header.tokenizer_numbers("suppress_tokens").iter().map(|&id| id as u32)),
+    );
     for (from, to) in SAMPLING {
-        if let Some(value) = settings.0.get(&format!("general.sampling.{from}")) {
+        if let Some(value) = header.settings.0.get(&format!("general.sampling.{from}")) {
             generation.set(to, value.clone());
         }
     }

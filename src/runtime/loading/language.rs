@@ -17,6 +17,8 @@ pub struct Language {
     /// What text that isn't a chat begins with.
     pub first_token: Option<Token>,
     pub end_tokens: Arc<[Token]>,
+    /// Tokens that are never chosen.
+    pub suppressed: Arc<[Token]>,
     pub sampling: Sampling,
 }
 
@@ -41,6 +43,7 @@ impl Language {
             tokenizer,
             thinking,
             end_tokens: parts.end_tokens.into_iter().chain(end_of_turn).collect(),
+            suppressed: parts.generation.get::<Vec<Token>>("suppress_tokens")?.unwrap_or_default().into(),
             sampling,
         })
     }
