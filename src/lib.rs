@@ -67,9 +67,9 @@ pub use error::{Error, ErrorKind, Result, Setting, Wording};
 pub use message::{Message, Role};
 pub use notice::Notice;
 pub use runtime::{
-    CacheUsage, Chat, ChatInfo, Chats, Damage, Device, DraftModel, Dtype, Event, Fill, Goal, Handle, Home, Host,
-    Import, Inspection, KvType, LastTurn, MemoryUse, Miss, Options, Overflow, Prefix, Preset, Prompt, Quant, Reply,
-    Request, Runtime, SavedModel, Sequence, Settings, Status, TierUse, TurnSize, Update, models,
+    CacheUsage, Chat, ChatInfo, Chats, Damage, Device, DraftModel, Dtype, Effort, Event, Fill, Goal, Handle, Home,
+    Host, Import, Inspection, KvType, LastTurn, MemoryUse, Miss, Options, Overflow, Prefix, Preset, Prompt, Quant,
+    Reply, Request, Runtime, SavedModel, Sequence, Settings, Status, TierUse, TurnSize, Update, models,
 };
 pub use session::{ChangeKind, Forget, History, Holders, IfTaken, Loss, Transcript, Turn, Version};
 

@@ -1,7 +1,7 @@
 //! The flags that commands share.
 
 use super::terminal::Form;
-use crate::{Device, DraftModel, Dtype, KvType, Overflow, Quant, Result};
+use crate::{Device, DraftModel, Dtype, Effort, KvType, Overflow, Quant, Result};
 use bytesize::ByteSize;
 use std::path::PathBuf;
 
@@ -96,6 +96,9 @@ pub struct ReplyFlags {
     /// Whether a thinking model thinks [default: its template's choice]
     #[arg(long, global = true, value_name = "on|off", value_parser = parse_switch, hide_short_help = true)]
     pub think: Option<bool>,
+    /// How hard it thinks, if its template has levels, such as `low`, `medium` and `high`
+    #[arg(long, global = true, value_name = "LEVEL", value_parser = parse_effort, hide_short_help = true)]
+    pub effort: Option<Effort>,
     /// When a chat fills the context, `drop` old turns from view or give an `error` [default: drop]
     #[arg(long, global = true, value_name = "drop|error", value_parser = parse_overflow, hide_short_help = true)]
     pub overflow: Option<Overflow>,
@@ -142,6 +145,11 @@ impl Flags {
 pub fn parse_switch(text: &str) -> Result<bool> {
     ensure!(["on", "off"].contains(&text), error!(Setting, "`{text}` isn't on or off"));
     Ok(text == "on")
+}
+
+pub fn parse_effort(text: &str) -> Result<Effort> {
+    serde_json::from_value(text.into())
+        .map_err(|_| error!(Setting, "`{text}` isn't minimal, low, medium, high, xhigh or max"))
 }
 
 pub fn parse_overflow(text: &str) -> Result<Overflow> {

@@ -93,6 +93,7 @@ impl Flags {
         settings.seed = flags.seed.or(settings.seed);
         settings.max_tokens = flags.max_tokens.or(settings.max_tokens);
         settings.think = flags.think.or(settings.think);
+        settings.effort = flags.effort.or(settings.effort);
         settings.overflow = flags.overflow.unwrap_or(settings.overflow);
         settings.date = flags.date.clone().or(settings.date);
         settings.logprobs = flags.logprobs;

@@ -26,6 +26,7 @@ pub fn flag(setting: Setting) -> Option<&'static str> {
         Setting::RepeatPenalty => "--repeat-penalty",
         Setting::MaxTokens => "--max-tokens",
         Setting::Stop => "--stop",
+        Setting::Effort => "--effort",
         Setting::Date => "--date",
         Setting::Logprobs => "--logprobs",
         Setting::Priorities => "--priority",

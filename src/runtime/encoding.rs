@@ -77,7 +77,7 @@ impl Runtime {
         self.check_size(&messages.iter().map(|message| self.surely_rendered(message)).collect::<Vec<_>>())?;
         let language = self.language();
         let escaped: Vec<Message> = messages.iter().map(|message| self.escape(message)).collect();
-        let text = language.template.render(&escaped, settings.rendering()?)?;
+        let text = language.template.render(&escaped, language.template.in_own_terms(settings.rendering()?))?;
         self.check_size(&[&text])?;
         let start = language.thinking.map(|markers| markers.start_after(&text)).unwrap_or_default();
         Ok(Encoded { tokens: Tokens::new(language.tokenizer.encode(&text)?), opens_message: true, start })

@@ -48,6 +48,6 @@ pub use reply::{Event, Reply, Update};
 pub use request::{Goal, Request};
 pub use saved_model::SavedModel;
 pub use sequence::Sequence;
-pub use settings::{Overflow, Settings};
+pub use settings::{Effort, Overflow, Settings};
 pub use status::{Status, TierUse};
 pub use upkeep::{CacheUsage, Damage, Inspection};

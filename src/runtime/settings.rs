@@ -26,6 +26,9 @@ pub struct Settings {
     pub stop: Vec<String>,
     /// Asks a thinking model's template to think or not to.
     pub think: Option<bool>,
+    /// How hard to think, for a model whose template takes that. Any other refuses it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub effort: Option<Effort>,
     /// What a chat does when it outgrows the context.
     pub overflow: Overflow,
     /// The date that templates print, as `2025-01-15`. By default today's; a chat keeps the day that it began.
@@ -48,6 +51,33 @@ pub enum Overflow {
     Drop,
     /// The message is refused.
     Error,
+}
+
+/// How hard a model thinks. Its template may know only some of these.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the names are the levels")]
+pub enum Effort {
+    Minimal,
+    Low,
+    Medium,
+    High,
+    XHigh,
+    Max,
+}
+
+impl Effort {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Minimal => "minimal",
+            Self::Low => "low",
+            Self::Medium => "medium",
+            Self::High => "high",
+            Self::XHigh => "xhigh",
+            Self::Max => "max",
+        }
+    }
 }
 
 impl Settings {
@@ -119,7 +149,7 @@ impl Settings {
             })?,
             None => today(),
         };
-        Ok(Rendering { date, think: self.think })
+        Ok(Rendering { date, think: self.think, effort: self.effort.map(Effort::name) })
     }
 }
 

@@ -1,11 +1,11 @@
 //! The settings that /set shows and changes.
 
 use crate::Settings;
-use crate::cli::flags::{parse_overflow, parse_switch};
+use crate::cli::flags::{parse_effort, parse_overflow, parse_switch};
 use crate::error::{Result, suggestion};
 use std::str::FromStr;
 
-pub const KEYS: [&str; 11] = [
+pub const KEYS: [&str; 12] = [
     "temperature",
     "top-k",
     "top-p",
@@ -15,6 +15,7 @@ pub const KEYS: [&str; 11] = [
     "max-tokens",
     "stop",
     "think",
+    "effort",
     "overflow",
     "date",
 ];
@@ -32,6 +33,7 @@ pub fn show(settings: &Settings) -> String {
         or_none(settings.max_tokens.map(|limit| limit.to_string())),
         or_none((!settings.stop.is_empty()).then(|| format!("{:?}", settings.stop))),
         or_none(settings.think.map(|on| if on { "on" } else { "off" }.into())),
+        or_none(settings.effort.map(|effort| effort.name().into())),
         format!("{:?}", settings.overflow).to_lowercase(),
         or_none(settings.date.clone()),
     ];
@@ -51,6 +53,7 @@ pub fn change(mut settings: Settings, key: &str, value: &str) -> Result<Settings
         "max-tokens" => settings.max_tokens = given.map(parse).transpose()?,
         "stop" => settings.stop = given.map(stops).unwrap_or_default(),
         "think" => settings.think = given.map(parse_switch).transpose()?,
+        "effort" => settings.effort = given.map(parse_effort).transpose()?,
         "overflow" => settings.overflow = parse_overflow(value)?,
         "date" => settings.date = Some(value.into()),
         _ => {

@@ -97,6 +97,9 @@ impl Chat {
     pub(super) fn set_settings_by(&mut self, action: Action, mut settings: Settings) -> Result<()> {
         settings.validate()?;
         let now = self.settings();
+        if settings.effort != now.effort {
+            self.runtime.language().template.check(settings.rendering()?)?;
+        }
         settings.date = settings.date.or_else(|| now.date.clone());
         if settings.to_saved() != now.to_saved() {
             self.session.set_settings(action, settings.to_saved())?;

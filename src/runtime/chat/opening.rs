@@ -82,6 +82,7 @@ impl Chat {
         messages: &[Message],
     ) -> Result<Self> {
         settings.validate()?;
+        runtime.language().template.check(settings.rendering()?)?;
         let setup = runtime.saved_model().to_setup();
         let saved = settings.clone().dated().to_saved();
         Ok(Self::resume(runtime, chats, Session::create(&chats.store, name, &setup, saved, messages, IfTaken::Refuse)?))

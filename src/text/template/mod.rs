@@ -13,18 +13,22 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::path::Path;
 
+const SWITCH: &str = "enable_thinking";
+const EFFORT: &str = "reasoning_effort";
 /// Real templates take a few hundred instructions for each message.
 const FUEL: u64 = 2_000_000;
 const FUEL_PER_MESSAGE: u64 = 10_000;
 const OUTPUT_LIMIT_BYTES: usize = 64 << 20;
 
 /// For renderings that only find out what a template does.
-const PROBING: Rendering = Rendering { date: jiff::civil::date(2025, 1, 15), think: None };
+const PROBING: Rendering = Rendering { date: jiff::civil::date(2025, 1, 15), think: None, effort: None };
 
 pub struct Template {
     /// A model without a usable template can still continue plain text.
     environment: Result<Environment<'static>>,
     special_tokens: SpecialTokens,
+    takes_effort: bool,
+    takes_switch: bool,
 }
 
 /// Each token's text, by its role, such as `bos_token`.
@@ -35,6 +39,7 @@ pub type SpecialTokens = BTreeMap<String, String>;
 pub struct Rendering {
     pub date: jiff::civil::Date,
     pub think: Option<bool>,
+    pub effort: Option<&'static str>,
 }
 
 impl Template {
@@ -47,7 +52,8 @@ impl Template {
             )
             .with_hint(phrase!["choose its instruct version, or use ", Setting::TextPrompt])),
         };
-        Self { environment, special_tokens }
+        let takes = |variable| source.is_some_and(|source| source.contains(variable));
+        Self { environment, special_tokens, takes_effort: takes(EFFORT), takes_switch: takes(SWITCH) }
     }
 
     /// Makes a template unusable if it leaves a user's message out, as a web page or any other text in its place does.
@@ -88,9 +94,26 @@ impl Template {
         self.render(&[Message::user("a"), Message::new(Role::Assistant, reply), Message::user("c")], PROBING).ok()
     }
 
+    /// A model that has only levels can't stop thinking. Asked to, it thinks little.
+    pub fn in_own_terms(&self, rendering: Rendering) -> Rendering {
+        let wants_least = rendering.think == Some(false) && self.takes_effort && !self.takes_switch;
+        Rendering { effort: rendering.effort.or(wants_least.then_some("low")), ..rendering }
+    }
+
+    pub fn check(&self, rendering: Rendering) -> Result<()> {
+        ensure!(
+            self.takes_effort || rendering.effort.is_none(),
+            error!(Setting, "this model's chat template has no levels of effort")
+                .with_hint(phrase!["leave out ", Setting::Effort])
+                .about(Setting::Effort)
+        );
+        Ok(())
+    }
+
     /// The prompt for a reply to `messages`.
     pub fn render(&self, messages: &[Message], rendering: Rendering) -> Result<String> {
         let mut environment = self.environment.clone()?;
+        self.check(rendering)?;
         environment.set_fuel(Some(FUEL + FUEL_PER_MESSAGE * messages.len() as u64));
         environment.add_function("strftime_now", move |format: &str| {
             let midnight = rendering.date.at(0, 0, 0, 0);
@@ -112,7 +135,10 @@ impl Template {
         ];
         variables.extend(self.special_tokens.iter().map(|(role, text)| (role.as_str(), text.as_str().into())));
         if let Some(think) = rendering.think {
-            variables.push(("enable_thinking", think.into()));
+            variables.push((SWITCH, think.into()));
+        }
+        if let Some(effort) = rendering.effort {
+            variables.push((EFFORT, effort.into()));
         }
         Value::from_pairs(variables)
     }

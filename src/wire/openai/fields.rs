@@ -18,8 +18,15 @@ pub fn settings(body: &Value, defaults: Settings) -> Result<Settings> {
     settings.seed = seed(body)?.or(settings.seed);
     settings.max_tokens = field(body, "max_completion_tokens")?.or(field(body, "max_tokens")?).or(settings.max_tokens);
     settings.stop = stops(body)?.unwrap_or(settings.stop);
-    let no_reasoning = (body["reasoning_effort"] == "none").then_some(false);
-    settings.think = field(&body["chat_template_kwargs"], "enable_thinking")?.or(no_reasoning).or(settings.think);
+    let for_template = &body["chat_template_kwargs"];
+    let has_effort = if for_template["reasoning_effort"].is_null() { body } else { for_template };
+    if has_effort["reasoning_effort"] == "none" {
+        settings.think = Some(false);
+        settings.effort = None;
+    } else {
+        settings.effort = field(has_effort, "reasoning_effort")?.or(settings.effort);
+    }
+    settings.think = field(for_template, "enable_thinking")?.or(settings.think);
     if let Some(retention) = field::<RetentionFields>(body, "retention")? {
         settings.priorities = retention.priorities()?;
     }
@@ -81,7 +88,6 @@ fn refuse_unimplemented(body: &Value) -> Result<()> {
         ("modalities", json!([["text"]])),
         ("audio", json!([])),
         ("web_search_options", json!([])),
-        ("reasoning_effort", json!(["none"])),
         ("verbosity", json!(["medium"])),
         ("echo", json!([false])),
         ("suffix", json!([""])),
@@ -94,7 +100,7 @@ fn refuse_unimplemented(body: &Value) -> Result<()> {
     }
     for (key, _) in body["chat_template_kwargs"].as_object().into_iter().flatten() {
         ensure!(
-            key == "enable_thinking",
+            key == "enable_thinking" || key == "reasoning_effort",
             invalid("chat_template_kwargs", format!("can't set `{key}`")).with_hint("leave it out")
         );
     }

@@ -58,6 +58,7 @@ fn field_name(setting: Setting) -> Option<&'static str> {
         Setting::MinP => "min_p",
         Setting::RepeatPenalty => "repeat_penalty",
         Setting::MaxTokens => "max_tokens",
+        Setting::Effort => "reasoning_effort",
         Setting::Stop => "stop",
         Setting::Priorities => "retention",
         _ => return None,
