@@ -78,7 +78,6 @@ pub fn unreadable(path: &Path, cause: io::Error) -> Error {
 }
 
 pub fn unsupported_type(tensor: &str, name: &str) -> Error {
-    let supported = Format::ALL.map(|format| format!("{format:?}")).join(", ");
     error!(Model, "{tensor} has the type {name}, which isn't supported")
-        .with_hint(format!("get a file that has only {supported}"))
+        .with_hint("get the model as Q2_K or Q3_K_M, which are the smallest that run, or as Q4_K_M")
 }

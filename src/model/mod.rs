@@ -11,6 +11,7 @@ mod families;
 mod folder;
 pub mod gguf;
 pub mod hub;
+mod local;
 pub mod reference;
 mod spec;
 mod text_parts;

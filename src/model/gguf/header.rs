@@ -1,5 +1,6 @@
 //! A GGUF header's keys and values, as the file spells them.
 
+use crate::error::Result;
 use crate::model::config::Config;
 use std::collections::HashMap;
 
@@ -15,6 +16,11 @@ pub(super) enum List {
 }
 
 impl Header {
+    /// Which part of a split model this is, from 0.
+    pub(super) fn part_index(&self) -> Result<usize> {
+        Ok(self.settings.get("split.no")?.unwrap_or(0))
+    }
+
     /// One of the tokenizer's lists, which is empty if the file lacks it.
     pub(super) fn tokenizer_strings(&self, name: &str) -> &[String] {
         match self.tokenizer_list(name) {

@@ -7,6 +7,7 @@ use crate::error::Result;
 use crate::model::config::Config;
 use crate::model::contents::Stored;
 use crate::model::families::{Family, Layers};
+use crate::model::spec::MOST_LAYERS;
 use serde_json::Value;
 use std::collections::BTreeMap;
 
@@ -89,26 +90,34 @@ pub struct Outline {
 }
 
 pub fn outline<T>(header: &Header, tensors: &mut BTreeMap<String, T>) -> Result<Outline> {
+    refuse_accessory(header)?;
     let architecture: String = header.settings.need("general.architecture")?;
     let family = Family::of_gguf(&architecture)?;
-    let parts = header.settings.optional_size("split.count")?.unwrap_or(1);
-    ensure!(
-        parts == 1,
-        error!(Model, "this is one of {parts} parts").with_hint("join them with `llama-gguf-split --merge`")
-    );
     let own = header.settings_under(&format!("{architecture}."));
     let count = keep_decoder_layers(&own, tensors)?;
     Ok(Outline { family, own, count })
+}
+
+/// Repositories keep these beside their models.
+fn refuse_accessory(header: &Header) -> Result<()> {
+    let is = |key: &str, value: &str| header.settings.0.get(key).is_some_and(|own| own == value);
+    let what = if is("general.type", "mmproj") || is("general.architecture", "clip") {
+        "a vision projector"
+    } else if is("general.type", "adapter") {
+        "a LoRA adapter"
+    } else if is("general.type", "imatrix") {
+        "an importance matrix"
+    } else {
+        return Ok(());
+    };
+    Err(error!(Model, "this file is {what}, not a model").with_hint("give the model's own .gguf file"))
 }
 
 /// Layers that predict further tokens come last, and aren't used. Drops their tensors, and counts the other layers.
 fn keep_decoder_layers<T>(own: &Config, tensors: &mut BTreeMap<String, T>) -> Result<usize> {
     let all = own.size("block_count")?;
     let count = all.saturating_sub(own.optional_size("nextn_predict_layers")?.unwrap_or(0));
-    ensure!(
-        count <= tensors.len(),
-        error!(Model, "the file names {count} layers but has {} tensors", tensors.len()).with_hint("get it again")
-    );
+    ensure!(count <= MOST_LAYERS, own.unsupported("block_count"));
     if count < all {
         tensors.retain(|name, _| layer_of(name).is_none_or(|layer| layer < count));
     }

@@ -109,6 +109,7 @@ impl<'a> Download<'a> {
             let place = format!("{}'s {}", self.remote.repository, file.name);
             match gguf::check_start(&start).map_err(|cause| cause.within(format_args!("{place}: ")))? {
                 Start::Runs => return Ok(()),
+                Start::OtherType(cause) => return Err(cause.within(format_args!("{place}: "))),
                 Start::TooShort if wanted < file.bytes => wanted = (4 * wanted).min(file.bytes),
                 Start::TooShort => {
                     return Err(error!(Model, "{place} ends inside its header").with_hint("choose another"));

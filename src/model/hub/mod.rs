@@ -12,6 +12,7 @@ mod transfer;
 pub use remote::Patience;
 
 use super::catalog::Source;
+use super::local;
 use crate::error::{Error, Result, Setting};
 use crate::notice::Observer;
 use cache::{Cached, Snapshot};
@@ -30,7 +31,7 @@ impl Hub {
     /// The folder or GGUF file of a model, downloaded or completed if need be.
     pub fn fetch(&self, source: &Source) -> Result<PathBuf> {
         match source {
-            Source::Local(path) => Ok(path.clone()),
+            Source::Local(path) => local::resolve(path),
             Source::Hub { repository, tag: Some(tag) } => self.gguf(repository, tag),
             Source::Hub { repository, tag: None } => self.folder(repository),
         }

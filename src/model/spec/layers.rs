@@ -4,7 +4,7 @@ use crate::error::Result;
 use crate::model::config::Config;
 use crate::model::families::{Family, Layers};
 
-const MOST_LAYERS: usize = 1024;
+pub const MOST_LAYERS: usize = 1024;
 
 #[derive(Clone, Copy, PartialEq, serde::Deserialize)]
 pub enum LayerType {

@@ -6,6 +6,7 @@ mod refusals;
 mod rope;
 
 pub use feed_forward::{FeedForwardSpec, SparseSpec};
+pub use layers::MOST_LAYERS;
 
 use super::config::Config;
 use super::families::Family;
