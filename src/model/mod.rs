@@ -13,11 +13,13 @@ pub mod gguf;
 pub mod hub;
 mod local;
 pub mod reference;
+mod source;
 mod spec;
 mod text_parts;
 mod weights;
 
 pub use checkpoint::Checkpoint;
 pub use decoder::Decoder;
+pub use source::Source;
 pub use text_parts::TextParts;
 pub use weights::{Loaded, Weights};

@@ -5,8 +5,8 @@ use super::loading::{self, WantedDraft};
 use super::options::Options;
 use crate::error::{Error, Result, Setting};
 use crate::files;
-use crate::model::catalog::{CATALOG, Source};
-use crate::model::hub;
+use crate::model::catalog::CATALOG;
+use crate::model::{Source, hub};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 

@@ -11,8 +11,8 @@ mod transfer;
 
 pub use remote::Patience;
 
-use super::catalog::Source;
 use super::local;
+use super::source::Source;
 use crate::error::{Error, Result, Setting};
 use crate::notice::Observer;
 use cache::{Cached, Snapshot};

@@ -1,7 +1,7 @@
 //! From a model's name to its files.
 
 use crate::error::Result;
-use crate::model::catalog::Source;
+use crate::model::Source;
 use crate::model::hub::{Hub, Patience};
 use crate::runtime::options::Options;
 use std::path::PathBuf;
