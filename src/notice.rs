@@ -18,6 +18,8 @@ pub enum Notice {
     },
     /// Something went wrong that costs time but changes no result.
     Warning(String),
+    /// A name could mean several things, and this says which was taken.
+    Choice(String),
 }
 
 /// Whoever listens for notices. By default nobody does.
@@ -44,6 +46,12 @@ impl Observer {
             }
             observe(notice);
         })
+    }
+
+    pub fn chose(&self, message: String) {
+        if let Some(observe) = &self.0 {
+            observe(Notice::Choice(message));
+        }
     }
 
     pub fn warn(&self, message: impl std::fmt::Display) {

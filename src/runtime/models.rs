@@ -6,6 +6,7 @@ use super::options::Options;
 use crate::error::{Error, Result, Setting};
 use crate::files;
 use crate::model::catalog::CATALOG;
+use crate::model::gguf::names;
 use crate::model::{Source, hub};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -68,7 +69,7 @@ pub fn remove(name: &str, home: Option<&Home>) -> Result<()> {
         home.remove_packs(&files::path_name(path))?;
     }
     let removed = match downloaded.filter(|_| tag.is_some()) {
-        Some(link) => remove_linked(&link),
+        Some(first) => names::parts(&first.to_string_lossy()).iter().try_for_each(|part| remove_linked(part.as_ref())),
         None => fs::remove_dir_all(&folder),
     };
     removed.map_err(|cause| Error::io("remove", &folder, cause))

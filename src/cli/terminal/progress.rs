@@ -37,6 +37,10 @@ pub fn notices() -> impl Fn(Notice) + Send + Sync {
                 current.get_or_insert_with(start).set_position(done_bytes);
             }
             Notice::Progress { .. } => *current = None,
+            Notice::Choice(text) => {
+                *current = None;
+                note(text);
+            }
             Notice::Warning(text) => {
                 *current = None;
                 warn(text);

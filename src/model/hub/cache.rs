@@ -4,8 +4,9 @@
 //! the files that the commit is known not to have, and `refs/main` holds the commit.
 
 use crate::model::folder::{
-    self, CONFIG, GENERATION, OLDER_TEMPLATE, TEMPLATE, TOKENIZER, TOKENIZER_SETTINGS, WEIGHTS,
+    self, CONFIG, GENERATION, INDEX, OLDER_TEMPLATE, TEMPLATE, TOKENIZER, TOKENIZER_SETTINGS, WEIGHTS,
 };
+use crate::model::gguf::names;
 use crate::{files, platform};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -55,11 +56,37 @@ impl Cached {
         self.locks.join(format!("{etag}.lock"))
     }
 
-    /// The file with this tag, of any commit.
+    /// The first file of the model with this tag, of any commit that has all its parts.
     pub fn gguf(&self, tag: &str) -> Option<PathBuf> {
-        let files = files::entries(&self.root.join("snapshots")).flat_map(|snapshot| files::entries(&snapshot.path()));
-        let names: Vec<String> = files.filter_map(|file| file.path().into_os_string().into_string().ok()).collect();
-        pick_gguf(&names, tag).map(PathBuf::from).filter(|path| path.exists())
+        names::with_tag(&self.whole_ggufs(), tag).map(PathBuf::from)
+    }
+
+    pub fn usual_tag(&self) -> Option<String> {
+        names::usual_tag(&self.whole_ggufs())
+    }
+
+    /// Whether the repository is known to have no safetensors.
+    pub fn is_gguf_only(&self) -> bool {
+        files::entries(&self.root.join(".no_exist"))
+            .any(|commit| [WEIGHTS, INDEX].iter().all(|name| commit.path().join(name).exists()))
+    }
+
+    fn whole_ggufs(&self) -> Vec<String> {
+        let mut paths = Vec::new();
+        add_files(&self.root.join("snapshots"), &mut paths);
+        paths.retain(|path| names::is_gguf(path) && names::parts(path).iter().all(|part| Path::new(part).exists()));
+        paths.sort();
+        paths
+    }
+}
+
+fn add_files(folder: &Path, paths: &mut Vec<String>) {
+    for entry in files::entries(folder) {
+        if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+            add_files(&entry.path(), paths);
+        } else {
+            paths.extend(entry.path().into_os_string().into_string());
+        }
     }
 }
 
@@ -102,26 +129,16 @@ impl Snapshot {
         write(&self.absences.join(name), "")
     }
 
-    /// `name` has no folder in it.
+    /// `name` stays inside the snapshot.
     pub fn link(&self, name: &str, etag: &str) -> io::Result<()> {
-        fs::create_dir_all(&self.path)?;
-        platform::link(&Path::new("../../blobs").join(etag), &self.path.join(name))
+        let link = self.path.join(name);
+        fs::create_dir_all(link.parent().expect("a file of the cache is in a folder"))?;
+        let to_root = "../".repeat(2 + name.matches('/').count());
+        platform::link(&Path::new(&to_root).join("blobs").join(etag), &link)
     }
 }
 
 fn write(path: &Path, content: &str) -> io::Result<()> {
     fs::create_dir_all(path.parent().expect("a file of the cache is in a folder"))?;
     fs::write(path, content)
-}
-
-/// The file whose name ends in the tag, leaving out vision projectors.
-pub fn pick_gguf<'a>(names: &'a [String], tag: &str) -> Option<&'a String> {
-    let ending = format!("{}.gguf", tag.to_lowercase());
-    let fits = |path: &&String| {
-        let name = path.rsplit('/').next().unwrap_or(path).to_lowercase();
-        let Some(stem) = name.strip_suffix(&ending) else { return false };
-        let tag_stands_alone = stem.is_empty() || stem.ends_with(['-', '.', '_']);
-        tag_stands_alone && !name.contains("mmproj")
-    };
-    names.iter().filter(fits).min_by_key(|name| name.len())
 }

@@ -1,13 +1,13 @@
 //! Which of a repository's files a model needs, and in what order. All that could refuse it comes before the weights.
 
-use super::cache::{Cached, OPTIONAL, REQUIRED, Snapshot, pick_gguf};
+use super::cache::{Cached, OPTIONAL, REQUIRED, Snapshot};
 use super::failure::Failure;
 use super::remote::{Description, Remote};
 use super::transfer::Transfer;
 use crate::error::{Error, Result};
 use crate::model::config::Config;
 use crate::model::folder::{self, CONFIG, INDEX, WEIGHTS};
-use crate::model::gguf::{self, Start};
+use crate::model::gguf::{self, Start, names};
 use crate::model::spec::Spec;
 use crate::platform;
 use bytesize::ByteSize;
@@ -56,22 +56,93 @@ impl<'a> Download<'a> {
         Ok(())
     }
 
-    pub fn gguf(&self, tag: &str) -> Result<PathBuf> {
-        let mut names = self.remote.list().map_err(|failure| self.explain(failure, "list of files"))?;
-        names.retain(|name| name.ends_with(".gguf"));
-        let Some(name) = pick_gguf(&names, tag) else {
-            let others = if names.is_empty() { "none".into() } else { names.join(", ") };
-            return Err(error!(Model, "{} has no single {tag} file", self.remote.repository)
-                .with_hint(format!("its GGUF files: {others}")));
-        };
-        let file = self.required(MAIN, name)?;
-        self.check_header(&file)?;
-        let snapshot = self.cached.snapshot(&file.commit);
-        self.bring_all(&snapshot, &[file])?;
+    /// Whether it has a checkpoint's weights, or the cache has some of them.
+    pub fn has_safetensors(&self) -> Result<bool> {
+        Ok(self.cached.main().is_some_and(|begun| begun.has_some_weights())
+            || self.optional(MAIN, WEIGHTS)?.is_some()
+            || self.optional(MAIN, INDEX)?.is_some())
+    }
+
+    /// For a repository that has no safetensors. Gives the tag that it took.
+    pub fn usual_gguf(&self) -> Result<String> {
+        let listed = self.list()?;
+        let repository = self.remote.repository;
+        ensure!(
+            names::models(&listed).next().is_some(),
+            error!(Model, "{repository} has no {WEIGHTS} and no GGUF model")
+                .with_hint("choose a repository with a whole model as safetensors or GGUF")
+        );
+        let tag = names::usual_tag(&listed).ok_or_else(|| self.no_such_file("usual type of", &listed))?;
+        let snapshot = self.bring_gguf(&listed, &tag)?;
+        for name in [WEIGHTS, INDEX] {
+            snapshot.note_absent(name).map_err(|cause| self.explain(cause.into(), name))?;
+        }
+        Ok(tag)
+    }
+
+    pub fn gguf(&self, tag: &str) -> Result<()> {
+        self.bring_gguf(&self.list()?, tag).map(drop)
+    }
+
+    fn bring_gguf(&self, listed: &[String], tag: &str) -> Result<Snapshot> {
+        let name = names::with_tag(listed, tag).ok_or_else(|| self.no_such_file(tag, listed))?;
+        let parts = self.parts(name)?;
+        if let Some(cause) = self.other_type(&parts)? {
+            return Err(match self.small_sibling(listed, name) {
+                Some((tag, name)) => {
+                    cause.with_hint(format!("take {}:{tag}, which is its {name}", self.remote.repository))
+                }
+                None => cause,
+            });
+        }
+        let snapshot = self.cached.snapshot(&parts[0].commit);
+        self.bring_all(&snapshot, &parts)?;
         if self.cached.main().is_none() {
             self.cached.set_main(&snapshot).map_err(|cause| self.explain(cause.into(), name))?;
         }
-        Ok(snapshot.path.join(name))
+        Ok(snapshot)
+    }
+
+    fn list(&self) -> Result<Vec<String>> {
+        self.remote.list().map_err(|failure| self.explain(failure, "list of files"))
+    }
+
+    fn no_such_file(&self, kind: &str, listed: &[String]) -> Error {
+        let models: Vec<&str> = names::models(listed).map(|name| names::file_name(name)).collect();
+        let error = error!(Model, "{} has no {kind} file", self.remote.repository);
+        match models.is_empty() {
+            true => error.with_hint("it has no GGUF files, so leave out the tag"),
+            false => {
+                error.with_hint(format!("after a colon, give the type or the name of one of: {}", models.join(", ")))
+            }
+        }
+    }
+
+    /// All the files of a GGUF model, from one commit.
+    fn parts(&self, name: &str) -> Result<Vec<Description>> {
+        let mut parts: Vec<Description> = Vec::new();
+        for name in names::parts(name) {
+            parts.push(self.required(parts.first().map_or(MAIN, |first| &first.commit), &name)?);
+        }
+        Ok(parts)
+    }
+
+    /// The tag and the name of a model that runs, in place of one that was chosen for being very small.
+    fn small_sibling<'n>(&self, listed: &'n [String], refused: &str) -> Option<(&'static str, &'n String)> {
+        let tags = names::SMALL_TAGS.into_iter().chain(names::USUAL_TAGS);
+        let mut siblings = tags.filter_map(|tag| Some((tag, names::with_tag(listed, tag)?)));
+        let runs = |name: &str| matches!(self.parts(name).and_then(|parts| self.other_type(&parts)), Ok(None));
+        siblings.find(|(_, name)| *name != refused && runs(name))
+    }
+
+    /// The error for a tensor of a type that we don't run, if the headers show no other fault.
+    fn other_type(&self, parts: &[Description]) -> Result<Option<Error>> {
+        for part in parts {
+            if let Some(cause) = self.check_header(part)? {
+                return Ok(Some(cause));
+            }
+        }
+        Ok(None)
     }
 
     /// The commit that the cache has weights of, for as long as the hub has it, so that none are fetched twice.
@@ -96,7 +167,7 @@ impl<'a> Download<'a> {
         missing.map(|name| self.required(&snapshot.commit, &name)).collect()
     }
 
-    fn check_header(&self, file: &Description) -> Result<()> {
+    fn check_header(&self, file: &Description) -> Result<Option<Error>> {
         let mut wanted = FIRST_LOOK_BYTES.min(file.bytes);
         loop {
             let look = || {
@@ -108,8 +179,8 @@ impl<'a> Download<'a> {
             let start = self.remote.persist(look, || 0).map_err(|failure| self.explain(failure, &file.name))?;
             let place = format!("{}'s {}", self.remote.repository, file.name);
             match gguf::check_start(&start).map_err(|cause| cause.within(format_args!("{place}: ")))? {
-                Start::Runs => return Ok(()),
-                Start::OtherType(cause) => return Err(cause.within(format_args!("{place}: "))),
+                Start::Runs => return Ok(None),
+                Start::OtherType(cause) => return Ok(Some(cause.within(format_args!("{place}: ")))),
                 Start::TooShort if wanted < file.bytes => wanted = (4 * wanted).min(file.bytes),
                 Start::TooShort => {
                     return Err(error!(Model, "{place} ends inside its header").with_hint("choose another"));

@@ -50,8 +50,9 @@ impl Failure {
                 error!(Model, "{repository} is gated, private or missing")
                     .with_hint("check the name, accept its terms on the hub, and set HF_TOKEN")
             }
-            Self::Status(StatusCode::NOT_FOUND) => error!(Model, "{repository} isn't on the hub or has no {name}")
-                .with_hint("check the name (for GGUF, add a tag such as :Q4_K_M)"),
+            Self::Status(StatusCode::NOT_FOUND) => {
+                error!(Model, "{repository} isn't on the hub or has no {name}").with_hint("check the name")
+            }
             Self::Status(status) => of_download(&format!("got the answer {status}")).with_hint("try again later"),
             Self::Malformed(header) => of_download(&format!("got an answer with no valid {header}"))
                 .with_hint("check HF_ENDPOINT or your proxy"),

@@ -27,36 +27,72 @@ pub struct Hub {
     pub patience: Patience,
 }
 
+/// A model that is ready to be read.
+pub struct Found {
+    /// Its folder, or its first GGUF file.
+    pub path: PathBuf,
+    /// The tag of the GGUF file that was taken, where none was given.
+    pub chosen_tag: Option<String>,
+}
+
+/// What a repository's name alone stands for.
+enum Untagged {
+    Folder(PathBuf),
+    Gguf { tag: String },
+}
+
 impl Hub {
-    /// The folder or GGUF file of a model, downloaded or completed if need be.
-    pub fn fetch(&self, source: &Source) -> Result<PathBuf> {
-        match source {
-            Source::Local(path) => local::resolve(path),
-            Source::Hub { repository, tag: Some(tag) } => self.gguf(repository, tag),
-            Source::Hub { repository, tag: None } => self.folder(repository),
-        }
+    /// Downloads or completes a model if need be.
+    pub fn fetch(&self, source: &Source) -> Result<Found> {
+        let path = match source {
+            Source::Local(path) => local::resolve(path)?,
+            Source::Hub { repository, tag: Some(tag) } => self.gguf(repository, tag)?,
+            Source::Hub { repository, tag: None } => match self.untagged(repository)? {
+                Untagged::Folder(path) => path,
+                Untagged::Gguf { tag } => {
+                    let path = self.gguf(repository, &tag)?;
+                    let name = path.file_name().unwrap_or_default().display();
+                    self.observer.chose(format!("using {repository}:{tag}, which is {name}"));
+                    return Ok(Found { path, chosen_tag: Some(tag) });
+                }
+            },
+        };
+        Ok(Found { path, chosen_tag: None })
     }
 
     fn gguf(&self, repository: &str, tag: &str) -> Result<PathBuf> {
-        if let Some(path) = Cached::of(repository).gguf(tag) {
-            return Ok(path);
+        let cached = Cached::of(repository);
+        if cached.gguf(tag).is_none() {
+            ensure!(!self.offline, offline(repository, &[]));
+            self.download(repository, self.patience, |download| download.gguf(tag))?;
         }
-        ensure!(!self.offline, offline(repository, &[]));
-        self.download(repository, self.patience, |download| download.gguf(tag))
+        let gone = || error!(Model, "{repository}:{tag} has left the hub's cache").with_hint("try again");
+        cached.gguf(tag).ok_or_else(gone)
     }
 
-    fn folder(&self, repository: &str) -> Result<PathBuf> {
-        let snapshot = Cached::of(repository).main();
+    fn untagged(&self, repository: &str) -> Result<Untagged> {
+        let cached = Cached::of(repository);
+        let snapshot = cached.main();
         let mut missing = snapshot.as_ref().map(Snapshot::missing).unwrap_or_default();
         if let Some(snapshot) = snapshot {
             if missing.is_empty() {
                 self.complete(repository, &snapshot);
-                return Ok(snapshot.path);
+                return Ok(Untagged::Folder(snapshot.path));
             }
             missing.extend(snapshot.doubtful().into_iter().map(String::from));
         }
+        if let Some(tag) = cached.usual_tag() {
+            if self.offline || cached.is_gguf_only() {
+                return Ok(Untagged::Gguf { tag });
+            }
+            missing.clear();
+        }
         ensure!(!self.offline, offline(repository, &missing));
-        self.download(repository, self.patience, |download| download.folder()).map_err(|cause| match &missing[..] {
+        let fetched = self.download(repository, self.patience, |download| match download.has_safetensors()? {
+            true => download.folder().map(Untagged::Folder),
+            false => download.usual_gguf().map(|tag| Untagged::Gguf { tag }),
+        });
+        fetched.map_err(|cause| match &missing[..] {
             [] => cause,
             _ => cause.within(format_args!("the hub's cache lacks {}, and ", missing.join(", "))),
         })

@@ -70,13 +70,15 @@ impl<'a> Remote<'a> {
         connect().map_err(|failure| failure.explain(repository, "files"))
     }
 
-    /// The names of the files at the top of its main branch.
+    /// The paths of the files of its main branch. None can lead out of a folder.
     pub fn list(&self) -> Result<Vec<String>, Failure> {
         let (owner, name) = hf_hub::split_id(self.repository);
         let model = HFClientSync::from_inner(self.hub.clone())?.model(owner, name);
-        let entries = self.persist(|| Ok(model.list_tree().send()?), || 0)?;
+        let entries = self.persist(|| Ok(model.list_tree().recursive(true).send()?), || 0)?;
         let files = entries.into_iter().filter_map(|entry| match entry {
-            RepoTreeEntry::File { path, .. } if !path.contains('/') => Some(path),
+            RepoTreeEntry::File { path, .. } if path.split('/').all(|name| !matches!(name, "" | "." | "..")) => {
+                Some(path)
+            }
             _ => None,
         });
         Ok(files.collect())
@@ -171,7 +173,7 @@ impl<'a> Remote<'a> {
     fn url(&self, revision: &str, name: &str) -> Result<Url, Failure> {
         let invalid = || Failure::Other(format!("{} isn't a URL", self.hub.endpoint()));
         let mut url = Url::parse(&format!("{}/{}", self.hub.endpoint(), self.repository)).map_err(|_| invalid())?;
-        url.path_segments_mut().map_err(|()| invalid())?.extend(["resolve", revision, name]);
+        url.path_segments_mut().map_err(|()| invalid())?.extend(["resolve", revision]).extend(name.split('/'));
         Ok(url)
     }
 }

@@ -76,7 +76,9 @@ impl Wanted {
     }
 
     fn fetch(&self, options: &Options, patience: Patience) -> Result<PathBuf> {
-        Hub { offline: options.offline, observer: observer(options), patience }.fetch(&self.source)
+        Hub { offline: options.offline, observer: observer(options), patience }
+            .fetch(&self.source)
+            .map(|found| found.path)
     }
 
     fn check_vocabulary(&self, own: &Language, main: &Language) -> Result<()> {

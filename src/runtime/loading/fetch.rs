@@ -2,7 +2,7 @@
 
 use crate::error::Result;
 use crate::model::Source;
-use crate::model::hub::{Hub, Patience};
+use crate::model::hub::{Found, Hub, Patience};
 use crate::runtime::options::Options;
 use std::path::PathBuf;
 
@@ -17,10 +17,14 @@ pub struct Fetched {
 pub fn fetch(options: &Options) -> Result<Fetched> {
     let source = Source::parse(&options.model)?;
     let hub = Hub { offline: options.offline, observer: options.observer.clone(), patience: Patience::Full };
-    let path = hub.fetch(&source)?;
+    let Found { path, chosen_tag } = hub.fetch(&source)?;
     let name = match source {
         Source::Local(_) => path.display().to_string(),
-        Source::Hub { .. } => options.model.clone(),
+        Source::Hub { .. } if !options.model.contains('/') => options.model.clone(),
+        Source::Hub { repository, tag } => match tag.or(chosen_tag) {
+            Some(tag) => format!("{repository}:{tag}"),
+            None => repository,
+        },
     };
     Ok(Fetched { name, path })
 }
