@@ -103,6 +103,12 @@ impl Drop for Reservation {
     }
 }
 
+/// How much of `room_bytes` to set aside for weights that don't fit in it, and that are mapped from a file. The system
+/// then keeps those that were read last. `token_bytes` are what one token reads.
+pub fn part_in_memory(token_bytes: u64, room_bytes: u64) -> u64 {
+    token_bytes.max(room_bytes / 4 * 3)
+}
+
 pub fn check_room(weight_bytes: u64, room_bytes: u64) -> Result<()> {
     ensure!(
         weight_bytes < room_bytes,

@@ -1,7 +1,8 @@
 //! Runtimes share their host's threads and memory, and each still gives its own bits.
 
 use crate::support::*;
-use retake::{Device, ErrorKind, Home, Host, Options, Prompt, Request, Runtime};
+use retake::{Device, ErrorKind, Home, Host, Notice, Options, Prompt, Request, Runtime};
+use std::sync::{Arc, Mutex};
 
 fn open_on(host: &Host, family: &str, change: impl FnOnce(&mut Options)) -> retake::Result<Runtime> {
     let mut options = Options::new(model(family));
@@ -99,6 +100,31 @@ fn a_model_is_refused_until_the_others_leave_it_room() {
     assert_eq!(refusal(open_on(&host, "qwen3", |_| {})), ErrorKind::Memory);
     drop(first);
     open_on(&host, "qwen3", |_| {}).unwrap();
+}
+
+#[test]
+fn experts_that_are_larger_than_memory_run_from_their_file_with_a_warning() {
+    let folder = tempfile::tempdir().unwrap();
+    let warnings = Arc::new(Mutex::new(Vec::new()));
+    let at_home = |options: &mut Options| {
+        options.home = Some(Home::at(folder.path()));
+        let warnings = warnings.clone();
+        options.on_notice(move |notice| {
+            if let Notice::Warning(text) = notice {
+                warnings.lock().unwrap().push(text);
+            }
+        });
+    };
+    let short = || Request::new(Prompt::tokens([30; 8]), &seeded(1, 8));
+    let reply = |runtime: Runtime| bits(&runtime.submit(short()).unwrap().wait().unwrap());
+    let all_bytes = weight_bytes("granitemoe");
+    let expected = reply(open(&model("granitemoe"), |_| {}));
+
+    let host = Host::new(all_bytes - 1).unwrap();
+    assert_eq!(refusal(open_on(&host, "granitemoe", |_| {})), ErrorKind::Memory, "there is no file to map");
+    assert_eq!(reply(open_on(&host, "granitemoe", at_home).unwrap()), expected);
+    assert_contains(&warnings.lock().unwrap().concat(), "read from disk");
+    assert_eq!(refusal(open_on(&Host::new(all_bytes / 2).unwrap(), "granitemoe", at_home)), ErrorKind::Memory);
 }
 
 #[test]

@@ -11,6 +11,7 @@ use crate::kernels::pack::{PACK_VERSION, Packed, Shape};
 use crate::kernels::pool::SharedPool;
 use crate::notice::Observer;
 use crate::platform::{self, LargePages};
+use bytesize::ByteSize;
 use memmap2::{Mmap, MmapMut};
 use std::fs::File;
 use std::io::{self, Write};
@@ -40,6 +41,8 @@ pub struct PackFile {
     /// Stands for the matrices' content and formats.
     pub identity: blake3::Hash,
     pub hashes: Hashes,
+    /// Whether the weights are too large to be converted into memory instead.
+    pub is_needed: bool,
 }
 
 impl PackedWeights {
@@ -61,7 +64,15 @@ impl PackedWeights {
                 }
                 Err(cause) => {
                     let cause = unless_ours(cause)?;
-                    observer.warn(format!("can't keep converted weights in {}: {cause}", file.path.display()));
+                    let fault = format!("can't keep converted weights in {}: {cause}", file.path.display());
+                    ensure!(
+                        !file.is_needed,
+                        error!(Io, "{fault}").with_hint(format!(
+                            "they don't fit in memory, so they need {} there",
+                            ByteSize(len as u64)
+                        ))
+                    );
+                    observer.warn(fault);
                 }
             }
         }

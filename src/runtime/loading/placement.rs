@@ -13,7 +13,8 @@ use crate::runtime::home::Home;
 use crate::runtime::host::Host;
 use crate::runtime::memory::{self, Reservation};
 use crate::runtime::options::Options;
-use std::path::PathBuf;
+use bytesize::ByteSize;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub struct Placement {
@@ -35,6 +36,8 @@ pub(super) struct Site {
     /// Where packed weights are kept between starts.
     pack_path: Option<PathBuf>,
     in_ram: Option<Arc<Reservation>>,
+    /// Whether all of them fit in memory at once.
+    is_roomy: bool,
 }
 
 impl Placement {
@@ -60,21 +63,24 @@ impl Site {
         let pack_path = packing_home.map(|home| home.packed_weights(&checkpoint.path, &format));
         let bytes_of = if target.is_some() { DeviceWeights::bytes_of } else { Matrix::bytes };
         let weight_bytes = loaded.matrices.iter().map(bytes_of).sum();
-        let in_ram = match target.as_ref().and_then(Target::free_bytes) {
-            Some(free_bytes) => {
-                memory::check_room(weight_bytes, free_bytes)?;
-                None
-            }
-            None => Some(host.reserve(weight_bytes, pack_path.as_deref())?),
-        };
-        Ok(Self { target, pack_path, in_ram })
+        if let Some(free_bytes) = target.as_ref().and_then(Target::free_bytes) {
+            memory::check_room(weight_bytes, free_bytes)?;
+            return Ok(Self { target, pack_path, in_ram: None, is_roomy: true });
+        }
+        let whole = host.reserve(weight_bytes, pack_path.as_deref());
+        let is_roomy = whole.is_ok();
+        let in_ram = whole.or_else(|cause| {
+            let Some(file) = pack_path.as_deref() else { return Err(cause) };
+            reserve_part(loaded, weight_bytes, file, options, host).ok_or(cause)
+        })?;
+        Ok(Self { target, pack_path, in_ram: Some(in_ram), is_roomy })
     }
 
     pub fn place(self, checkpoint: &Checkpoint, loaded: &Loaded, options: &Options, host: &Host) -> Result<Placement> {
         let hashes = options.home.as_ref().map_or(Hashes { folder: None }, Home::hashes);
         let identity = fingerprint::of_weights(checkpoint, &loaded.matrices, &hashes)?;
         let Some(target) = self.target else {
-            let file = self.pack_path.map(|path| PackFile { path, identity, hashes });
+            let file = self.pack_path.map(|path| PackFile { path, identity, hashes, is_needed: !self.is_roomy });
             return Ok(Placement {
                 weights: Placed::Cpu(pack(&loaded.matrices, file, options, host)?.into()),
                 fingerprint: fingerprint::of_model(identity, loaded, "cpu"),
@@ -92,6 +98,26 @@ impl Site {
             _in_ram: self.in_ram,
         })
     }
+}
+
+/// Makes room for a model that is larger than memory, if what one token reads of it fits.
+fn reserve_part(
+    loaded: &Loaded,
+    weight_bytes: u64,
+    file: &Path,
+    options: &Options,
+    host: &Host,
+) -> Option<Arc<Reservation>> {
+    let unread_bytes: u64 = loaded.weights.unread().map(|matrix| loaded.matrices[matrix.0].bytes()).sum();
+    let free_bytes = host.free_bytes();
+    let part_bytes = memory::part_in_memory(weight_bytes - unread_bytes, free_bytes).min(weight_bytes);
+    let reservation = host.reserve(part_bytes, Some(file)).ok()?;
+    options.observer.warn(format_args!(
+        "the weights take {} and there is {} of memory, so some will be read from disk as they are needed, which is slow",
+        ByteSize(weight_bytes),
+        ByteSize(free_bytes)
+    ));
+    Some(reservation)
 }
 
 fn pack(matrices: &[Matrix], file: Option<PackFile>, options: &Options, host: &Host) -> Result<PackedWeights> {
