@@ -43,6 +43,9 @@ pub fn parameters(
 
     let mut full = Config::default();
     full.set("rope_theta", USUAL_THETA);
+    // Files from before it had a key leave this to the family.
+    let usual = Config::default().with_json_defaults(family.defaults).section("rope_parameters")?.unwrap_or_default();
+    full.set("truncate", usual.get::<bool>("truncate")?);
     for (from, to) in RENAMED {
         if let Some(value) = own.0.get(from) {
             full.set(to, value.clone());
