@@ -1,7 +1,7 @@
 """Writes tests/fixtures/gguf/*.json: llama.cpp's answer for each GGUF beside them.
 
     pip install llama-cpp-python
-    python scripts/gguf_logits.py
+    python scripts/gguf_logits.py [NAME ...]
 
 The files have the shape of a checkpoint's expected.json, and the same messages.
 llama.cpp rounds activations to match the type of the weights, which would blur the
@@ -11,6 +11,7 @@ Each line printed compares the answer with transformers'.
 
 import ctypes
 import json
+import sys
 import tempfile
 from datetime import date
 from pathlib import Path
@@ -27,7 +28,8 @@ REPLY_TOKENS = 6
 
 def main() -> None:
     messages = read_json(FIXTURES / "models/llama/expected.json")["messages"]
-    for path in sorted((FIXTURES / "gguf").glob("*.gguf")):
+    named = [FIXTURES / f"gguf/{name}.gguf" for name in sys.argv[1:]]
+    for path in named or sorted((FIXTURES / "gguf").glob("*.gguf")):
         with tempfile.TemporaryDirectory() as scratch:
             answer = run(widen(path, Path(scratch) / path.name), messages)
         text = json.dumps(answer, ensure_ascii=False, separators=(",", ":"))

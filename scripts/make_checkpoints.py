@@ -1,6 +1,6 @@
 """Writes tests/fixtures/models: tiny random checkpoints and transformers' answers.
 
-    pip install torch transformers==5.17.0
+    pip install torch accelerate transformers==5.17.0
     python scripts/make_checkpoints.py [NAME ...]
 
 Each checkpoint takes the first seed whose greedy reply is varied, clear of near ties
@@ -15,6 +15,7 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
+import tiny_compression as compression
 import torch
 import transformers
 from safetensors.torch import save_file
@@ -34,6 +35,7 @@ REPLY_TOKENS = 6
 LOGIT_DEVIATION = 1.75
 MIN_GREEDY_MARGIN = 0.1
 MAX_F16_DRIFT = 0.006
+NORM_NAME = re.compile(r"norm(_\d)?\.weight$")
 TOWER_NAME = re.compile(r"model\.(\w*(?:vision|visual|audio|multi_modal)\w*)\.")
 
 Weights = dict[str, torch.Tensor]
@@ -59,7 +61,7 @@ def write_checkpoint(family: Family, folder: Path) -> None:
     model = getattr(transformers, family.architecture)(config).float().eval()
     # Some norms store their scale less one, and so start from zero.
     offsets = {
-        name: 1.0 - float(tensor.mean()) for name, tensor in model.state_dict().items() if name.endswith("norm.weight")
+        name: 1.0 - float(tensor.mean()) for name, tensor in model.state_dict().items() if NORM_NAME.search(name)
     }
     ordinary = set(range(tokenizer.get_vocab_size()))
     ordinary -= set(tokenizer.get_added_tokens_decoder())
@@ -142,6 +144,8 @@ def randomize(model: Any, family: Family, offsets: dict[str, float], prompt: lis
             tensor.normal_()
         elif name != "lm_head.weight" or not is_tied(model):
             values = draw(name, tensor.shape, family) - offsets.get(name, 0.0)
+            if compression.is_compressed(family.compression, name):
+                values = compression.rounded(family.compression, values)
             tensor.copy_(values.to(dtype))
 
     # The last norm sets the spread of the logits.
@@ -162,8 +166,15 @@ def draw(name: str, shape: torch.Size, family: Family) -> torch.Tensor:
         return spread * 1.35 * (shape[0] ** -0.25 if is_unscaled else 1.0)
     if is_gemma and re.search(r"\.post_\w+norm\.weight", name):
         return spread * 0.5
-    if name.endswith(("norm.weight", "layer_scalar")):
+    if NORM_NAME.search(name) or name.endswith(("layer_scalar", "per_expert_scale")):
         return spread
+    if name.endswith("router.scale"):
+        return spread * shape[0] ** 0.5
+    if name.endswith("sinks"):
+        return normal + 3.0
+    if family.architecture.startswith("GptOss") and name.endswith("_proj"):
+        # Its inputs come first. Some gates must reach the clamp.
+        return normal * (4.0 if name.endswith("gate_up_proj") else 0.05) * shape[1] ** -0.5
     if name.endswith("A_log"):
         return torch.empty(shape).uniform_(-4.0, 0.0)
     if name.endswith("bias"):
@@ -173,8 +184,8 @@ def draw(name: str, shape: torch.Size, family: Family) -> torch.Tensor:
         hidden = family.text["hidden_size"]
         size = 0.2 if hidden <= 64 else 0.04
         # Gemma multiplies its embeddings by the root of their size.
-        return normal * size * (hidden**-0.5 if is_gemma else 1)
-    gain = 1.35 if name.endswith(("q_proj.weight", "k_proj.weight")) else 1.0
+        return normal * size * (hidden**-0.5 if is_gemma else 1) / family.text.get("embedding_multiplier", 1)
+    gain = 1.35 if name.endswith(("q_proj.weight", "k_proj.weight", "qkv_proj.weight")) else 1.0
     if name.endswith("o_proj.weight") and family.architecture.startswith("Qwen3_5"):
         # Its one attention layer is gated and comes last; make it count.
         gain = 5.0
@@ -206,7 +217,11 @@ def generate(model: Any, prompt: list[int], f16_cache: bool = False) -> tuple[li
 
 def load(folder: Path) -> Any:
     architecture = json.loads((folder / "config.json").read_text())["architectures"][0]
-    return getattr(transformers, architecture).from_pretrained(folder, dtype=torch.float32, attn_implementation="eager")
+    model = getattr(transformers, architecture).from_pretrained(
+        folder, dtype=torch.float32, attn_implementation="eager"
+    )
+    # On a CPU, compressed weights are widened as they are read, but only to BF16.
+    return model.float()
 
 
 def published_weights(model: Any, family: Family) -> Weights:
@@ -221,6 +236,20 @@ def published_weights(model: Any, family: Family) -> Weights:
         if name != "lm_head.weight" or not is_tied(model):
             weights[name] = tensor
 
+    if family.separate_experts:
+        return with_separate_experts(weights)
+    if family.architecture == "GraniteMoeForCausalLM":
+        return {
+            name.replace("experts.gate_up_proj", "input_linear.weight")
+            .replace("experts.down_proj", "output_linear.weight")
+            .replace("router.weight", "router.layer.weight"): tensor
+            for name, tensor in weights.items()
+        }
+    if family.architecture == "Mistral3ForConditionalGeneration":
+        return {
+            name.removeprefix("model.").replace("language_model.", "language_model.model."): tensor
+            for name, tensor in weights.items()
+        }
     if family.architecture == "Gemma3ForConditionalGeneration":
         return {
             name.removeprefix("model.")
@@ -250,9 +279,23 @@ def published_weights(model: Any, family: Family) -> Weights:
     return weights
 
 
+def with_separate_experts(weights: Weights) -> Weights:
+    separate = {name: tensor for name, tensor in weights.items() if ".experts." not in name}
+    for name in weights.keys() - separate.keys():
+        experts, _, fused = name.rpartition(".")
+        parts = ["gate_proj", "up_proj"] if fused == "gate_up_proj" else [fused]
+        for expert, matrices in enumerate(weights[name]):
+            for part, matrix in zip(parts, matrices.chunk(len(parts)), strict=True):
+                separate[f"{experts}.{expert}.{part}.weight"] = matrix.clone()
+    return separate
+
+
 def write_weights(weights: Weights, family: Family, folder: Path) -> None:
     dtype = getattr(torch, family.dtype)
-    weights = {name: tensor.to(dtype).contiguous() for name, tensor in weights.items()}
+    weights = {name: tensor.to(dtype) for name, tensor in weights.items()}
+    for name in [name for name in weights if compression.is_compressed(family.compression, name)]:
+        weights |= compression.stored(family.compression, name, weights.pop(name))
+    weights = {name: tensor.contiguous() for name, tensor in weights.items()}
     files = dict.fromkeys(weights, "model.safetensors")
     if family.sharded:
         files = {name: f"model-{1 + 2 * at // len(weights):05}-of-00002.safetensors" for at, name in enumerate(weights)}

@@ -1,7 +1,7 @@
 """Writes tests/fixtures/gguf/*.gguf with llama.cpp's own converter and quantizer.
 
     pip install torch transformers==5.17.0 sentencepiece protobuf llama-cpp-python
-    python scripts/make_gguf.py LLAMA_CPP_SOURCE_DIR
+    python scripts/make_gguf.py LLAMA_CPP_SOURCE_DIR [NAME ...]
 
 Run `make_checkpoints.py` before this and `gguf_logits.py` after it.
 """
@@ -34,37 +34,55 @@ PRE_TOKENIZERS = {
     "gemma4": None,
     "gemma4_text": None,
     "qwen3_5": "qwen35",
+    "qwen3_moe": "qwen2",
+    "qwen3_5_moe": "qwen35",
+    "gemma4_moe": None,
+    "gemma4_unified": None,
+    "gpt_oss": "gpt-4o",
+    "gpt_oss_mxfp4": "gpt-4o",
+    "granite": "refact",
+    "granitemoe": "refact",
+    "ministral3": "tekken",
+    "phi3": None,
+    "phi4": "gpt-4o",
 }
-SENTENCEPIECE_MODELS = ("mistral", "gemma3")
+SENTENCEPIECE_MODELS = ("mistral", "gemma3", "phi3")
+MATRICES = ("attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down")
+# Between them, these files have a matrix of every quantized type that we run.
 QUANTIZED_TYPES = {
-    "attn_q": "Q4_0",
-    "attn_k": "Q8_0",
-    "attn_v": "Q5_0",
-    "attn_output": "Q5_K",
-    "ffn_gate": "Q4_K",
-    "ffn_up": "Q4_K",
-    "ffn_down": "Q6_K",
+    "llama_k": ("Q4_0", "Q8_0", "Q5_0", "Q5_K", "Q4_K", "Q4_K", "Q6_K"),
+    "llama_iq": ("Q4_1", "Q5_1", "IQ4_NL", "IQ4_XS", "Q2_K", "Q3_K", "MXFP4"),
 }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("llama_cpp_source_dir", type=Path)
-    source = parser.parse_args().llama_cpp_source_dir.resolve()
+    parser.add_argument("names", nargs="*", default=[*PRE_TOKENIZERS, *QUANTIZED_TYPES])
+    arguments = parser.parse_args()
+    source = arguments.llama_cpp_source_dir.resolve()
     sys.path[:0] = [str(source), str(source / "gguf-py")]
     OUTPUT.mkdir(exist_ok=True)
-    with tempfile.TemporaryDirectory() as temporary:
-        scratch = Path(temporary)
-        for name, pre_tokenizer in PRE_TOKENIZERS.items():
-            folder = shutil.copytree(MODELS / name, scratch / name)
-            if name in SENTENCEPIECE_MODELS:
-                write_sentencepiece_model(folder)
-            kind = "f16" if FAMILIES[name].dtype == "float16" else "bf16"
-            convert(folder, pre_tokenizer, kind, OUTPUT / f"{name}.gguf")
+    for name in arguments.names:
+        with tempfile.TemporaryDirectory() as temporary:
+            write_gguf(name, Path(temporary) / name)
 
-        write_checkpoint(WIDE_LLAMA, scratch / "llama_k")
-        convert(scratch / "llama_k", "llama-bpe", "bf16", scratch / "llama_k.gguf")
-        quantize(scratch / "llama_k.gguf", OUTPUT / "llama_k.gguf")
+
+def write_gguf(name: str, folder: Path) -> None:
+    output = OUTPUT / f"{name}.gguf"
+    if name in QUANTIZED_TYPES:
+        write_checkpoint(WIDE_LLAMA, folder)
+        convert(folder, "llama-bpe", "bf16", folder / output.name)
+        quantize(folder / output.name, QUANTIZED_TYPES[name], output)
+        return
+    shutil.copytree(MODELS / name, folder)
+    if name.startswith("gpt_oss"):
+        # llama.cpp rounds the ends of YaRN's ramp whatever the file says, so these files ask for that.
+        config = folder / "config.json"
+        config.write_text(config.read_text().replace('"truncate": false', '"truncate": true'))
+    if name in SENTENCEPIECE_MODELS:
+        write_sentencepiece_model(folder)
+    convert(folder, PRE_TOKENIZERS[name], "f16" if FAMILIES[name].dtype == "float16" else "bf16", output)
 
 
 def convert(folder: Path, pre_tokenizer: str | None, kind: str, output: Path) -> None:
@@ -101,11 +119,11 @@ def write_sentencepiece_model(folder: Path) -> None:
     (folder / "tokenizer.model").write_bytes(model.SerializeToString())
 
 
-def quantize(source: Path, output: Path) -> None:
+def quantize(source: Path, kinds: tuple[str, ...], output: Path) -> None:
     types = importlib.import_module("gguf").GGMLQuantizationType
     # The last entry stays null, which ends the list.
-    overrides = (llama_cpp.llama_model_tensor_override * (len(QUANTIZED_TYPES) + 1))()
-    for index, (tensor, kind) in enumerate(QUANTIZED_TYPES.items()):
+    overrides = (llama_cpp.llama_model_tensor_override * (len(MATRICES) + 1))()
+    for index, (tensor, kind) in enumerate(zip(MATRICES, kinds, strict=True)):
         overrides[index].pattern = rf"\.{tensor}\.weight".encode()
         overrides[index].type = types[kind]
     options = llama_cpp.llama_model_quantize_default_params()

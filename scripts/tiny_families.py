@@ -22,13 +22,20 @@ class Family:
     wrapper: dict[str, Any] | None = None
     dtype: str = "bfloat16"
     sharded: bool = False
+    # Whether each expert has tensors of its own.
+    separate_experts: bool = False
     # Qwen's embedding has more rows than its tokenizer has tokens.
     padded_vocabulary: bool = False
     # Whether to let transformers rewrite the configuration in its own spelling.
     resaved: bool = False
-    # Skips seeds whose GGUF, which computes something else, meets a near tie.
+    # Skips seeds that meet a near tie, of tokens or of experts, in a GGUF or where activations are rounded.
     first_seed: int = 0
     sampling: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def compression(self) -> str | None:
+        method: str | None = (self.wrapper or self.text).get("quantization_config", {}).get("quant_method")
+        return method
 
 
 def shape(model_type: str, layers: int, hidden: int, inner: int, heads: int, kv_heads: int) -> dict[str, Any]:
@@ -269,6 +276,213 @@ FAMILIES = {
             },
         },
         padded_vocabulary=True,
+    ),
+}
+
+GPT_OSS = Family(
+    "GptOssForCausalLM",
+    tokenizers.GPT_OSS,
+    ("<|return|>", "<|endoftext|>", "<|call|>"),
+    shape("gpt_oss", 2, 64, 32, 4, 2)
+    | SILU
+    | {
+        "attention_bias": True,
+        "experts_per_token": 2,
+        "head_dim": 16,
+        "initial_context_length": 64,
+        "layer_types": [SLIDING, FULL],
+        "max_position_embeddings": 2048,
+        "num_experts_per_tok": 2,
+        "num_local_experts": 4,
+        "rope_scaling": {
+            "rope_type": "yarn",
+            "beta_fast": 32.0,
+            "beta_slow": 1.0,
+            "factor": 32.0,
+            "original_max_position_embeddings": 64,
+            "truncate": False,
+        },
+        "rope_theta": 150000,
+        "sliding_window": 8,
+        "swiglu_limit": 7.0,
+        "tie_word_embeddings": False,
+    },
+)
+QWEN3_MOE = replace(
+    FAMILIES["qwen3"],
+    architecture="Qwen3MoeForCausalLM",
+    text=FAMILIES["qwen3"].text
+    | {
+        "model_type": "qwen3_moe",
+        "head_dim": 16,
+        "decoder_sparse_step": 1,
+        "max_window_layers": 2,
+        "mlp_only_layers": [],
+        "moe_intermediate_size": 32,
+        "norm_topk_prob": True,
+        "num_experts": 6,
+        "num_experts_per_tok": 3,
+        "sliding_window": None,
+        "use_sliding_window": False,
+    },
+    separate_experts=True,
+)
+GRANITE = Family(
+    "GraniteForCausalLM",
+    tokenizers.GRANITE,
+    ("<|end_of_text|>",),
+    shape("granite", 2, 32, 64, 2, 1)
+    | SILU
+    | {
+        "attention_bias": False,
+        "attention_multiplier": 0.2,
+        "embedding_multiplier": 3.0,
+        "logits_scaling": 6.0,
+        "residual_multiplier": 0.7,
+        "rope_scaling": None,
+        "rope_theta": 1.5e6,
+    },
+)
+
+
+def longrope(pairs: int, trained: int) -> dict[str, Any]:
+    return {
+        "original_max_position_embeddings": trained,
+        "rope_scaling": {
+            "type": "longrope",
+            "long_factor": [1.0 + 3 * pair for pair in range(pairs)],
+            "short_factor": [1.0 + pair / 4 for pair in range(pairs)],
+        },
+        "rope_theta": 1e4,
+        "sliding_window": 262144,
+    }
+
+
+def without(config: dict[str, Any], key: str) -> dict[str, Any]:
+    return {own: value for own, value in config.items() if own != key}
+
+
+FAMILIES |= {
+    "qwen3_moe": QWEN3_MOE,
+    # With the other layout and options, and YaRN as Qwen says to turn it on.
+    "qwen3_moe_fused": replace(
+        QWEN3_MOE,
+        text=QWEN3_MOE.text
+        | {
+            "mlp_only_layers": [0],
+            "norm_topk_prob": False,
+            "rope_scaling": {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 1024},
+        },
+        separate_experts=False,
+    ),
+    "qwen3_5_moe": replace(
+        FAMILIES["qwen3_5"],
+        architecture="Qwen3_5MoeForConditionalGeneration",
+        text=without(FAMILIES["qwen3_5"].text, "intermediate_size")
+        | {
+            "model_type": "qwen3_5_moe_text",
+            "num_hidden_layers": 2,
+            "layer_types": [LINEAR, FULL],
+            "full_attention_interval": 2,
+            "mlp_only_layers": [],
+            "moe_intermediate_size": 32,
+            "num_experts": 4,
+            "num_experts_per_tok": 2,
+            "shared_expert_intermediate_size": 64,
+        },
+        wrapper=(FAMILIES["qwen3_5"].wrapper or {}) | {"model_type": "qwen3_5_moe"},
+    ),
+    "gemma4_moe": replace(
+        FAMILIES["gemma4_text"],
+        text=FAMILIES["gemma4_text"].text
+        | {"enable_moe_block": True, "moe_intermediate_size": 32, "num_experts": 4, "top_k_experts": 2},
+        resaved=False,
+    ),
+    "gemma4_unified": replace(
+        FAMILIES["gemma4_text"],
+        architecture="Gemma4UnifiedForConditionalGeneration",
+        text=FAMILIES["gemma4_text"].text
+        | {"model_type": "gemma4_unified_text", "use_bidirectional_attention": "vision"},
+        wrapper={
+            "model_type": "gemma4_unified",
+            "tie_word_embeddings": True,
+            "vision_config": {"patch_size": 2, "mm_embed_dim": 8, "mm_posemb_size": 4, "output_proj_dims": 8},
+            "audio_config": {"audio_embed_dim": 8},
+        },
+        resaved=False,
+    ),
+    "gpt_oss": GPT_OSS,
+    "gpt_oss_mxfp4": replace(
+        GPT_OSS,
+        first_seed=4,
+        text=GPT_OSS.text
+        | {
+            "quantization_config": {
+                "quant_method": "mxfp4",
+                "modules_to_not_convert": [
+                    "model.layers.*.self_attn",
+                    "model.layers.*.mlp.router",
+                    "model.embed_tokens",
+                    "lm_head",
+                ],
+            }
+        },
+    ),
+    "granite": GRANITE,
+    "granitemoe": replace(
+        GRANITE,
+        architecture="GraniteMoeForCausalLM",
+        text=GRANITE.text
+        | {"model_type": "granitemoe", "intermediate_size": 32, "num_local_experts": 8, "num_experts_per_tok": 4},
+    ),
+    "ministral3": Family(
+        "Mistral3ForConditionalGeneration",
+        tokenizers.MINISTRAL3,
+        ("</s>",),
+        shape("ministral3", 2, 64, 64, 4, 2)
+        | SILU
+        | {
+            "head_dim": 16,
+            "max_position_embeddings": 512,
+            "sliding_window": None,
+            "rope_parameters": {
+                "rope_type": "yarn",
+                "type": "yarn",
+                "beta_fast": 32.0,
+                "beta_slow": 1.0,
+                "factor": 16.0,
+                "llama_4_scaling_beta": 0.1,
+                "mscale": 1.0,
+                "mscale_all_dim": 1.0,
+                "original_max_position_embeddings": 32,
+                "rope_theta": 1e6,
+            },
+        },
+        wrapper={
+            "model_type": "mistral3",
+            "tie_word_embeddings": True,
+            "vision_config": TOWER
+            | {"model_type": "pixtral", "intermediate_size": 8, "head_dim": 8, "image_size": 8, "patch_size": 2},
+            "quantization_config": {
+                "quant_method": "fp8",
+                "activation_scheme": "static",
+                "modules_to_not_convert": ["model.vision_tower", "model.multi_modal_projector", "lm_head"],
+                "weight_block_size": None,
+            },
+        },
+    ),
+    # The prompt and a context of 256 both take the short factors here, and the long ones in the next.
+    "phi3": Family(
+        "Phi3ForCausalLM",
+        tokenizers.PHI3,
+        ("<|endoftext|>", "<|end|>"),
+        shape("phi3", 2, 32, 64, 2, 2) | SILU | longrope(8, 256) | {"tie_word_embeddings": False},
+    ),
+    "phi4": Family(
+        "Phi3ForCausalLM",
+        tokenizers.PHI4,
+        ("<|endoftext|>", "<|end|>"),
+        shape("phi3", 2, 64, 64, 4, 2) | SILU | longrope(6, 64) | {"partial_rotary_factor": 0.75},
     ),
 }
 

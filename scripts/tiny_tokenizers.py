@@ -52,6 +52,21 @@ LLAMA_PATTERN = split_pattern(r"\p{L}", r"\p{N}{1,3}", r"\p{L}\p{N}")
 QWEN2_PATTERN = split_pattern(r"\p{L}", r"\p{N}", r"\p{L}\p{N}")
 QWEN3_5_PATTERN = split_pattern(r"[\p{L}\p{M}]", r"\p{N}", r"\p{L}\p{M}\p{N}")
 
+GPT2_PATTERN = r"\p{N}|'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?[^\s\p{L}\p{N}]+|\s+(?=\p{N})|\s+(?!\S)|\s+"
+
+
+def cased_pattern(ending: str, digits: str) -> str:
+    """The pre-tokenizer regex that gpt-oss and Ministral share but for two parts."""
+    lead, upper, lower = r"[^\r\n\p{L}\p{N}]?", r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
+    return (
+        rf"{lead}{upper}*{lower}+{ending}|{lead}{upper}+{lower}*{ending}|{digits}"
+        r"| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+    )
+
+
+GPT_4O_PATTERN = cased_pattern("(?i:'s|'t|'re|'ve|'m|'ll|'d)?", r"\p{N}{1,3}")
+TEKKEN_PATTERN = cased_pattern("", r"\p{N}")
+
 CHATML_TEMPLATE = r"""{%- for turn in messages %}
     {{- '<|im_start|>' + turn.role + '\n' + turn.content + '<|im_end|>\n' }}
 {%- endfor %}
@@ -120,6 +135,33 @@ GEMMA4_TEMPLATE = r"""{{- bos_token }}
 {%- endif %}
 """
 
+CHANNELS_TEMPLATE = r"""{{- '<|start|>system<|message|>Reasoning: ' + (reasoning_effort or 'medium') + '<|end|>' }}
+{#- Earlier replies lose their <|channel|>analysis<|message|> part. #}
+{%- for turn in messages %}
+    {{- '<|start|>' + turn.role + ('<|channel|>final' if turn.role == 'assistant' else '') }}
+    {{- '<|message|>' + turn.content + '<|end|>' }}
+{%- endfor %}
+{%- if add_generation_prompt %}
+    {{- '<|start|>assistant' }}
+{%- endif %}
+"""
+
+GRANITE_TEMPLATE = r"""{%- for turn in messages %}
+    {{- '<|start_of_role|>' + turn.role + '<|end_of_role|>' + turn.content + eos_token + '\n' }}
+{%- endfor %}
+{%- if add_generation_prompt %}
+    {{- '<|start_of_role|>assistant<|end_of_role|>' }}
+{%- endif %}
+"""
+
+PHI3_TEMPLATE = r"""{%- for turn in messages %}
+    {{- '<|' + turn.role + '|>\n' + turn.content + '<|end|>\n' }}
+{%- endfor %}
+{%- if add_generation_prompt %}
+    {{- '<|assistant|>\n' }}
+{%- endif %}
+"""
+
 
 @dataclass(frozen=True)
 class TokenizerSpec:
@@ -133,6 +175,8 @@ class TokenizerSpec:
     plain_tokens: tuple[str, ...] = ()
     adds_bos: bool = False
     prefix_space: bool = False
+    # Control tokens that swallow the white space after them. All text then begins with a space.
+    swallowing_tokens: tuple[str, ...] = ()
     template_in_own_file: bool = False
     settings: dict[str, Any] = field(default_factory=dict)
 
@@ -201,12 +245,64 @@ GEMMA4 = replace(
         "eoc_token": "<channel|>",
     },
 )
+GPT_OSS = TokenizerSpec(
+    "PreTrainedTokenizerFast",
+    CHANNELS_TEMPLATE,
+    (
+        "<|startoftext|>",
+        "<|endoftext|>",
+        "<|return|>",
+        "<|channel|>",
+        "<|start|>",
+        "<|end|>",
+        "<|message|>",
+        "<|call|>",
+    ),
+    {"bos_token": "<|startoftext|>", "eos_token": "<|return|>", "pad_token": "<|endoftext|>"},
+    pattern=GPT_4O_PATTERN,
+    template_in_own_file=True,
+)
+GRANITE = TokenizerSpec(
+    "PreTrainedTokenizerFast",
+    GRANITE_TEMPLATE,
+    ("<|end_of_text|>", "<|start_of_role|>", "<|end_of_role|>"),
+    dict.fromkeys(("bos_token", "eos_token", "pad_token"), "<|end_of_text|>"),
+    pattern=GPT2_PATTERN,
+)
+MINISTRAL3 = TokenizerSpec(
+    "PreTrainedTokenizerFast",
+    "{#- Reasoning goes between [THINK] and [/THINK]. #}\n" + MISTRAL_TEMPLATE,
+    ("<unk>", "<s>", "</s>", "[INST]", "[/INST]", "[THINK]", "[/THINK]"),
+    {"bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>"},
+    pattern=TEKKEN_PATTERN,
+    adds_bos=True,
+    template_in_own_file=True,
+)
+PHI_TURNS = ("<|system|>", "<|user|>", "<|assistant|>", "<|end|>")
+PHI3 = TokenizerSpec(
+    "LlamaTokenizer",
+    PHI3_TEMPLATE,
+    ("<unk>", "<s>", "</s>", "<|endoftext|>", *PHI_TURNS),
+    {"bos_token": "<s>", "eos_token": "<|endoftext|>", "unk_token": "<unk>"},
+    prefix_space=True,
+    swallowing_tokens=("</s>", *PHI_TURNS),
+    settings={"legacy": False},
+)
+PHI4 = TokenizerSpec(
+    "GPT2Tokenizer",
+    PHI3_TEMPLATE.replace("\\n", ""),
+    ("<|endoftext|>", *PHI_TURNS),
+    dict.fromkeys(("bos_token", "eos_token", "unk_token"), "<|endoftext|>"),
+    pattern=GPT_4O_PATTERN,
+)
 
 
 def write_tokenizer(spec: TokenizerSpec, folder: Path) -> Tokenizer:
     """Writes the tokenizer's files into `folder`."""
     tokenizer = byte_level(spec) if spec.pattern else sentencepiece_style(spec)
-    tokenizer.add_special_tokens([AddedToken(text, normalized=False) for text in spec.control_tokens])
+    tokenizer.add_special_tokens(
+        [AddedToken(text, normalized=False, rstrip=text in spec.swallowing_tokens) for text in spec.control_tokens]
+    )
     tokenizer.add_tokens([AddedToken(text, normalized=False) for text in spec.plain_tokens])
     if spec.adds_bos:
         bos = spec.roles["bos_token"]
@@ -244,9 +340,9 @@ def byte_level(spec: TokenizerSpec) -> Tokenizer:
     )
     merges = learn_merges([word for word, _ in splitter.pre_tokenize_str(CORPUS)])
     pieces = sorted(pre_tokenizers.ByteLevel.alphabet()) + [a + b for a, b in merges]
-    is_llama = spec.pattern == LLAMA_PATTERN
-    tokenizer = Tokenizer(models.BPE(number(pieces), merges, ignore_merges=is_llama))
-    if not is_llama:
+    whole_words = spec.pattern in (LLAMA_PATTERN, GPT_4O_PATTERN, TEKKEN_PATTERN)
+    tokenizer = Tokenizer(models.BPE(number(pieces), merges, ignore_merges=whole_words))
+    if spec.pattern in (QWEN2_PATTERN, QWEN3_5_PATTERN):
         tokenizer.normalizer = normalizers.NFC()
     tokenizer.pre_tokenizer = splitter
     tokenizer.decoder = decoders.ByteLevel()
@@ -277,7 +373,10 @@ def sentencepiece_style(spec: TokenizerSpec) -> Tokenizer:
     vocabulary = number([*spec.control_tokens, *byte_pieces, *pieces])
     tokenizer = Tokenizer(models.BPE(vocabulary, merges, unk_token="<unk>", fuse_unk=True, byte_fallback=True))
     steps = [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse()]
-    if spec.prefix_space:
+    if spec.swallowing_tokens:
+        tokenizer.normalizer = normalizers.Sequence([normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")])
+        steps.append(decoders.Strip(" ", left=1))
+    elif spec.prefix_space:
         tokenizer.pre_tokenizer = pre_tokenizers.Metaspace("▁", "first", split=False)
         steps.append(decoders.Strip(" ", left=1))
     else:
