@@ -29,6 +29,8 @@ fn assert_agrees_on(device: Device, path: &str, expected: &Value, tolerance: f32
     let runtime = open(path, |options| {
         options.quant = Quant::None;
         options.device = device;
+        // LongRoPE goes by this, and the expected values are for a short context.
+        options.context = Some(256);
     });
     let reply = continue_prompt(&runtime, expected);
     assert_eq!(Value::from(reply.token_ids), expected["token_ids"], "{path} on {device:?}");
@@ -38,10 +40,11 @@ fn assert_agrees_on(device: Device, path: &str, expected: &Value, tolerance: f32
     assert!(difference < tolerance, "{path} on {device:?} is off by {difference}");
 }
 
-/// For float weights, where only the rounding of K/V to F16 sets us apart.
+/// With float weights, only the rounding of K/V to F16 sets us apart. MXFP4 runs as stored, and so rounds activations.
 fn assert_agrees(path: &str, expected: &Value) {
+    let tolerance = if path.contains("gpt_oss_mxfp4") { 0.2 } else { 0.02 };
     for device in [Device::Cpu, Device::CandleCpu] {
-        assert_agrees_on(device, path, expected, 0.02);
+        assert_agrees_on(device, path, expected, tolerance);
     }
 }
 
@@ -56,7 +59,9 @@ fn every_family_agrees_with_transformers() {
 
 #[test]
 fn gguf_files_agree_with_llama_cpp_and_tokenize_as_their_checkpoints_do() {
-    for family in FAMILIES.into_iter().filter(|family| !["llama_f32", "gemma3_text"].contains(family)) {
+    for family in
+        FAMILIES.into_iter().filter(|family| !["llama_f32", "gemma3_text", "qwen3_moe_fused"].contains(family))
+    {
         let path = model(&format!("{family}.gguf"));
         assert_agrees(&path, &read_json(&fixture(&format!("gguf/{family}.json"))));
         let checkpoint = read_json(&format!("{}/expected.json", model(family)));
@@ -71,6 +76,26 @@ fn every_quantized_format_agrees_with_llama_cpp() {
     assert_agrees(Gguf::read("llama_k.gguf").widened().save().path(), &expected);
     // Our kernels round activations alike on every processor. llama.cpp's own rounding moves these values by 0.18.
     assert_agrees_on(Device::Cpu, &model("llama_k.gguf"), &expected, 0.2);
+    // In this file, its rounding even changes the reply.
+    assert_agrees_on(Device::Cpu, &model("llama_iq.gguf"), &read_json(&fixture("gguf/llama_iq.json")), 0.25);
+}
+
+/// Most such files are older than the key that says so.
+#[test]
+fn a_gpt_oss_gguf_file_does_not_round_yarns_ramp_unless_it_says_to() {
+    let file = Gguf::read("gpt_oss.gguf").without_key("gpt-oss.rope.scaling.yarn_truncate").save();
+    assert_agrees(file.path(), &read_json(&format!("{}/expected.json", model("gpt_oss"))));
+}
+
+#[test]
+fn longrope_goes_by_the_context_that_is_set_and_not_by_the_prompt() {
+    let reply = |context| {
+        let runtime = open(&model("phi3"), |options| options.context = Some(context));
+        bits(&continue_prompt(&runtime, &read_json(&format!("{}/expected.json", model("phi3")))))
+    };
+    assert_eq!(reply(128), reply(256));
+    assert_ne!(reply(256), reply(257));
+    assert_eq!(reply(257), reply(4096));
 }
 
 #[test]

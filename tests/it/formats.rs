@@ -6,22 +6,26 @@
 
 use crate::gguf::{Gguf, floats, widen};
 use crate::support::*;
-use candle_core::quantized::GgmlDType::{self, Q4_0, Q4K, Q5_0, Q5K, Q6K, Q8_0};
+use candle_core::quantized::GgmlDType::{self, Q2K, Q3K, Q4_0, Q4_1, Q4K, Q5_0, Q5_1, Q5K, Q6K, Q8_0};
 use candle_core::quantized::{QTensor, ggml_file};
 use retake::{Device, Sequence};
 
-/// One layer, with matrices that llama.cpp quantized to every format that we read.
+/// One layer, with matrices that llama.cpp quantized.
 const FIXTURE: &str = "llama_k.gguf";
-const FORMATS: [GgmlDType; 6] = [Q8_0, Q4_0, Q5_0, Q4K, Q5K, Q6K];
+/// Those that candle reads too. The kernels' own tests hold the others to llama.cpp's values.
+const FORMATS: [GgmlDType; 10] = [Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, Q2K, Q3K, Q4K, Q5K, Q6K];
 const WIDTH: usize = 256;
 /// A multiple of 16, since candle uses its widest kernels for no other count of outputs.
 const VOCABULARY: usize = 512;
 /// Only F32's own rounding remains.
 const TOLERANCE: f32 = 1e-4;
 
-/// A row for each token, from the fixture's matrix in this format.
+/// A row for each token, from the fixture's matrix in this format, or else from one that candle quantizes.
 fn table(format: GgmlDType) -> QTensor {
-    let matrix = Gguf::read(FIXTURE).tensors.into_values().find(|tensor| tensor.dtype() == format).unwrap();
+    let stored = |format| Gguf::read(FIXTURE).tensors.into_values().find(|tensor| tensor.dtype() == format);
+    let made =
+        || QTensor::quantize(&stored(Q6K).unwrap().dequantize(&candle_core::Device::Cpu).unwrap(), format).unwrap();
+    let matrix = stored(format).unwrap_or_else(made);
     let table_bytes = VOCABULARY * WIDTH / format.block_size() * format.type_size();
     let bytes: Vec<u8> = matrix.data().unwrap().iter().copied().cycle().take(table_bytes).collect();
     ggml_file::qtensor_from_ggml(format, &bytes, vec![VOCABULARY, WIDTH], &candle_core::Device::Cpu).unwrap()

@@ -34,6 +34,11 @@ impl Gguf {
         self
     }
 
+    pub fn without_key(mut self, key: &str) -> Self {
+        self.metadata.remove(key).unwrap();
+        self
+    }
+
     pub fn save(&self) -> SavedGguf {
         let mut file = NamedTempFile::with_suffix(".gguf").unwrap();
         let metadata: Vec<_> = self.metadata.iter().map(|(key, value)| (key.as_str(), value)).collect();

@@ -9,7 +9,7 @@ use std::process::{Child, ChildStdout, Command, Stdio};
 use std::sync::Once;
 use std::time::{Duration, Instant};
 
-pub const FAMILIES: [&str; 11] = [
+pub const FAMILIES: [&str; 23] = [
     "llama",
     "llama_f32",
     "mistral",
@@ -21,6 +21,18 @@ pub const FAMILIES: [&str; 11] = [
     "gemma4",
     "gemma4_text",
     "qwen3_5",
+    "qwen3_moe",
+    "qwen3_moe_fused",
+    "qwen3_5_moe",
+    "gemma4_moe",
+    "gemma4_unified",
+    "gpt_oss",
+    "gpt_oss_mxfp4",
+    "granite",
+    "granitemoe",
+    "ministral3",
+    "phi3",
+    "phi4",
 ];
 
 pub fn fixture(path: &str) -> String {
