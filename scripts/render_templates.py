@@ -1,11 +1,11 @@
-"""Writes tests/fixtures/template_hashes.json: how transformers renders chat templates.
+"""Writes a fixture of how transformers renders chat templates.
 
     pip install transformers==5.17.0 jinja2 blake3
-    python scripts/render_templates.py TEMPLATE_DIR
+    python scripts/render_templates.py TEMPLATE_DIR tests/fixtures/NAME.json
 
 Every *.jinja of the folder is rendered for each case. Only digests are kept, since the
 templates and what they print belong to their authors. A null digest means that the
-template refuses the conversation.
+template refuses the conversation, and an empty one that it fails on it.
 """
 
 import argparse
@@ -18,7 +18,6 @@ from blake3 import blake3
 from jinja2 import TemplateError
 from transformers.utils.chat_template_utils import render_jinja_template
 
-OUTPUT = Path(__file__).resolve().parent.parent / "tests/fixtures/template_hashes.json"
 TODAY = date(2025, 1, 15)
 
 
@@ -51,14 +50,16 @@ CASES: list[dict[str, Any]] = [
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("template_dir", type=Path)
+    parser.add_argument("output", type=Path)
+    arguments = parser.parse_args()
     digests = {
         path.name: [digest(path.read_text(encoding="utf-8"), case) for case in CASES]
-        for path in sorted(parser.parse_args().template_dir.glob("*.jinja"))
+        for path in sorted(arguments.template_dir.glob("*.jinja"))
     }
     if not digests:
         parser.error("the folder holds no *.jinja file")
     text = json.dumps({"cases": CASES, "blake3": digests}, ensure_ascii=False, indent=1)
-    OUTPUT.write_text(text + "\n", encoding="utf-8")
+    arguments.output.write_text(text + "\n", encoding="utf-8")
 
 
 def digest(template: str, case: dict[str, Any]) -> str | None:
@@ -73,8 +74,8 @@ def digest(template: str, case: dict[str, Any]) -> str | None:
             strftime_now=TODAY.strftime,
             **thinking,
         )
-    except TemplateError:
-        return None
+    except (TemplateError, TypeError) as error:
+        return None if type(error) is TemplateError else ""
     return blake3(texts[0].encode()).hexdigest()
 
 

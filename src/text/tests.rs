@@ -125,6 +125,18 @@ fn none_is_not_iterable() {
 #[test]
 #[ignore = "needs RETAKE_TEST_DATA"]
 fn real_templates_render_as_under_transformers() {
+    let folder = Path::new(&std::env::var("RETAKE_TEST_DATA").unwrap()).join("templates");
+    assert_render_as_under_transformers(&folder, include_str!("../../tests/fixtures/template_hashes.json"));
+}
+
+#[test]
+#[ignore = "needs scripts/fetch-templates.sh"]
+fn the_templates_that_llama_cpp_gathers_render_as_under_transformers() {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("target/published-templates");
+    assert_render_as_under_transformers(&folder, include_str!("../../tests/fixtures/published_template_hashes.json"));
+}
+
+fn assert_render_as_under_transformers(folder: &Path, hashes: &str) {
     #[derive(serde::Deserialize)]
     struct Case {
         messages: Vec<Message>,
@@ -133,19 +145,23 @@ fn real_templates_render_as_under_transformers() {
     #[derive(serde::Deserialize)]
     struct Expected {
         cases: Vec<Case>,
-        /// For each template, a digest for each case, or none where the template refuses it.
+        /// For each template, a digest for each case, none where the template refuses it, or an empty one
+        /// where transformers fails.
         blake3: BTreeMap<String, Vec<Option<String>>>,
     }
-    let expected: Expected = serde_json::from_str(include_str!("../../tests/fixtures/template_hashes.json")).unwrap();
-    let folder = Path::new(&std::env::var("RETAKE_TEST_DATA").unwrap()).join("templates");
+    let expected: Expected = serde_json::from_str(hashes).unwrap();
     assert!(!expected.blake3.is_empty());
+    let mut faults = Vec::new();
     for (name, digests) in expected.blake3 {
         let source = std::fs::read_to_string(folder.join(&name)).unwrap();
         assert_eq!(digests.len(), expected.cases.len(), "{name}");
-        for (case, digest) in expected.cases.iter().zip(digests) {
+        for (case, digest) in expected.cases.iter().zip(digests).filter(|(_, digest)| digest.as_deref() != Some("")) {
             let text = render(&source, &case.messages, case.think);
             let ours = text.as_ref().map(|text| blake3::hash(text.as_bytes()).to_string()).map_err(Error::kind);
-            assert_eq!(ours, digest.ok_or(ErrorKind::Request), "{name}: {text:?}");
+            if ours != digest.ok_or(ErrorKind::Request) {
+                faults.push(format!("{name}: {text:?}"));
+            }
         }
     }
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
 }
