@@ -49,7 +49,8 @@ fn of_file(path: &Path) -> Result<PathBuf> {
     );
     if names::is_gguf(&name) || begins_with(path, gguf::MAGIC) {
         let first = path.with_file_name(&names::parts(&name)[0]);
-        return Ok(if first.exists() { first } else { path.into() });
+        ensure!(first.exists(), gguf::missing_part(&first));
+        return Ok(first);
     }
     match path.parent() {
         Some(folder) if folder.join(CONFIG).exists() || name.starts_with("adapter_") => in_folder(folder),

@@ -157,7 +157,7 @@ fn damaged_and_unsupported_gguf_files_under_a_memory_cap() {
         (with(tensor + 4, &[0xff; 16]), "doesn't fit"),
         (with(tensor + 20, &[16]), "IQ2_XXS"),
         (with(tensor + 20, &[21]), "IQ3_S"),
-        (with(after("llama.block_count") + 4, &[0xff, 0xff]), "layers"),
+        (with(after("llama.block_count") + 4, &[0xff, 0xff]), "block_count"),
         (with(after("general.architecture") + 12, b"x_moe"), "`x_moe` isn't supported"),
         (b"hello".into(), "isn't a GGUF file"),
     ];

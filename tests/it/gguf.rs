@@ -5,6 +5,7 @@ use candle_core::quantized::{GgmlDType, QTensor, gguf_file};
 use candle_core::{Device, Tensor};
 use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
+use std::path::Path;
 use tempfile::NamedTempFile;
 
 pub struct Gguf {
@@ -36,6 +37,27 @@ impl Gguf {
 
     pub fn without_key(mut self, key: &str) -> Self {
         self.metadata.remove(key).unwrap();
+        self
+    }
+
+    /// Writes `NAME-00001-of-00003.gguf` and so on. The first has no tensors, as large models' often haven't.
+    pub fn save_in_three_parts(self, stem: &Path) {
+        let total = self.tensors.len();
+        let mut parts =
+            [self.metadata, HashMap::new(), HashMap::new()].map(|metadata| Self { metadata, tensors: BTreeMap::new() });
+        for (index, (name, tensor)) in self.tensors.into_iter().enumerate() {
+            parts[1 + index % 2].tensors.insert(name, tensor);
+        }
+        for (mut part, number) in parts.into_iter().zip(0..) {
+            part.metadata.insert("split.no".into(), gguf_file::Value::U16(number));
+            part.metadata.insert("split.count".into(), gguf_file::Value::U16(3));
+            part.metadata.insert("split.tensors.count".into(), gguf_file::Value::I32(total as i32));
+            std::fs::copy(part.save().path(), format!("{}-{:05}-of-00003.gguf", stem.display(), number + 1)).unwrap();
+        }
+    }
+
+    pub fn with_text(mut self, key: &str, text: &str) -> Self {
+        self.metadata.insert(key.into(), gguf_file::Value::String(text.into()));
         self
     }
 

@@ -20,6 +20,7 @@ mod history;
 mod host;
 mod hub;
 mod library;
+mod paths;
 mod released;
 mod requests;
 mod secret;

@@ -31,11 +31,7 @@ pub fn open(path: &Path) -> Result<(Contents, Header)> {
     let (first, header) = open_one(path, &mut tensors)?;
     let mut files = vec![first];
     for (index, part) in later_parts(path, &header)?.iter().enumerate() {
-        ensure!(
-            part.exists(),
-            error!(Model, "the model's part {} is missing", part.display())
-                .with_hint("put all its parts in one folder")
-        );
+        ensure!(part.exists(), missing_part(part));
         let (file, own) = open_one(part, &mut tensors)?;
         let same_total = own.settings.0.get(PARTS_TENSORS) == header.settings.0.get(PARTS_TENSORS);
         ensure!(same_total && own.part_index()? == index + 1, file.damaged("it is another part than its name says"));
@@ -43,6 +39,10 @@ pub fn open(path: &Path) -> Result<(Contents, Header)> {
     }
     let config = metadata::config(&header, &mut tensors)?;
     Ok((Contents { config, tensors, files }, header))
+}
+
+pub fn missing_part(path: &Path) -> Error {
+    error!(Model, "the model's part {} is missing", path.display()).with_hint("put all its parts in one folder")
 }
 
 fn later_parts(path: &Path, header: &Header) -> Result<Vec<PathBuf>> {
