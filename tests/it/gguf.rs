@@ -3,13 +3,13 @@
 use crate::support::*;
 use candle_core::quantized::{GgmlDType, QTensor, gguf_file};
 use candle_core::{Device, Tensor};
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::path::Path;
 use tempfile::NamedTempFile;
 
 pub struct Gguf {
-    metadata: HashMap<String, gguf_file::Value>,
+    metadata: BTreeMap<String, gguf_file::Value>,
     pub tensors: BTreeMap<String, QTensor>,
 }
 
@@ -19,7 +19,7 @@ impl Gguf {
         let content = gguf_file::Content::read(&mut file).unwrap();
         let read = |name: &String| (name.clone(), content.tensor(&mut file, name, &Device::Cpu).unwrap());
         let tensors = content.tensor_infos.keys().map(read).collect();
-        Self { metadata: content.metadata, tensors }
+        Self { metadata: content.metadata.into_iter().collect(), tensors }
     }
 
     /// The same weights, all in F32. No back end rounds the activations of such a model.
@@ -43,8 +43,8 @@ impl Gguf {
     /// Writes `NAME-00001-of-00003.gguf` and so on. The first has no tensors, as large models' often haven't.
     pub fn save_in_three_parts(self, stem: &Path) {
         let total = self.tensors.len();
-        let mut parts =
-            [self.metadata, HashMap::new(), HashMap::new()].map(|metadata| Self { metadata, tensors: BTreeMap::new() });
+        let mut parts = [self.metadata, BTreeMap::new(), BTreeMap::new()]
+            .map(|metadata| Self { metadata, tensors: BTreeMap::new() });
         for (index, (name, tensor)) in self.tensors.into_iter().enumerate() {
             parts[1 + index % 2].tensors.insert(name, tensor);
         }

@@ -1,5 +1,6 @@
 //! Downloads, from a mock hub on loopback.
 
+use crate::gguf::Gguf;
 use crate::support::*;
 use sha2::Digest;
 use std::io::{BufRead, BufReader, Read, Write};
@@ -10,6 +11,18 @@ use std::sync::{Arc, Mutex};
 const WEIGHTS: &str = "model.safetensors";
 const TEMPLATE: &str = "chat_template.jinja";
 const GGUF: &str = "tiny-Q4_K_M.gguf";
+/// The two smallest have a tensor of the type IQ2_XXS.
+const MANY: [&str; 9] = [
+    "../outside-Q4_0.gguf",
+    "mmproj-F16.gguf",
+    "tiny-IQ2_XXS.gguf",
+    "tiny-Q2_K.gguf",
+    "tiny-Q3_K_M.gguf",
+    GGUF,
+    "Q8_0/tiny-Q8_0-00001-of-00003.gguf",
+    "Q8_0/tiny-Q8_0-00002-of-00003.gguf",
+    "Q8_0/tiny-Q8_0-00003-of-00003.gguf",
+];
 const PULL: [&str; 3] = ["models", "pull", "tiny/gemma3_text"];
 
 /// What goes wrong with the requests for one file.
@@ -54,7 +67,8 @@ struct Hub {
 }
 
 impl Hub {
-    /// Serves each tiny checkpoint as `tiny/NAME`, one GGUF file as `tiny/gguf`, and one checkpoint as any SmolLM.
+    /// Serves each tiny checkpoint as `tiny/NAME`, GGUF files as `tiny/gguf` and `tiny/many`, and one checkpoint as any
+    /// SmolLM.
     fn start(cli: &mut Cli) -> Self {
         let [front, storage] = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
         let url = |listener: &TcpListener| format!("http://{}", listener.local_addr().unwrap());
@@ -158,12 +172,24 @@ impl Hub {
 
 fn content(path: &str, fault: Option<Fault>) -> Option<Vec<u8>> {
     match path.split('/').collect::<Vec<_>>()[1..] {
-        ["api", "models", "tiny", "gguf", "tree", ..] => {
-            Some(format!(r#"[{{"type": "file", "oid": "1", "size": 1, "path": "{GGUF}"}}]"#).into())
+        ["api", "models", "tiny", repository, "tree", ..] => {
+            let names: &[&str] = match repository {
+                "gguf" => &[GGUF],
+                "many" => &MANY,
+                "pickled" => &["config.json", "pytorch_model.bin"],
+                _ => return None,
+            };
+            let entry = |name| serde_json::json!({ "type": "file", "oid": "1", "size": 1, "path": name });
+            Some(serde_json::Value::from_iter(names.iter().map(entry)).to_string().into())
         }
-        ["tiny", "gguf", .., GGUF] => {
+        ["tiny", "many", "resolve", _, "Q8_0", name] => {
+            let folder = tempfile::tempdir().unwrap();
+            Gguf::read("qwen3.gguf").save_in_three_parts(&folder.path().join("tiny-Q8_0"));
+            std::fs::read(folder.path().join(name)).ok()
+        }
+        ["tiny", "gguf" | "many", "resolve", _, name] if MANY.contains(&name) => {
             let mut bytes = std::fs::read(model("llama_k.gguf")).unwrap();
-            if fault == Some(Fault::OtherType) {
+            if fault == Some(Fault::OtherType) || name.contains("Q2") {
                 let name_at = bytes.windows(17).position(|window| window == b"token_embd.weight").unwrap();
                 bytes[name_at + 17 + 20] = 16;
             }
@@ -366,6 +392,47 @@ fn a_gguf_file_of_a_type_that_we_do_not_run_is_refused_from_its_header() {
     let gets = hub.requests().into_iter().filter(|seen| seen.is_get && seen.is_at_storage);
     assert_eq!(gets.map(|seen| seen.range).collect::<Vec<_>>(), [Some((0, Some(65535)))]);
     assert_eq!(files_under(&cli.path("hf")), [] as [PathBuf; 0]);
+}
+
+#[test]
+fn a_type_that_we_do_not_run_is_answered_with_the_smallest_file_that_does() {
+    let mut cli = Cli::new("llama");
+    Hub::start(&mut cli);
+    cli.fails(&["run", "hi", "-m", "tiny/many:IQ2_XXS"], "", 1, &["IQ2_XXS", "tiny/many:Q3_K_M", "tiny-Q3_K_M.gguf"]);
+}
+
+#[test]
+fn a_repository_of_gguf_files_needs_no_tag_and_says_which_it_took() {
+    let mut cli = Cli::new("llama");
+    let hub = Hub::start(&mut cli);
+    let expected = logits_hash(&cli.json(&["run", "hi", "-m", &model("llama_k.gguf")], "")[0]);
+    let first = cli.ok(&[&["run", "hi", "-m", "tiny/many"][..], &SHORT].concat(), "");
+    assert_contains(&first.err, "tiny/many:Q4_K_M");
+    assert_eq!(logits_hash(&first.records()[0]), expected);
+
+    hub.requests();
+    for name in ["tiny/many", "hf.co/tiny/many:Q4_K_M", &format!("https://huggingface.co/tiny/many/blob/main/{GGUF}")] {
+        assert_eq!(logits_hash(&cli.json(&["run", "hi", "-m", name], "")[0]), expected);
+    }
+    assert!(hub.requests().is_empty());
+    cli.ok(&["chat", "-s", "a", "-m", "tiny/many", "--max-tokens", "1"], "hi\n");
+    assert_contains(&cli.ok(&["sessions", "list", "--json"], "").out, "tiny/many:Q4_K_M");
+
+    cli.fails(&["run", "hi", "-m", "tiny/many:Q4_0"], "", 1, &["no Q4_0 file"]);
+    cli.fails(&["run", "hi", "-m", "tiny/pickled"], "", 1, &["no model.safetensors and no GGUF"]);
+}
+
+#[test]
+fn a_split_file_in_a_folder_is_fetched_whole_and_removed_whole() {
+    let mut cli = Cli::new("llama");
+    let hub = Hub::start(&mut cli);
+    let run = |name: &str| logits_hash(&cli.json(&["run", "hi", "-m", name], "")[0]);
+    hub.spoil("tiny-Q8_0-00003-of-00003.gguf", Fault::ChangedByte);
+    cli.fails(&["models", "pull", "tiny/many:Q8_0"], "", 1, &["00003-of"]);
+    hub.mend();
+    assert_eq!(run("tiny/many:Q8_0"), run(&model("qwen3.gguf")));
+    cli.ok(&["models", "rm", "tiny/many:Q8_0"], "");
+    assert_eq!(files_under(&cli.path("hf/models--tiny--many/blobs")), [] as [PathBuf; 0]);
 }
 
 #[test]
