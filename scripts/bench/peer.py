@@ -8,27 +8,27 @@ import sys
 import time
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 import harness
 import llama_cpp
 import numpy as np
 from harness import THREADS, home, report, run, seconds
-from smollm_gguf import quantized
+from smollm_gguf import of_one_type, quantized
 
 ROUNDS = 5
 DECODE = 64
 
 
-def load(size: str, kind: str, context: int, **options: bool) -> llama_cpp.Llama:
+def load(path: Path, context: int, **options: bool) -> llama_cpp.Llama:
     features = llama_cpp.llama_print_system_info().decode()
     if not any(f"{name} = 1" in features for name in ("AVX2", "NEON")):
         raise SystemExit("this llama.cpp has no vector kernels; build it for this processor")
-    path = str(quantized(size, kind))
     settings: harness.Record = {"n_threads": THREADS, "n_threads_batch": THREADS, "verbose": False, **options}
-    return llama_cpp.Llama(path, n_ctx=context, **settings)
+    return llama_cpp.Llama(str(path), n_ctx=context, **settings)
 
 
-def compare(size: str, kind: str, prefill: int = 512, depth: int = 0) -> None:
+def compare(path: Path, prefill: int = 512, depth: int = 0) -> None:
     """For each figure, llama.cpp gets whichever of its two attention paths is faster in a trial."""
     tokens = [(100 + 7919 * index) % 49152 for index in range(depth + prefill)]
 
@@ -37,7 +37,7 @@ def compare(size: str, kind: str, prefill: int = 512, depth: int = 0) -> None:
         pieces = [tokens[start : start + at_once] for start in range(depth, depth + count, at_once)]
         return count / sum(seconds(partial(model.eval, piece)) for piece in pieces)
 
-    models = [load(size, kind, len(tokens) + 32, flash_attn=flash) for flash in (False, True)]
+    models = [load(path, len(tokens) + 32, flash_attn=flash) for flash in (False, True)]
     for model in models:
         model.eval(tokens[: depth or 4])
     reader = max(models, key=lambda model: rate(model, 128, 128))
@@ -47,7 +47,7 @@ def compare(size: str, kind: str, prefill: int = 512, depth: int = 0) -> None:
         for _ in range(ROUNDS):
             their_prefill = rate(reader, prefill, prefill)
             sizes = ["--prefill", prefill, "--decode", DECODE, "--depth", depth]
-            (ours,) = run(where, "bench", "-m", quantized(size, kind), *sizes, "--runs", 1, "--bandwidth")
+            (ours,) = run(where, "bench", "-m", path, *sizes, "--runs", 1, "--bandwidth")
             their_decode = rate(writer, DECODE, 1)
             rounds.append(
                 {
@@ -61,24 +61,31 @@ def compare(size: str, kind: str, prefill: int = 512, depth: int = 0) -> None:
                     "memory_gb_per_s": ours["memory_gb_per_s"],
                 }
             )
-    report(
-        f"{size} {kind} at depth {depth}", **{key: statistics.median(one[key] for one in rounds) for key in rounds[0]}
-    )
+    report(f"{path.stem} at depth {depth}", **{key: statistics.median(one[key] for one in rounds) for key in rounds[0]})
 
 
 def small() -> None:
     for kind in ("q8_0", "q4_0"):
-        compare("360M", kind)
+        compare(quantized("360M", kind))
 
 
 def large() -> None:
     for kind in ("q8_0", "q4_0", "q4_k_m"):
-        compare("1.7B", kind)
+        compare(quantized("1.7B", kind))
 
 
 def deep() -> None:
     for size in ("135M", "360M"):
-        compare(size, "q8_0", prefill=256, depth=4096)
+        compare(quantized(size, "q8_0"), prefill=256, depth=4096)
+
+
+def experts() -> None:
+    compare(quantized("granite", "q8_0"))
+
+
+def types() -> None:
+    for kind in ("Q4_1", "Q5_1", "Q2_K", "Q3_K", "IQ4_NL", "IQ4_XS", "MXFP4"):
+        compare(of_one_type(kind), prefill=256)
 
 
 def perplexity() -> None:
@@ -88,17 +95,19 @@ def perplexity() -> None:
         ids: Callable[[object], list[int]] = lambda model: run(
             where, "run", "--raw", "-m", model, "--max-tokens", 1, "--logprobs", 1, feed=text[:1500] + " naïve 12345 ☃"
         )[0]["prompt_token_ids"]
-        for kind in ("q8_0", "q4_0", "q4_k_m"):
-            model = load("360M", kind, 1056, logits_all=True)
+        files = [("360M", kind) for kind in ("q8_0", "q4_0", "q4_k_m")]
+        for size, kind in files + [("135M", kind) for kind in ("q3_k_m", "q5_k_m", "iq4_xs")]:
+            path = quantized(size, kind)
+            model = load(path, 1056, logits_all=True)
             tokens = model.tokenize(text.encode(), add_bos=False)
             model.eval(tokens)
             logits = model.scores[: len(tokens) - 1].astype(np.float64)
             logprobs = logits[np.arange(len(logits)), tokens[1:]] - np.log(np.exp(logits).sum(axis=1))
             theirs = math.exp(-logprobs.mean())
-            (ours,) = run(where, "score", "-", "-m", quantized("360M", kind), feed=text)
-            same = ours["tokens"] == len(tokens) - 1 and ids(quantized("360M", kind)) == ids("smollm2-360m")
+            (ours,) = run(where, "score", "-", "-m", path, feed=text)
+            same = ours["tokens"] == len(tokens) - 1 and ids(path) == ids("smollm2-360m")
             report(
-                f"perplexity 360M {kind}",
+                f"perplexity {size} {kind}",
                 ours=ours["perplexity"],
                 peer=theirs,
                 ratio=ours["perplexity"] / theirs,
@@ -146,4 +155,4 @@ def candle() -> None:
 
 
 if __name__ == "__main__":
-    harness.main([small, large, deep, perplexity, startup, candle], sys.argv[1:])
+    harness.main([small, large, deep, experts, types, perplexity, startup, candle], sys.argv[1:])

@@ -13,25 +13,48 @@ from harness import WORK
 from huggingface_hub import hf_hub_download
 from safetensors import safe_open
 
+FIRST_LAYERS = 6
+
 
 def quantized(size: str, kind: str) -> Path:
-    path = WORK / f"{size}-{kind}.gguf"
-    if not path.exists():
-        source = WORK / f"{size}-f16.gguf"
-        if not source.exists():
-            convert(size, source)
-        settings = llama_cpp.llama_model_quantize_default_params()
-        settings.ftype = vars(llama_cpp)["LLAMA_FTYPE_MOSTLY_" + kind.upper()]
-        if llama_cpp.llama_model_quantize(bytes(source), bytes(path), ctypes.byref(settings)):
-            raise RuntimeError(f"llama.cpp couldn't quantize {source}")
+    """A file with llama.cpp's usual mix of types for that name."""
+    settings = llama_cpp.llama_model_quantize_default_params()
+    settings.ftype = vars(llama_cpp)["LLAMA_FTYPE_MOSTLY_" + kind.upper()]
+    return made(size, WORK / f"{size}-{kind}.gguf", settings)
+
+
+def of_one_type(kind: str) -> Path:
+    """The first layers of the 1.7B model, with every matrix in one type. The others' rows are too short for some."""
+    settings = llama_cpp.llama_model_quantize_default_params()
+    settings.ftype = llama_cpp.LLAMA_FTYPE_MOSTLY_Q4_0
+    settings.token_embedding_type = settings.output_tensor_type = gguf.GGMLQuantizationType[kind]
+    # The second entry stays null, which ends the list.
+    overrides = (llama_cpp.llama_model_tensor_override * 2)()
+    overrides[0].pattern, overrides[0].type = b"weight", gguf.GGMLQuantizationType[kind]
+    settings.tt_overrides = overrides
+    return made("cut", WORK / f"cut-{kind}.gguf", settings)
+
+
+def made(size: str, path: Path, settings: llama_cpp.llama_model_quantize_params) -> Path:
+    source = WORK / f"{size}-f16.gguf"
+    if path.exists():
+        return path
+    if not source.exists():
+        if size == "granite":
+            raise SystemExit(f"make {source} from Granite 3.1 1B with llama.cpp's convert_hf_to_gguf.py")
+        convert(size, source)
+    if llama_cpp.llama_model_quantize(bytes(source), bytes(path), ctypes.byref(settings)):
+        raise RuntimeError(f"llama.cpp couldn't quantize {source}")
     return path
 
 
 def convert(size: str, path: Path) -> None:
-    fetch = partial(hf_hub_download, f"HuggingFaceTB/SmolLM2-{size}-Instruct")
+    fetch = partial(hf_hub_download, f"HuggingFaceTB/SmolLM2-{'1.7B' if size == 'cut' else size}-Instruct")
     config, tokenizer, extras = (
         json.loads(Path(fetch(f"{name}.json")).read_text()) for name in ("config", "tokenizer", "tokenizer_config")
     )
+    if size == "cut":
+        config["num_hidden_layers"] = FIRST_LAYERS
     path.parent.mkdir(parents=True, exist_ok=True)
     out = gguf.GGUFWriter(path, "llama")
     head_dim = config["hidden_size"] // config["num_attention_heads"]
@@ -66,6 +89,8 @@ def convert(size: str, path: Path) -> None:
     renamer = gguf.TensorNameMap(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     with safe_open(fetch("model.safetensors"), "numpy") as checkpoint:
         for name in sorted(checkpoint.keys()):
+            if ".layers." in name and int(name.split(".")[2]) >= config["num_hidden_layers"]:
+                continue
             values = checkpoint.get_tensor(name).astype(np.float32)
             if ".q_proj." in name or ".k_proj." in name:
                 # llama.cpp wants each rotary pair in neighbouring rows.
