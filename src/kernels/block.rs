@@ -72,16 +72,15 @@ pub trait Block<L: Lanes, const V: usize> {
     fn add_to<const R: usize>(&self, l: L, inputs: &[Input; R], sums: &mut [[L::Floats; V]; R]);
 }
 
-pub struct CodeBlock<L: Lanes, const BITS: usize, const V: usize> {
+pub struct CodeBlock<L: Lanes, const BITS: usize, const HALVES: bool, const V: usize> {
     codes: [[L::Bytes; V]; 8],
     factors: [Factors<L::Floats>; V],
     /// Each scale times `-ROUNDER`, which is exact, and takes `ROUNDER` back out of a dot as it is scaled.
     offsets: [[L::Floats; 2]; V],
     has_minimum: bool,
-    has_halves: bool,
 }
 
-impl<L: Lanes, const BITS: usize, const V: usize> CodeBlock<L, BITS, V> {
+impl<L: Lanes, const BITS: usize, const HALVES: bool, const V: usize> CodeBlock<L, BITS, HALVES, V> {
     /// Block `index` of each vector's unit.
     #[inline(always)]
     pub fn read(l: L, unit: Unit, units: [Abreast; V], index: usize) -> Self {
@@ -90,7 +89,6 @@ impl<L: Lanes, const BITS: usize, const V: usize> CodeBlock<L, BITS, V> {
             factors: [Factors { scales: [l.splat(0.0); 2], minimums: [l.splat(0.0); 2] }; V],
             offsets: [[l.splat(0.0); 2]; V],
             has_minimum: unit.has_minimum(),
-            has_halves: unit.has_halves(),
         };
         for (vector, header) in units.into_iter().enumerate() {
             let block = header.part(unit.block_at(index), unit.block_bytes());
@@ -133,10 +131,10 @@ impl<L: Lanes, const BITS: usize, const V: usize> CodeBlock<L, BITS, V> {
     }
 }
 
-impl<L: Lanes, const BITS: usize, const V: usize> Block<L, V> for CodeBlock<L, BITS, V> {
+impl<L: Lanes, const BITS: usize, const HALVES: bool, const V: usize> Block<L, V> for CodeBlock<L, BITS, HALVES, V> {
     #[inline(always)]
     fn add_to<const R: usize>(&self, l: L, inputs: &[Input; R], sums: &mut [[L::Floats; V]; R]) {
-        if self.has_halves {
+        if HALVES {
             self.add_part::<R, 4>(l, 0, inputs, sums);
             self.add_part::<R, 4>(l, 1, inputs, sums);
         } else {

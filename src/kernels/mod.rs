@@ -8,9 +8,9 @@
 macro_rules! with_lanes {
     ($set:expr, |$lanes:ident| $body:expr) => {
         match $set {
-            $crate::kernels::InstructionSet::Scalar($lanes) => $body,
+            $crate::kernels::InstructionSet::Scalar($lanes) => $lanes.enable(|| $body),
             #[cfg(test)]
-            $crate::kernels::InstructionSet::WideScalar($lanes) => $body,
+            $crate::kernels::InstructionSet::WideScalar($lanes) => $lanes.enable(|| $body),
             #[cfg(target_arch = "x86_64")]
             $crate::kernels::InstructionSet::Avx2($lanes) => $lanes.enable(
                 #[inline(always)]

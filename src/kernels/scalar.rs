@@ -8,6 +8,14 @@ use std::array::from_fn;
 #[derive(Clone, Copy, Debug)]
 pub struct Scalar<const WIDTH: usize = LANES>;
 
+impl<const WIDTH: usize> Scalar<WIDTH> {
+    /// It needs no features. But a function that held the plain form of many kernels would take minutes to compile.
+    #[inline(never)]
+    pub fn enable<T>(self, work: impl FnOnce() -> T) -> T {
+        work()
+    }
+}
+
 impl<const WIDTH: usize> Lanes for Scalar<WIDTH> {
     const WIDTH: usize = WIDTH;
     const IS_ROOMY: bool = WIDTH > LANES;
@@ -31,6 +39,7 @@ impl<const WIDTH: usize> Lanes for Scalar<WIDTH> {
     fn store(self, x: Self::Floats, out: &mut [f32]) {
         out[..WIDTH].copy_from_slice(&x);
     }
+    #[inline(never)]
     fn load_f16<'a>(self, eights: impl Fn(usize) -> &'a [u8; 16]) -> Self::Floats {
         from_fn(|i| f16::from_le_bytes(lane(eights(i / LANES), i)).to_f32_const())
     }
@@ -81,6 +90,7 @@ impl<const WIDTH: usize> Lanes for Scalar<WIDTH> {
     fn look_up(self, table: [u8; 16], x: Self::Bytes) -> Self::Bytes {
         x.map(|bytes| bytes.map(|byte| table[usize::from(byte)]))
     }
+    #[inline(never)]
     fn dot<const BITS: usize, const R: usize, const V: usize>(
         self,
         codes: &[[Self::Bytes; V]],

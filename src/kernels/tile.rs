@@ -32,7 +32,8 @@ pub struct Tile<'a> {
 }
 
 impl Tile<'_> {
-    /// Compiles one copy for each format, and one more for a single row, whose sum then stays in a register.
+    /// Compiles one copy for each format, and one more for a single row, whose sum then stays in a register. What
+    /// chooses between large steps is a constant parameter, or each copy would be made of all steps and then pruned.
     ///
     /// # Safety
     /// Nothing else may use these rows' outputs of these strips meanwhile.
@@ -42,10 +43,11 @@ impl Tile<'_> {
                 match self.matrix.shape.format {$(
                     Format::$format => {
                         const BITS: usize = multiplied_bits(Format::$format);
+                        const HALVES: bool = has_halves(Format::$format);
                         if self.rows.len() == 1 {
-                            with_lanes!(set, |l| self.apply::<_, BITS, 1>(l, Format::$format));
+                            with_lanes!(set, |l| self.apply::<_, BITS, HALVES, 1>(l, Format::$format));
                         } else {
-                            with_lanes!(set, |l| self.apply::<_, BITS, TILE_ROWS>(l, Format::$format));
+                            with_lanes!(set, |l| self.apply::<_, BITS, HALVES, TILE_ROWS>(l, Format::$format));
                         }
                     }
                 )*}
@@ -55,19 +57,19 @@ impl Tile<'_> {
     }
 
     #[inline(always)]
-    fn apply<L: Lanes, const BITS: usize, const ROWS: usize>(&self, l: L, format: Format) {
+    fn apply<L: Lanes, const BITS: usize, const HALVES: bool, const ROWS: usize>(&self, l: L, format: Format) {
         let panel_bytes = self.matrix.shape.panel_bytes();
         for strip in self.strips.clone() {
             if L::IS_ROOMY {
-                self.apply_strip::<L, BITS, ROWS, 2>(l, format, panel_bytes, strip);
+                self.apply_strip::<L, BITS, HALVES, ROWS, 2>(l, format, panel_bytes, strip);
             } else {
-                self.apply_strip::<L, BITS, ROWS, 1>(l, format, panel_bytes, strip);
+                self.apply_strip::<L, BITS, HALVES, ROWS, 1>(l, format, panel_bytes, strip);
             }
         }
     }
 
     #[inline(always)]
-    fn apply_strip<L: Lanes, const BITS: usize, const ROWS: usize, const V: usize>(
+    fn apply_strip<L: Lanes, const BITS: usize, const HALVES: bool, const ROWS: usize, const V: usize>(
         &self,
         l: L,
         format: Format,
@@ -83,7 +85,7 @@ impl Tile<'_> {
         let mut inputs = self.inputs;
         let mut sums = [[l.splat(0.0); V]; ROWS];
         let sums = &mut sums[..if ROWS == 1 { 1 } else { self.rows.len() }];
-        if format.is_float() {
+        if const { BITS > 8 } {
             let block_bytes = LANES * BITS;
             for start in (0..strip.panel_bytes / block_bytes).map(|block| block * block_bytes) {
                 strip.prefetch_after(l, start, block_bytes);
@@ -96,7 +98,7 @@ impl Tile<'_> {
                 let units = strip.part(start, unit.bytes());
                 for block in 0..unit.blocks {
                     strip.prefetch_after(l, start + block * share_bytes, share_bytes);
-                    meet(l, &CodeBlock::<L, BITS, V>::read(l, unit, units, block), &mut inputs, sums);
+                    meet(l, &CodeBlock::<L, BITS, HALVES, V>::read(l, unit, units, block), &mut inputs, sums);
                 }
             }
         }
@@ -125,6 +127,10 @@ impl Tile<'_> {
 /// The bits of a weight as a kernel takes it.
 const fn multiplied_bits(format: Format) -> usize {
     if format.is_float() { 8 * format.unit_bytes() } else { Unit::of(format).multiplied_bits() }
+}
+
+const fn has_halves(format: Format) -> bool {
+    !format.is_float() && Unit::of(format).has_halves()
 }
 
 /// The panels of `V` vectors. Where the matrix ends before they do, its last panel stands in for the rest.
@@ -193,7 +199,7 @@ fn meet<L: Lanes, const V: usize>(
 ) {
     let inputs;
     (inputs, *all_inputs) = all_inputs.split_at(sums.len());
-    let mut done = if V == 1 { add_in_groups::<L, V, 4>(l, block, inputs, sums) } else { 0 };
+    let mut done = if const { V == 1 } { add_in_groups::<L, V, 4>(l, block, inputs, sums) } else { 0 };
     done += add_in_groups::<L, V, 2>(l, block, &inputs[done..], &mut sums[done..]);
     add_in_groups::<L, V, 1>(l, block, &inputs[done..], &mut sums[done..]);
 }
