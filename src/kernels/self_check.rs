@@ -33,7 +33,7 @@ impl InstructionSet {
         match self {
             Self::Scalar(_) => true,
             #[cfg(target_arch = "x86_64")]
-            Self::Avx2(_) | Self::Avx512(_) => true,
+            Self::Avx2(_) | Self::AvxVnni(_) | Self::Avx512(_) => true,
             _ => false,
         }
     }
