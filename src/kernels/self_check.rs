@@ -34,7 +34,10 @@ impl InstructionSet {
             Self::Scalar(_) => true,
             #[cfg(target_arch = "x86_64")]
             Self::Avx2(_) | Self::AvxVnni(_) | Self::Avx512(_) => true,
-            _ => false,
+            #[cfg(test)]
+            Self::WideScalar(_) => false,
+            #[cfg(target_arch = "aarch64")]
+            Self::Neon(_) | Self::I8mm(_) => false,
         }
     }
 }
