@@ -88,6 +88,19 @@ fn a_gpt_oss_gguf_file_does_not_round_yarns_ramp_unless_it_says_to() {
 }
 
 #[test]
+fn yarns_factors_in_gguf_mean_what_they_do_in_llama_cpp() {
+    let expected = read_json(&fixture("gguf/gpt_oss.json"));
+    let reply = |key: &str, factor| {
+        let file = Gguf::read("gpt_oss.gguf").with_number(&format!("gpt-oss.rope.scaling.{key}"), factor).save();
+        bits(&continue_prompt(&open(file.path(), |_| {}), &expected))
+    };
+    let plain = bits(&continue_prompt(&open(&model("gpt_oss.gguf"), |_| {}), &expected));
+    assert_eq!(reply("yarn_attn_factor", 0.8), plain);
+    assert_eq!(reply("attn_factor", 1.0), plain);
+    assert_ne!(reply("attn_factor", 0.8), plain);
+}
+
+#[test]
 fn longrope_goes_by_the_context_that_is_set_and_not_by_the_prompt() {
     let reply = |context| {
         let runtime = open(&model("phi3"), |options| options.context = Some(context));

@@ -56,6 +56,11 @@ impl Gguf {
         }
     }
 
+    pub fn with_number(mut self, key: &str, number: f32) -> Self {
+        self.metadata.insert(key.into(), gguf_file::Value::F32(number));
+        self
+    }
+
     pub fn with_text(mut self, key: &str, text: &str) -> Self {
         self.metadata.insert(key.into(), gguf_file::Value::String(text.into()));
         self

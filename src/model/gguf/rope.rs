@@ -10,12 +10,10 @@ use std::collections::BTreeMap;
 const USUAL_THETA: f32 = 10_000.0;
 
 /// Settings that differ only in name.
-const RENAMED: [(&str, &str); 10] = [
+const RENAMED: [(&str, &str); 8] = [
     ("rope.freq_base", "rope_theta"),
     ("rope.scaling.factor", "factor"),
     ("rope.scaling.original_context_length", "original_max_position_embeddings"),
-    ("rope.scaling.attn_factor", "attention_factor"),
-    ("rope.scaling.yarn_attn_factor", "attention_factor"),
     ("rope.scaling.yarn_beta_fast", "beta_fast"),
     ("rope.scaling.yarn_beta_slow", "beta_slow"),
     ("rope.scaling.yarn_truncate", "truncate"),
@@ -63,6 +61,10 @@ pub fn parameters(
         Some(other) => other,
     };
     full.set("rope_type", kind);
+    // It multiplies YaRN's own factor, and stands for LongRoPE's. llama.cpp leaves `yarn_attn_factor` unread.
+    let is_yarn = kind == "yarn" && !full.0.contains_key("long_factor");
+    let factor_key = if is_yarn { "yarn_multiplier" } else { "attention_factor" };
+    full.set(factor_key, own.optional_positive("rope.scaling.attn_factor")?);
     // GGUF has no key for it.
     full.set("mscale", 1.0);
     let share = own.optional_size("rope.dimension_count")?.map_or(1.0, |dims| dims as f64 / head_dim.max(1) as f64);

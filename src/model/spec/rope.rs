@@ -35,7 +35,7 @@ pub fn read(config: &Config, layer: LayerType, head_dim: usize, context: usize) 
         "yarn" => {
             let stretch = Stretch::read(config, &rope)?;
             stretch.by_yarn(&rope, theta, &mut frequencies)?;
-            magnitude = stretch.yarn_magnitude(&rope)?;
+            magnitude = stretch.yarn_magnitude(&rope)? * rope.optional_positive("yarn_multiplier")?.unwrap_or(1.0);
         }
         "longrope" => {
             let stretch = Stretch::read(config, &rope)?;
