@@ -1,6 +1,6 @@
 //! From any path that someone would give for a model to the folder or file that it is read from.
 
-use super::folder::{self, CONFIG};
+use super::folder::{self, CONFIG, WEIGHTS};
 use super::gguf::{self, names};
 use crate::error::{Error, Result, Setting};
 use crate::files;
@@ -8,6 +8,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 const LFS_POINTER: &[u8] = b"version https://git-lfs";
+const WEIGHT_ENDINGS: [&str; 4] = [".safetensors", ".bin", ".pt", ".pth"];
 /// How many of a folder's models an error names.
 const MOST_NAMED: usize = 12;
 
@@ -53,7 +54,18 @@ fn of_file(path: &Path) -> Result<PathBuf> {
         return Ok(first);
     }
     match path.parent() {
-        Some(folder) if folder.join(CONFIG).exists() || name.starts_with("adapter_") => in_folder(folder),
+        Some(folder) if folder.join(CONFIG).exists() || name.starts_with("adapter_") => {
+            let model = in_folder(folder)?;
+            let is_its_own = folder::shards(&model).is_ok_and(|shards| shards.contains(&*name));
+            ensure!(
+                is_its_own || !WEIGHT_ENDINGS.iter().any(|ending| name.ends_with(ending)),
+                error!(Model, "{} isn't among the weights of the model beside it", path.display()).with_hint(format!(
+                    "give {} for that model, or make this a checkpoint's {WEIGHTS}",
+                    model.display()
+                ))
+            );
+            Ok(model)
+        }
         _ if name.ends_with(".safetensors") => Err(error!(Model, "{} has no {CONFIG} beside it", path.display())
             .with_hint("give a checkpoint's whole folder, with its configuration and its tokenizer")),
         _ => Err(error!(Model, "{} isn't a GGUF file", path.display())
@@ -62,7 +74,7 @@ fn of_file(path: &Path) -> Result<PathBuf> {
 }
 
 fn is_checkpoint(path: &Path) -> bool {
-    [folder::WEIGHTS, folder::INDEX].iter().any(|name| path.join(name).exists())
+    [WEIGHTS, folder::INDEX].iter().any(|name| path.join(name).exists())
 }
 
 fn holds_a_model(path: &Path) -> bool {
@@ -82,7 +94,7 @@ fn no_model(path: &Path, names: &[String]) -> Error {
     let has = |endings: &[&str]| names.iter().any(|name| endings.iter().any(|ending| name.ends_with(ending)));
     let (what, hint) = if has(&["adapter_config.json"]) {
         ("holds a LoRA adapter, not a model", "merge it into its base model, and give the folder of that")
-    } else if has(&[".bin", ".pt", ".pth"]) && !has(&[".safetensors"]) {
+    } else if has(&WEIGHT_ENDINGS) && !has(&[".safetensors"]) {
         ("has its weights in PyTorch's own format", "get the model as safetensors or as a GGUF file")
     } else {
         ("has no model.safetensors and no .gguf file", "give a checkpoint's folder or a .gguf file")

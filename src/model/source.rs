@@ -28,6 +28,8 @@ impl Source {
         }
         match page_on_hub(name) {
             Some(page) => Self::of_page(page).map_err(|cause| cause.about(Setting::Model)),
+            // Without a tag, such a name is a mistyped path.
+            None if names::is_gguf(name) && !name.contains(':') => Err(not_found(name)),
             None => Self::hub_id(name).ok_or_else(|| not_found(name)),
         }
     }
@@ -36,7 +38,7 @@ impl Source {
     fn hub_id(name: &str) -> Option<Self> {
         let (repository, tag) = name.split_once(':').unwrap_or((name, NO_TAG));
         let (owner, model) = repository.split_once('/')?;
-        let is_id = is_hub_name(owner) && is_hub_name(model) && !model.ends_with(".gguf");
+        let is_id = is_hub_name(owner) && is_hub_name(model);
         is_id.then(|| Self::Hub { repository: repository.into(), tag: (tag != NO_TAG).then(|| tag.into()) })
     }
 
@@ -95,7 +97,13 @@ fn not_found(name: &str) -> Error {
     }
     let looks_like_path = name.contains('/') || name.ends_with(".gguf");
     if looks_like_path {
-        return error!(Model, "there is no file or folder {name}").with_hint("check the path").about(Setting::Model);
+        let hint = match name.splitn(3, '/').collect::<Vec<_>>()[..] {
+            [owner, model, file] if is_hub_name(owner) && names::is_gguf(file) => {
+                format!("check the path, or for a file on the hub give {owner}/{model}:{file}")
+            }
+            _ => "check the path".into(),
+        };
+        return error!(Model, "there is no file or folder {name}").with_hint(hint).about(Setting::Model);
     }
     let hint = match suggestion(name, CATALOG.iter().map(|entry| entry.name)) {
         Some(suggestion) => phrase![suggestion],

@@ -76,6 +76,12 @@ fn a_path_that_leads_to_no_one_model_says_what_to_give() {
         cli.write(name, "");
         refused(&cli, name, &[words]);
     }
+    cli.copy_model("llama", "base");
+    for name in ["base/adapter_model.safetensors", "base/tuned.bin"] {
+        cli.write(name, "");
+        refused(&cli, name, &["isn't among the weights"]);
+    }
+    refused(&cli, "owner/repo/a-Q4_0.gguf", &["owner/repo:a-Q4_0.gguf"]);
     for (kind, words) in [("mmproj", "vision projector"), ("adapter", "LoRA")] {
         refused(&cli, Gguf::read("llama.gguf").with_text("general.type", kind).save().path(), &[words]);
     }
