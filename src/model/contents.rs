@@ -79,5 +79,5 @@ pub fn unreadable(path: &Path, cause: io::Error) -> Error {
 
 pub fn unsupported_type(tensor: &str, name: &str) -> Error {
     error!(Model, "{tensor} has the type {name}, which isn't supported")
-        .with_hint("get the model as Q2_K or Q3_K_M, which are the smallest that run, or as Q4_K_M")
+        .with_hint("get the model as Q4_K_M, or for a smaller file as Q3_K_M or Q2_K")
 }

@@ -65,8 +65,11 @@ pub fn remove(name: &str, home: Option<&Home>) -> Result<()> {
         downloaded.is_some() || (tag.is_none() && folder.exists()),
         error!(Request, "{name} isn't downloaded").with_hint(phrase![Setting::ListModels, " shows what is"])
     );
-    if let (Some(path), Some(home)) = (&downloaded, home) {
-        home.remove_packs(&files::path_name(path))?;
+    if let Some(home) = home {
+        let ggufs = if tag.is_none() { hub::downloaded_ggufs(&repository) } else { Vec::new() };
+        for path in downloaded.iter().chain(&ggufs) {
+            home.remove_packs(&files::path_name(path))?;
+        }
     }
     let removed = match downloaded.filter(|_| tag.is_some()) {
         Some(first) => names::parts(&first.to_string_lossy()).iter().try_for_each(|part| remove_linked(part.as_ref())),

@@ -423,6 +423,17 @@ fn a_repository_of_gguf_files_needs_no_tag_and_says_which_it_took() {
 }
 
 #[test]
+fn a_repositorys_name_alone_takes_the_file_that_is_there_and_removes_its_converted_weights() {
+    let mut cli = Cli::new("llama");
+    Hub::start(&mut cli);
+    cli.ok(&["models", "pull", "tiny/many:Q3_K_M"], "");
+    assert_contains(&cli.ok(&["run", "hi", "-m", "tiny/many", "--max-tokens", "1"], "").err, "tiny/many:Q3_K_M");
+    assert_eq!(files_under(&cli.path("home/weights")).len(), 1);
+    cli.ok(&["models", "rm", "tiny/many"], "");
+    assert_eq!(files_under(&cli.path("home/weights")), [] as [PathBuf; 0]);
+}
+
+#[test]
 fn a_split_file_in_a_folder_is_fetched_whole_and_removed_whole() {
     let mut cli = Cli::new("llama");
     let hub = Hub::start(&mut cli);

@@ -3,9 +3,9 @@
 const ENDING: &str = ".gguf";
 
 /// The types to take when none is asked for, best first. The first few balance size and accuracy.
-pub const USUAL_TAGS: [&str; 19] = [
-    "Q4_K_M", "Q4_K_S", "Q4_K_XL", "Q4_K", "MXFP4", "Q4_0", "IQ4_XS", "IQ4_NL", "Q5_K_M", "Q5_K_S", "Q6_K", "Q8_0",
-    "Q5_0", "Q4_1", "Q3_K_M", "Q2_K", "BF16", "F16", "F32",
+pub const USUAL_TAGS: [&str; 22] = [
+    "Q4_K_M", "Q4_K_S", "Q4_K_XL", "Q4_K", "MXFP4", "Q4_0", "IQ4_XS", "IQ4_NL", "Q4", "Q5_K_M", "Q5_K_S", "Q6_K",
+    "Q8_0", "Q8", "Q5_0", "Q4_1", "Q3_K_M", "Q2_K", "BF16", "F16", "FP16", "F32",
 ];
 /// The types to offer in place of a very small one, smallest first.
 pub const SMALL_TAGS: [&str; 3] = ["Q2_K", "Q3_K_S", "Q3_K_M"];

@@ -71,7 +71,7 @@ impl Cached {
             .any(|commit| [WEIGHTS, INDEX].iter().all(|name| commit.path().join(name).exists()))
     }
 
-    fn whole_ggufs(&self) -> Vec<String> {
+    pub fn whole_ggufs(&self) -> Vec<String> {
         let mut paths = Vec::new();
         add_files(&self.root.join("snapshots"), &mut paths);
         paths.retain(|path| names::is_gguf(path) && names::parts(path).iter().all(|part| Path::new(part).exists()));

@@ -63,21 +63,30 @@ impl<'a> Download<'a> {
             || self.optional(MAIN, INDEX)?.is_some())
     }
 
-    /// For a repository that has no safetensors. Gives the tag that it took.
+    /// For a repository that has no safetensors. Gives the tag that it took, which is a downloaded one if there is any.
     pub fn usual_gguf(&self) -> Result<String> {
-        let listed = self.list()?;
-        let repository = self.remote.repository;
-        ensure!(
-            names::models(&listed).next().is_some(),
-            error!(Model, "{repository} has no {WEIGHTS} and no GGUF model")
-                .with_hint("choose a repository with a whole model as safetensors or GGUF")
-        );
-        let tag = names::usual_tag(&listed).ok_or_else(|| self.no_such_file("usual type of", &listed))?;
-        let snapshot = self.bring_gguf(&listed, &tag)?;
+        let (tag, snapshot) = match self.cached.usual_tag().zip(self.cached.main()) {
+            Some(downloaded) => downloaded,
+            None => {
+                let listed = self.list()?;
+                let tag = self.usual_tag(&listed)?;
+                let snapshot = self.bring_gguf(&listed, &tag)?;
+                (tag, snapshot)
+            }
+        };
         for name in [WEIGHTS, INDEX] {
             snapshot.note_absent(name).map_err(|cause| self.explain(cause.into(), name))?;
         }
         Ok(tag)
+    }
+
+    fn usual_tag(&self, listed: &[String]) -> Result<String> {
+        ensure!(
+            names::models(listed).next().is_some(),
+            error!(Model, "{} has no {WEIGHTS} and no GGUF model", self.remote.repository)
+                .with_hint("choose a repository with a whole model as safetensors or GGUF")
+        );
+        names::usual_tag(listed).ok_or_else(|| self.no_such_file(names::USUAL_TAGS[0], listed))
     }
 
     pub fn gguf(&self, tag: &str) -> Result<()> {

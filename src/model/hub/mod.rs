@@ -88,9 +88,10 @@ impl Hub {
             missing.clear();
         }
         ensure!(!self.offline, offline(repository, &missing));
-        let fetched = self.download(repository, self.patience, |download| match download.has_safetensors()? {
-            true => download.folder().map(Untagged::Folder),
-            false => download.usual_gguf().map(|tag| Untagged::Gguf { tag }),
+        let fetched = self.download(repository, self.patience, |download| match download.has_safetensors() {
+            Ok(true) => download.folder().map(Untagged::Folder),
+            Ok(false) => download.usual_gguf().map(|tag| Untagged::Gguf { tag }),
+            Err(cause) => cached.usual_tag().map(|tag| Untagged::Gguf { tag }).ok_or(cause),
         });
         fetched.map_err(|cause| match &missing[..] {
             [] => cause,
@@ -143,6 +144,11 @@ pub fn downloaded(repository: &str, tag: Option<&str>) -> Option<PathBuf> {
         Some(tag) => cached.gguf(tag),
         None => cached.main().filter(|snapshot| snapshot.missing().is_empty()).map(|snapshot| snapshot.path),
     }
+}
+
+/// All of a repository's GGUF files that are in the cache.
+pub fn downloaded_ggufs(repository: &str) -> Vec<PathBuf> {
+    Cached::of(repository).whole_ggufs().into_iter().map(PathBuf::from).collect()
 }
 
 fn offline(repository: &str, missing: &[String]) -> Error {
