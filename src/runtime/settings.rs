@@ -149,7 +149,7 @@ impl Settings {
             })?,
             None => today(),
         };
-        Ok(Rendering { date, think: self.think, effort: self.effort.map(Effort::name) })
+        Ok(Rendering { date, think: self.think, effort: self.effort.map(Effort::name), thinking: None })
     }
 }
 

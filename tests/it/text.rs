@@ -155,6 +155,16 @@ fn effort_reaches_a_template_that_takes_it_and_any_other_refuses_it() {
 }
 
 #[test]
+fn thinking_is_switched_under_its_other_name_too() {
+    let changed = Changed::of("granite").with_template("{{ messages[-1].content }}{{ ' well' if thinking }}");
+    let mut settings = Settings::default();
+    for (think, expected) in [(true, "the well"), (false, "the")] {
+        settings.think = Some(think);
+        assert_eq!(prompt_text(&changed.open(), &[user("the")], &settings), expected);
+    }
+}
+
+#[test]
 fn effort_is_the_same_from_a_flag_a_saved_chat_and_a_request() {
     let cli = Cli::new("gpt_oss");
     let hash = |arguments: &[&str], input| logits_hash(cli.json(arguments, input).last().unwrap());

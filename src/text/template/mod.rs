@@ -21,7 +21,8 @@ const FUEL_PER_MESSAGE: u64 = 10_000;
 const OUTPUT_LIMIT_BYTES: usize = 64 << 20;
 
 /// For renderings that only find out what a template does.
-const PROBING: Rendering = Rendering { date: jiff::civil::date(2025, 1, 15), think: None, effort: None };
+const PROBING: Rendering =
+    Rendering { date: jiff::civil::date(2025, 1, 15), think: None, effort: None, thinking: None };
 
 pub struct Template {
     /// A model without a usable template can still continue plain text.
@@ -40,6 +41,8 @@ pub struct Rendering {
     pub date: jiff::civil::Date,
     pub think: Option<bool>,
     pub effort: Option<&'static str>,
+    /// The same switch as `think`, under the name that some templates have for it.
+    pub thinking: Option<bool>,
 }
 
 impl Template {
@@ -94,10 +97,11 @@ impl Template {
         self.render(&[Message::user("a"), Message::new(Role::Assistant, reply), Message::user("c")], PROBING).ok()
     }
 
-    /// A model that has only levels can't stop thinking. Asked to, it thinks little.
+    /// For a template without the usual switch. One that has only levels can't stop thinking, so it thinks little.
     pub fn in_own_terms(&self, rendering: Rendering) -> Rendering {
         let wants_least = rendering.think == Some(false) && self.takes_effort && !self.takes_switch;
-        Rendering { effort: rendering.effort.or(wants_least.then_some("low")), ..rendering }
+        let effort = rendering.effort.or(wants_least.then_some("low"));
+        Rendering { effort, thinking: rendering.think.filter(|_| !self.takes_switch), ..rendering }
     }
 
     pub fn check(&self, rendering: Rendering) -> Result<()> {
@@ -136,6 +140,9 @@ impl Template {
         variables.extend(self.special_tokens.iter().map(|(role, text)| (role.as_str(), text.as_str().into())));
         if let Some(think) = rendering.think {
             variables.push((SWITCH, think.into()));
+        }
+        if let Some(thinking) = rendering.thinking {
+            variables.push(("thinking", thinking.into()));
         }
         if let Some(effort) = rendering.effort {
             variables.push((EFFORT, effort.into()));

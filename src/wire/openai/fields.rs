@@ -26,7 +26,7 @@ pub fn settings(body: &Value, defaults: Settings) -> Result<Settings> {
     } else {
         settings.effort = field(has_effort, "reasoning_effort")?.or(settings.effort);
     }
-    settings.think = field(for_template, "enable_thinking")?.or(settings.think);
+    settings.think = field(for_template, "enable_thinking")?.or(field(for_template, "thinking")?).or(settings.think);
     if let Some(retention) = field::<RetentionFields>(body, "retention")? {
         settings.priorities = retention.priorities()?;
     }
@@ -100,7 +100,7 @@ fn refuse_unimplemented(body: &Value) -> Result<()> {
     }
     for (key, _) in body["chat_template_kwargs"].as_object().into_iter().flatten() {
         ensure!(
-            key == "enable_thinking" || key == "reasoning_effort",
+            ["enable_thinking", "thinking", "reasoning_effort"].contains(&key.as_str()),
             invalid("chat_template_kwargs", format!("can't set `{key}`")).with_hint("leave it out")
         );
     }
