@@ -5,7 +5,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
 const NOT_TEXT: [&str; 3] = ["tool_calls", "function_call", "audio"];
-/// A request's text parts get a newline between them. Programs that read a [`Message`] themselves count on nothing.
+/// A request's text parts get a newline between them. [`Message`]'s own conversions were released without one.
 const AS_RELEASED: &str = "";
 
 pub fn messages(list: &Value) -> Result<Vec<Message>> {
