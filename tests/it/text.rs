@@ -172,7 +172,8 @@ fn effort_is_the_same_from_a_flag_a_saved_chat_and_a_request() {
     assert_ne!(high, hash(&["run", "hi"], ""));
     cli.ok(&["chat", "-s", "a"], "/set effort high\n");
     assert_eq!(hash(&["chat", "-s", "a"], "hi\n"), high);
-    cli.write("in.jsonl", json!({ "messages": [user("hi")], "reasoning_effort": "high" }).to_string());
+    let body = json!({ "messages": [user("hi")], "reasoning_effort": "high" });
+    cli.write("in.jsonl", json!({ "custom_id": "a", "url": "/v1/chat/completions", "body": body }).to_string());
     assert_eq!(hash(&["batch", "in.jsonl"], ""), high);
     cli.fails(&["run", "hi", "--effort", "high", "-m", &model("llama")], "", 2, &["leave out --effort"]);
 }
