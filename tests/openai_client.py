@@ -16,7 +16,7 @@ ASK = {
     "model": "any",
     "messages": [
         {"role": "developer", "content": "Be brief."},
-        {"role": "user", "content": [{"type": "text", "text": "Hello "}, {"type": "text", "text": "there"}]},
+        {"role": "user", "content": [{"type": "text", "text": "Hello"}, {"type": "text", "text": "there"}]},
     ],
     "seed": 5,
     "max_completion_tokens": 12,
@@ -40,7 +40,7 @@ class Client(unittest.TestCase):
 
     def test_a_reply_equals_the_command_lines_and_is_then_cached(self):
         flags = ["--system", "Be brief.", "--seed", "5", "--max-tokens", "12", "--think", "off", "--no-cache"]
-        command = [BINARY, "run", "Hello there", "--json", *flags]
+        command = [BINARY, "run", "Hello\nthere", "--json", *flags]
         expected = json.loads(subprocess.check_output(command, env=self.environment, stdin=subprocess.DEVNULL))
         for salt, cached in [("a", 0), ("a", expected["prompt_tokens"] - 1), ("b", 0)]:
             reply = self.client.chat.completions.create(**PLAIN, extra_body={"cache_salt": salt})
