@@ -16,6 +16,7 @@ from typing import Any
 
 import torch
 import transformers
+from make_checkpoints import new_cache
 
 QUESTIONS = [
     "What is the capital of Norway? Answer in a sentence.",
@@ -50,12 +51,7 @@ def main() -> None:
 
 @torch.no_grad()
 def logprobs(model: Any, prompt: list[int], reply: list[int], f16_cache: bool) -> torch.Tensor:
-    cache = transformers.DynamicCache(config=model.config)
-    if f16_cache:
-        update = cache.update
-        cache.update = lambda keys, values, *rest, **named: update(
-            keys.half().float(), values.half().float(), *rest, **named
-        )
+    cache = new_cache(model, f16_cache)
     logits = model(torch.tensor([prompt + reply[:-1]]), past_key_values=cache).logits
     return logits[0, len(prompt) - 1 :].log_softmax(-1)
 

@@ -199,12 +199,7 @@ def is_tied(model: Any) -> bool:
 @torch.no_grad()
 def generate(model: Any, prompt: list[int], f16_cache: bool = False) -> tuple[list[int], torch.Tensor]:
     """The greedy reply, and the log-probabilities that chose each of its tokens."""
-    cache = transformers.DynamicCache(config=model.config)
-    if f16_cache:
-        update = cache.update
-        cache.update = lambda keys, values, *rest, **named: update(
-            keys.half().float(), values.half().float(), *rest, **named
-        )
+    cache = new_cache(model, f16_cache)
     reply: list[int] = []
     rows = []
     for _ in range(REPLY_TOKENS):
@@ -213,6 +208,16 @@ def generate(model: Any, prompt: list[int], f16_cache: bool = False) -> tuple[li
         rows.append(logits.log_softmax(-1))
         reply.append(int(logits.argmax()))
     return reply, torch.stack(rows)
+
+
+def new_cache(model: Any, f16_cache: bool) -> Any:
+    cache = transformers.DynamicCache(config=model.config)
+    if f16_cache:
+        update = cache.update
+        cache.update = lambda keys, values, *rest, **named: update(
+            keys.half().float(), values.half().float(), *rest, **named
+        )
+    return cache
 
 
 def load(folder: Path) -> Any:
