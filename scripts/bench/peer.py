@@ -155,4 +155,4 @@ def candle() -> None:
 
 
 if __name__ == "__main__":
-    harness.main([small, large, deep, experts, types, perplexity, startup, candle], sys.argv[1:])
+    harness.main([small, large, deep, types, perplexity, startup, candle, experts], sys.argv[1:])
