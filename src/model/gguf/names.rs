@@ -1,6 +1,7 @@
 //! What the names of GGUF files tell: which are parts of one model, and what type each model has.
 
 const ENDING: &str = ".gguf";
+const SEPARATORS: [char; 3] = ['-', '.', '_'];
 
 /// The types to take when none is asked for, best first. The first few balance size and accuracy.
 pub const USUAL_TAGS: [&str; 22] = [
@@ -45,7 +46,8 @@ pub fn parts(name: &str) -> Vec<String> {
 pub fn models(names: &[String]) -> impl Iterator<Item = &String> {
     names.iter().filter(|name| {
         let stem = stem(name);
-        let is_other = stem.contains("mmproj") || stem.ends_with("imatrix") || stem.starts_with("imatrix_");
+        let is_matrix = up_to_type(&stem).ends_with("imatrix") || stem.starts_with("imatrix_");
+        let is_other = is_matrix || stem.contains("mmproj");
         is_gguf(name) && !is_other && Part::of(name).is_none_or(|part| part.number == 1)
     })
 }
@@ -57,9 +59,10 @@ pub fn with_tag<'a>(names: &'a [String], tag: &str) -> Option<&'a String> {
             let [name, first] = [name, &parts(tag)[0]].map(|path| format!("/{}", path.to_lowercase()));
             return name.ends_with(&first);
         }
-        stem(name)
-            .strip_suffix(&tag.to_lowercase())
-            .is_some_and(|front| front.is_empty() || front.ends_with(['-', '.', '_']))
+        let stem = stem(name);
+        let mut fronts =
+            [&stem, up_to_type(&stem)].into_iter().filter_map(|stem| stem.strip_suffix(&tag.to_lowercase()));
+        fronts.any(|front| front.is_empty() || front.ends_with(SEPARATORS))
     };
     models(names).filter(fits).min_by_key(|name| (stem(name).len(), name.len()))
 }
@@ -83,6 +86,15 @@ pub fn file_name(path: &str) -> &str {
 fn stem(name: &str) -> String {
     let name = file_name(name).to_lowercase();
     Part::of(&name).map_or(name.trim_end_matches(ENDING), |part| part.stem).into()
+}
+
+/// After a quantized type, `imatrix` or `imat` says only how the model was made. This takes that off a stem.
+fn up_to_type(stem: &str) -> &str {
+    let is_type = |word: &str| matches!(word.as_bytes(), [b'q', b'1'..=b'8', ..] | [b'i', b'q', b'1'..=b'4', ..]);
+    match stem.rsplit_once(SEPARATORS) {
+        Some((front, "imatrix" | "imat")) if front.split(SEPARATORS).any(is_type) => front,
+        _ => stem,
+    }
 }
 
 #[cfg(test)]
@@ -113,5 +125,18 @@ mod tests {
         assert_eq!(usual_tag(&names).unwrap(), "Q4_K_M");
         assert_eq!(usual_tag(&names[3..]).unwrap(), "Q8_0");
         assert_eq!(usual_tag(&["a/odd.gguf".into(), "mmproj.gguf".into()]).unwrap(), "odd.gguf");
+    }
+
+    #[test]
+    fn a_model_made_with_an_importance_matrix_is_told_from_the_matrix() {
+        let matrices =
+            ["imatrix.gguf", "imatrix_m.gguf", "Qwen3-imatrix.gguf", "m-BF16.imatrix.gguf"].map(String::from);
+        assert_eq!(models(&matrices).next(), None);
+
+        let names =
+            ["m-Q4_K_M-imatrix.gguf", "m-Q4_K_M.gguf", "m.IQ4_XS.imatrix.gguf", "m-Q6_K-imat.gguf"].map(String::from);
+        for (tag, index) in [("Q4_K_M-imatrix", 0), ("Q4_K_M", 1), ("IQ4_XS", 2), ("Q6_K", 3)] {
+            assert_eq!(with_tag(&names, tag), Some(&names[index]), "{tag}");
+        }
     }
 }
