@@ -149,7 +149,7 @@ impl Settings {
             })?,
             None => today(),
         };
-        Ok(Rendering { date, think: self.think, effort: self.effort.map(Effort::name), thinking: None })
+        Ok(Rendering::new(date, self.think, self.effort.map(Effort::name)))
     }
 }
 

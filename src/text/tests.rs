@@ -99,7 +99,7 @@ fn escaped_text_has_no_markers_and_reads_back_unchanged() {
 fn render(source: &str, messages: &[Message], think: Option<bool>) -> crate::Result<String> {
     let special_tokens = [("bos_token", "<s>"), ("eos_token", "</s>")].map(|(role, text)| (role.into(), text.into()));
     Template::new(Some(source), special_tokens.into())
-        .render(messages, Rendering { date: jiff::civil::date(2025, 1, 15), think, effort: None, thinking: None })
+        .render(messages, Rendering::new(jiff::civil::date(2025, 1, 15), think, None))
 }
 
 #[test]

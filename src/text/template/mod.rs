@@ -21,8 +21,7 @@ const FUEL_PER_MESSAGE: u64 = 10_000;
 const OUTPUT_LIMIT_BYTES: usize = 64 << 20;
 
 /// For renderings that only find out what a template does.
-const PROBING: Rendering =
-    Rendering { date: jiff::civil::date(2025, 1, 15), think: None, effort: None, thinking: None };
+const PROBING: Rendering = Rendering::new(jiff::civil::date(2025, 1, 15), None, None);
 
 pub struct Template {
     /// A model without a usable template can still continue plain text.
@@ -38,11 +37,17 @@ pub type SpecialTokens = BTreeMap<String, String>;
 /// What a prompt depends on besides its messages.
 #[derive(Clone, Copy)]
 pub struct Rendering {
-    pub date: jiff::civil::Date,
-    pub think: Option<bool>,
-    pub effort: Option<&'static str>,
+    date: jiff::civil::Date,
+    think: Option<bool>,
+    effort: Option<&'static str>,
     /// The same switch as `think`, under the name that some templates have for it.
-    pub thinking: Option<bool>,
+    thinking: Option<bool>,
+}
+
+impl Rendering {
+    pub const fn new(date: jiff::civil::Date, think: Option<bool>, effort: Option<&'static str>) -> Self {
+        Self { date, think, effort, thinking: None }
+    }
 }
 
 impl Template {
