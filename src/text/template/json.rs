@@ -16,12 +16,7 @@ struct Style {
 
 pub fn to_json(value: &Value, is_ascii: Option<bool>, options: Kwargs) -> Result<String, Error> {
     let invalid = |what: String| Error::new(ErrorKind::InvalidOperation, what);
-    let indent = options.get::<Option<Value>>("indent")?.filter(|indent| !indent.is_none()).map(|indent| match indent
-        .as_str()
-    {
-        Some(text) => text.chars().take(WIDEST_INDENT).collect(),
-        None => " ".repeat(indent.as_usize().unwrap_or(0).min(WIDEST_INDENT)),
-    });
+    let indent = options.get::<Option<Value>>("indent")?.and_then(|given| indent_of(&given));
     let usual = vec![if indent.is_some() { ",".into() } else { ", ".into() }, ": ".into()];
     let separators: Vec<String> = options.get::<Option<_>>("separators")?.unwrap_or(usual);
     let [after_item, after_key] = separators.try_into().map_err(|_| invalid("tojson takes two separators".into()))?;
@@ -33,6 +28,15 @@ pub fn to_json(value: &Value, is_ascii: Option<bool>, options: Kwargs) -> Result
     }
     options.assert_all_used()?;
     Ok(Style { is_ascii, indent, after_item, after_key }.write(&json, 0))
+}
+
+/// Python takes an indent as text, or as a count of spaces.
+fn indent_of(given: &Value) -> Option<String> {
+    match given.as_str() {
+        Some(text) => Some(text.chars().take(WIDEST_INDENT).collect()),
+        None if given.is_none() => None,
+        None => Some(" ".repeat(given.as_usize().unwrap_or(0).min(WIDEST_INDENT))),
+    }
 }
 
 impl Style {
