@@ -18,6 +18,8 @@ pub struct Pipeline {
     /// Whether a word that is in the vocabulary is taken whole, whatever the merges say.
     pub whole_words: bool,
     pub markers_swallow_space: bool,
+    /// Whether text begins with the start token, where the file doesn't say.
+    pub usually_has_bos: bool,
 }
 
 impl Pipeline {
@@ -30,7 +32,8 @@ impl Pipeline {
                 Self::with_splitters(json!([{ "type": "Digits", "individual_digits": true }, gpt2_splitter()]))
             }
             "llama-bpe" | "llama3" | "llama-v3" | "smaug-bpe" => {
-                Self { whole_words: true, ..Self::with_patterns(&words(r"\p{L}", r"\p{N}{1,3}"), SYMBOLS) }
+                let splitting = Self::with_patterns(&words(r"\p{L}", r"\p{N}{1,3}"), SYMBOLS);
+                Self { whole_words: true, usually_has_bos: true, ..splitting }
             }
             "dbrx" => Self::with_patterns(&words(r"\p{L}", r"\p{N}{1,3}"), SYMBOLS),
             "qwen2" | "deepseek-r1-qwen" => {
@@ -40,7 +43,7 @@ impl Pipeline {
                 let words = words(r"[\p{L}\p{M}]", r"\p{N}");
                 Self { normalizer: composed, ..Self::with_patterns(&words, r"[^\s\p{L}\p{M}\p{N}]+[\r\n]*") }
             }
-            "tekken" | "pixtral" => Self::with_cased_words("", r"\p{N}"),
+            "tekken" | "pixtral" => Self { usually_has_bos: true, ..Self::with_cased_words("", r"\p{N}") },
             "gpt-4o" => Self::with_cased_words(&format!("{CONTRACTIONS}?"), r"\p{N}{1,3}"),
             _ => return Err(settings.unsupported("tokenizer.ggml.pre")),
         })
@@ -59,6 +62,7 @@ impl Pipeline {
             byte_fallback: true,
             whole_words: false,
             markers_swallow_space: false,
+            usually_has_bos: true,
         })
     }
 
@@ -115,6 +119,7 @@ impl Pipeline {
             byte_fallback: false,
             whole_words: false,
             markers_swallow_space: false,
+            usually_has_bos: false,
         }
     }
 }

@@ -87,13 +87,11 @@ pub fn text_parts(header: &Header, path: &Path) -> Result<TextParts> {
     for name in ["eos", "eot", "eom"] {
         end_tokens.extend(id_of(name)?);
     }
-    let is_gpt_4o = settings.0.get("tokenizer.ggml.pre").is_some_and(|name| name == "gpt-4o");
-    let usually_has_bos = model != "gpt2" || (pipeline.whole_words && !is_gpt_4o);
     Ok(TextParts {
         tokenizer,
         template: settings.get("tokenizer.chat_template")?.map(|source| TemplateText { source, path: path.into() }),
         special_tokens,
-        starts_with_bos: settings.get("tokenizer.ggml.add_bos_token")?.unwrap_or(usually_has_bos),
+        starts_with_bos: settings.get("tokenizer.ggml.add_bos_token")?.unwrap_or(pipeline.usually_has_bos),
         end_tokens,
         generation: recommended_sampling(header),
     })
