@@ -241,6 +241,11 @@ impl Family {
         Self::find(architecture, |family| family.gguf_name == architecture)
     }
 
+    /// What stands for the settings that a checkpoint leaves out.
+    pub fn usual_settings(&self) -> Config {
+        Config::default().with_json_defaults(self.defaults)
+    }
+
     fn find(name: &str, fits: impl Fn(&Self) -> bool) -> Result<&'static Self> {
         FAMILIES.iter().find(|family| fits(family)).ok_or_else(|| {
             let known = FAMILIES.map(|family| family.name).join(", ");

@@ -193,7 +193,7 @@ impl Translation<'_> {
         if self.own.optional_size("attention.sliding_window")?.is_none() {
             return Ok(vec![false; self.layers.len()]);
         }
-        let usual = Config::default().with_json_defaults(family.defaults).size("sliding_window_pattern")?;
+        let usual = family.usual_settings().size("sliding_window_pattern")?;
         let period = self.own.optional_size(PATTERN)?.unwrap_or(usual);
         Ok((1..=self.layers.len()).map(|number| !number.is_multiple_of(period)).collect())
     }

@@ -4,10 +4,9 @@ use crate::error::Result;
 use crate::model::config::Config;
 use crate::model::contents::Stored;
 use crate::model::families::Family;
+use crate::model::spec::USUAL_THETA;
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
-
-const USUAL_THETA: f32 = 10_000.0;
 
 /// Settings that differ only in name.
 const RENAMED: [(&str, &str); 8] = [
@@ -42,7 +41,7 @@ pub fn parameters(
     let mut full = Config::default();
     full.set("rope_theta", USUAL_THETA);
     // Files from before it had a key leave this to the family.
-    let usual = Config::default().with_json_defaults(family.defaults).section("rope_parameters")?.unwrap_or_default();
+    let usual = family.usual_settings().section("rope_parameters")?.unwrap_or_default();
     full.set("truncate", usual.get::<bool>("truncate")?);
     for (from, to) in RENAMED {
         if let Some(value) = own.0.get(from) {

@@ -7,6 +7,7 @@ mod rope;
 
 pub use feed_forward::{FeedForwardSpec, SparseSpec};
 pub use layers::MOST_LAYERS;
+pub use rope::USUAL_THETA;
 
 use super::config::Config;
 use super::families::Family;

@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::model::config::Config;
 use std::f32::consts::TAU;
 
-const USUAL_THETA: f32 = 10_000.0;
+pub const USUAL_THETA: f32 = 10_000.0;
 /// How many positions the model had before its rotary embedding was stretched.
 const TRAINED: &str = "original_max_position_embeddings";
 
