@@ -116,7 +116,7 @@ fn upload(matrix: &Matrix, dtype: DType, target: &Target) -> Result<QMatMul> {
     let bytes = rows_in(format, matrix)?;
     let shape = vec![matrix.outputs, matrix.inputs];
     let quantized = match format {
-        Format::Q8_0 | Format::IQ4_NL | Format::IQ4_XS | Format::MXFP4 => GgmlDType::Q8_0,
+        Format::Q8_0 => GgmlDType::Q8_0,
         Format::Q4_0 => GgmlDType::Q4_0,
         Format::Q4_1 => GgmlDType::Q4_1,
         Format::Q5_0 => GgmlDType::Q5_0,
@@ -126,6 +126,7 @@ fn upload(matrix: &Matrix, dtype: DType, target: &Target) -> Result<QMatMul> {
         Format::Q4_K => GgmlDType::Q4K,
         Format::Q5_K => GgmlDType::Q5K,
         Format::Q6_K => GgmlDType::Q6K,
+        Format::IQ4_NL | Format::IQ4_XS | Format::MXFP4 => unreachable!("formats with levels are uploaded as Q8_0"),
         Format::F32 | Format::F16 | Format::BF16 => {
             let tensor = Tensor::from_raw_buffer(&bytes, float_dtype(format), &shape, &target.device)?;
             return Ok(QMatMul::Tensor(tensor.to_dtype(dtype)?));
