@@ -176,4 +176,5 @@ fn effort_is_the_same_from_a_flag_a_saved_chat_and_a_request() {
     cli.write("in.jsonl", json!({ "custom_id": "a", "url": "/v1/chat/completions", "body": body }).to_string());
     assert_eq!(hash(&["batch", "in.jsonl"], ""), high);
     cli.fails(&["run", "hi", "--effort", "high", "-m", &model("llama")], "", 2, &["leave out --effort"]);
+    assert_contains(&cli.run(&["chat", "--json", "-m", &model("llama")], "/set effort high\n").out, "leave out effort");
 }

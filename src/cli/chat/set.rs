@@ -1,8 +1,9 @@
 //! The settings that /set shows and changes.
 
-use crate::Settings;
 use crate::cli::flags::{parse_effort, parse_overflow, parse_switch};
+use crate::cli::wording;
 use crate::error::{Result, suggestion};
+use crate::{Setting, Settings};
 use std::str::FromStr;
 
 pub const KEYS: [&str; 12] = [
@@ -62,6 +63,11 @@ pub fn change(mut settings: Settings, key: &str, value: &str) -> Result<Settings
         }
     }
     Ok(settings)
+}
+
+/// What /set calls a setting, if it has it.
+pub fn key_of(setting: Setting) -> Option<&'static str> {
+    wording::flag(setting)?.strip_prefix("--").filter(|key| KEYS.contains(key))
 }
 
 fn parse<T: FromStr>(value: &str) -> Result<T> {
