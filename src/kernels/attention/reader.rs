@@ -257,10 +257,12 @@ impl<R: Run, const HAS_CODES: bool> Reader<'_, R, HAS_CODES> {
             prefetch_all(l, later.key_scales);
             assert!(values.len() == PAGE_TOKENS * row_bytes);
             let mut offset = positions.start % PAGE_TOKENS * row_bytes + Self::CELL_BYTES * dim;
+            // The values are read in strides, but memory gives the keys sooner when they are asked for in order.
+            let mut key_offset = Self::CELL_BYTES * PAGE_TOKENS * dim + positions.start % PAGE_TOKENS * read_bytes;
             #[allow(clippy::needless_range_loop, reason = "the position picks from each query's row")]
             for position in positions.start..end {
                 for line in 0..read_bytes.div_ceil(64) {
-                    l.prefetch_for_later(later.keys.as_ptr().wrapping_add(offset + 64 * line));
+                    l.prefetch_for_later(later.keys.as_ptr().wrapping_add(key_offset + 64 * line));
                 }
                 // SAFETY: the position is in this page, and by the assertions above the vectors are in its row.
                 unsafe {
@@ -272,6 +274,7 @@ impl<R: Run, const HAS_CODES: bool> Reader<'_, R, HAS_CODES> {
                     )
                 };
                 offset += row_bytes;
+                key_offset += read_bytes;
             }
             positions.start = end;
         }
