@@ -4,14 +4,15 @@
     python scripts/check_real.py target/release/retake REPOSITORY
 
 It prints how far the top three log-probabilities are from transformers' at each step of
-three greedy replies. Beside that is how far transformers moves from itself when it keeps
-keys and values in F16, as retake does: with experts, that alone can change a row's route.
+three greedy replies. transformers is also run with keys and values in F16, as retake keeps
+them: with experts, that alone can change a row's route.
 """
 
 import json
 import statistics
 import subprocess
 import sys
+from collections import defaultdict
 from typing import Any
 
 import torch
@@ -30,7 +31,7 @@ def main() -> None:
     binary, repository = sys.argv[1:]
     tokenizer = transformers.AutoTokenizer.from_pretrained(repository)
     model = transformers.AutoModelForCausalLM.from_pretrained(repository, dtype=torch.float32)
-    distances: dict[str, list[float]] = {"retake": [], "transformers with F16 K/V": []}
+    distances: dict[str, list[float]] = defaultdict(list)
     for question in QUESTIONS:
         reply = json.loads(subprocess.check_output([binary, "run", question, "-m", repository, *FLAGS]))
         messages = [{"role": "user", "content": question}]
@@ -39,9 +40,15 @@ def main() -> None:
         exact, rounded = (logprobs(model, prompt, reply["token_ids"], f16) for f16 in (False, True))
         assert exact.argmax(-1).tolist() == reply["token_ids"], "the replies differ"
         for step, top in enumerate(reply["top_logprobs"]):
-            distances["retake"].append(max(abs(ours - float(exact[step, token])) for token, ours in top))
-            moved = (rounded[step] - exact[step]).abs()
-            distances["transformers with F16 K/V"].append(max(float(moved[token]) for token, _ in top))
+            tokens = [token for token, _ in top]
+            ours = torch.tensor([logprob for _, logprob in top])
+            pairs = {
+                "retake from transformers": (ours, exact[step, tokens]),
+                "retake from transformers with F16 K/V": (ours, rounded[step, tokens]),
+                "transformers with F16 K/V from itself": (rounded[step, tokens], exact[step, tokens]),
+            }
+            for name, (one, other) in pairs.items():
+                distances[name].append(float((one - other).abs().max()))
     for name, each in distances.items():
         close = sum(distance < 0.1 for distance in each)
         print(
