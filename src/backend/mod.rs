@@ -50,17 +50,25 @@ pub trait Backend: Send {
     fn gate_rows(&mut self, gates: &Self::Rows, x: Self::Rows) -> Result<Self::Rows>;
     /// Gives each row the weighted sum of the experts that its `scores` choose.
     fn consult(&mut self, experts: &Experts, scores: &Self::Rows, x: &Self::Rows) -> Result<Self::Rows>;
-    fn rotate(&mut self, x: Self::Rows, rope: RopeId, head_dim: usize) -> Result<Self::Rows>;
     fn columns(&mut self, x: &Self::Rows, columns: Range<usize>) -> Result<Self::Rows>;
-    /// Writes keys and values to the spans' pages.
-    fn store(&mut self, spans: &[Span], section: Section, keys: &Self::Rows, values: &Self::Rows) -> Result<()>;
-    /// `sinks` has a score for each query head, which takes its share of the weights and has no value.
+    /// Rotates keys by `rope`, and writes them and the values to the spans' pages.
+    fn store(
+        &mut self,
+        spans: &[Span],
+        section: Section,
+        rope: Option<RopeId>,
+        keys: Self::Rows,
+        values: &Self::Rows,
+    ) -> Result<()>;
+    /// Queries are rotated by `rope` first. `sinks` has a score for each query head, which takes its share of the
+    /// weights and has no value.
     fn attend(
         &mut self,
         spans: &[Span],
         attention: Attention,
+        rope: Option<RopeId>,
         sinks: Option<VectorId>,
-        queries: &Self::Rows,
+        queries: Self::Rows,
     ) -> Result<Self::Rows>;
     /// Feeds rows of queries, keys and values, with their raw gates `a` and `b`, through the spans' states.
     fn recur(

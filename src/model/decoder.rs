@@ -3,7 +3,7 @@
 use super::weights::{
     AttentionWeights, CompanionWeights, FeedForward, Layer, Linear, Mixer, Mlp, RecurrentWeights, Sparse, Weights,
 };
-use crate::backend::{Activation, Backend, Layout, RopeId, VectorId, shift};
+use crate::backend::{Activation, Backend, Layout, VectorId, shift};
 use crate::error::{Error, Result};
 use crate::step::{Bytes, Runner, Slot, Slots, Span};
 use std::ops::Range;
@@ -87,17 +87,16 @@ impl<B: Backend> Pass<'_, B> {
             Some(own) => {
                 let v_proj = own.v_proj.unwrap_or(own.k_proj);
                 let [queries, keys, values] = self.linear(x, [w.q_proj, own.k_proj, v_proj])?;
-                let keys = self.optional_norm(keys, own.k_norm)?;
-                let keys = self.rotate(w, keys, w.rope.map(|rope| rope.keys))?; // [row][K/V head][dimension]
+                let keys = self.optional_norm(keys, own.k_norm)?; // [row][K/V head][dimension]
                 let values = self.optional_norm(values, own.v_norm)?;
-                self.backend.store(self.spans, w.attention.section, &keys, &values)?;
+                self.backend.store(self.spans, w.attention.section, w.rope.map(|rope| rope.keys), keys, &values)?;
                 queries
             }
             None => self.one_linear(x, w.q_proj)?,
         };
-        let queries = self.optional_norm(queries, w.q_norm)?;
-        let queries = self.rotate(w, queries, w.rope.map(|rope| rope.queries))?; // [row][query head][dimension]
-        let mut mixed = self.backend.attend(self.spans, w.attention, w.sinks, &queries)?;
+        let queries = self.optional_norm(queries, w.q_norm)?; // [row][query head][dimension]
+        let rope = w.rope.map(|rope| rope.queries);
+        let mut mixed = self.backend.attend(self.spans, w.attention, rope, w.sinks, queries)?;
         if let Some(gate) = w.output_gate {
             let opening = self.one_linear(x, gate)?;
             mixed = self.backend.gate(Activation::Sigmoid, opening, &mixed)?;
@@ -174,13 +173,6 @@ impl<B: Backend> Pass<'_, B> {
         let gated = self.backend.gate(weights.spec.family.activation, opening, &own)?;
         let [out] = self.backend.project(&gated, [w.projection])?;
         self.add_normed(x, out, Some(w.norm))
-    }
-
-    fn rotate(&mut self, w: &AttentionWeights, heads: B::Rows, rope: Option<RopeId>) -> Result<B::Rows> {
-        match rope {
-            Some(rope) => self.backend.rotate(heads, rope, w.attention.section.head_dim),
-            None => Ok(heads),
-        }
     }
 
     fn linear<const N: usize>(&mut self, x: &B::Rows, linears: [Linear; N]) -> Result<[B::Rows; N]> {

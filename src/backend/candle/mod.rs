@@ -115,6 +115,20 @@ impl Candle {
         let padding = count.next_multiple_of(self.tile_rows()) - joined.dim(0)?;
         Ok(Rows { padded: joined.pad_with_zeros(0, 0, padding)?, count })
     }
+
+    fn rotate(&self, x: Rows, rope: Option<RopeId>, head_dim: usize) -> Result<Rows> {
+        let Some(rope) = rope else { return Ok(x) };
+        let Rotations { cosines, sines } = &self.rotations[rope.0];
+        let rotated_dim = self.layout.ropes[rope.0].rotated_dim();
+        let heads = x.padded.reshape((1, x.padded.dim(0)?, (), head_dim))?;
+        let front = heads.narrow(3, 0, rotated_dim)?.contiguous()?;
+        let mut rotated = candle_nn::rotary_emb::rope_thd(&front, cosines, sines)?;
+        if rotated_dim < head_dim {
+            let rest = heads.narrow(3, rotated_dim, head_dim - rotated_dim)?;
+            rotated = Tensor::cat(&[rotated, rest], 3)?;
+        }
+        Ok(x.with(rotated.reshape(x.padded.shape())?))
+    }
 }
 
 impl Backend for Candle {
@@ -212,24 +226,19 @@ impl Backend for Candle {
         Ok(x.with(sum))
     }
 
-    fn rotate(&mut self, x: Rows, rope: RopeId, head_dim: usize) -> Result<Rows> {
-        let Rotations { cosines, sines } = &self.rotations[rope.0];
-        let rotated_dim = self.layout.ropes[rope.0].rotated_dim();
-        let heads = x.padded.reshape((1, x.padded.dim(0)?, (), head_dim))?;
-        let front = heads.narrow(3, 0, rotated_dim)?.contiguous()?;
-        let mut rotated = candle_nn::rotary_emb::rope_thd(&front, cosines, sines)?;
-        if rotated_dim < head_dim {
-            let rest = heads.narrow(3, rotated_dim, head_dim - rotated_dim)?;
-            rotated = Tensor::cat(&[rotated, rest], 3)?;
-        }
-        Ok(x.with(rotated.reshape(x.padded.shape())?))
-    }
-
     fn columns(&mut self, x: &Rows, columns: Range<usize>) -> Result<Rows> {
         Ok(x.with(x.padded.narrow(1, columns.start, columns.len())?.contiguous()?))
     }
 
-    fn store(&mut self, spans: &[Span], section: Section, keys: &Rows, values: &Rows) -> Result<()> {
+    fn store(
+        &mut self,
+        spans: &[Span],
+        section: Section,
+        rope: Option<RopeId>,
+        keys: Rows,
+        values: &Rows,
+    ) -> Result<()> {
+        let keys = self.rotate(keys, rope, section.head_dim)?;
         let both = Tensor::cat(&[&keys.padded, &values.padded], 1)?.to_dtype(DType::F16)?;
         let arena = self.memory.arena(section);
         for PageWrite { page, first, rows } in page_writes(spans) {
@@ -243,9 +252,11 @@ impl Backend for Candle {
         &mut self,
         spans: &[Span],
         attention: Attention,
+        rope: Option<RopeId>,
         sinks: Option<VectorId>,
-        queries: &Rows,
+        queries: Rows,
     ) -> Result<Rows> {
+        let queries = self.rotate(queries, rope, attention.section.head_dim)?;
         let plan = match self.plans.entry(attention.window) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => new.insert(Plan::new(&self.weights.target, &self.memory, spans, attention.window)?),

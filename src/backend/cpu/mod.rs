@@ -55,6 +55,13 @@ impl Cpu {
             attention: attention::Scratch::default(),
         }
     }
+
+    fn rotate(&self, x: Rows, rope: Option<RopeId>, head_dim: usize) -> Rows {
+        let Some(rope) = rope else { return x };
+        let rotations = &self.rotations[rope.0];
+        let len = self.layout.ropes[rope.0].rotated_dim();
+        x.update(&mut self.pool.lock(), |i, row| rowwise::rotate(row, head_dim, &rotations[i * len..][..len]))
+    }
 }
 
 impl Backend for Cpu {
@@ -150,18 +157,20 @@ impl Backend for Cpu {
         Ok(consultation.run(&mut self.pool.lock(), &mut self.matmul, x))
     }
 
-    fn rotate(&mut self, x: Rows, rope: RopeId, head_dim: usize) -> Result<Rows> {
-        let rotations = &self.rotations[rope.0];
-        let len = self.layout.ropes[rope.0].rotated_dim();
-        Ok(x.update(&mut self.pool.lock(), |i, row| rowwise::rotate(row, head_dim, &rotations[i * len..][..len])))
-    }
-
     fn columns(&mut self, x: &Rows, columns: Range<usize>) -> Result<Rows> {
         let out = self.spare.rows(x.count, columns.len());
         Ok(out.update(&mut self.pool.lock(), |i, row| row.copy_from_slice(&x.row(i)[columns.clone()])))
     }
 
-    fn store(&mut self, spans: &[Span], section: Section, keys: &Rows, values: &Rows) -> Result<()> {
+    fn store(
+        &mut self,
+        spans: &[Span],
+        section: Section,
+        rope: Option<RopeId>,
+        keys: Rows,
+        values: &Rows,
+    ) -> Result<()> {
+        let keys = self.rotate(keys, rope, section.head_dim);
         for PageWrite { page, first, rows } in page_writes(spans) {
             let page = self.memory.page_mut(page);
             section.write_on(self.set, &mut self.pool.lock(), page, first, keys.rows(rows.clone()), values.rows(rows));
@@ -173,9 +182,11 @@ impl Backend for Cpu {
         &mut self,
         spans: &[Span],
         attention: Attention,
+        rope: Option<RopeId>,
         sinks: Option<VectorId>,
-        queries: &Rows,
+        queries: Rows,
     ) -> Result<Rows> {
+        let queries = self.rotate(queries, rope, attention.section.head_dim);
         let mut out = self.spare.rows(queries.count, queries.width);
         let runs = |index| spans.get(index).map(|span| PagedRun { span, memory: &self.memory });
         let queries = attention::Queries { rows: queries.all(), sinks: sinks.map(|id| &self.layout.vectors[id.0][..]) };
