@@ -81,6 +81,9 @@ pub trait Backend: Send {
     ) -> Result<Self::Rows>;
     /// Only the rows that need logits.
     fn wanted(&mut self, spans: &[Span], x: &Self::Rows) -> Result<Self::Rows>;
-    /// Brings rows back from the device, as `cap * tanh(x / cap)` if there is a cap.
-    fn read(&mut self, x: Self::Rows, cap: Option<f32>, out: &mut Vec<f32>) -> Result<()>;
+    /// `cap * tanh(x / cap)`
+    fn soft_cap(&mut self, x: Self::Rows, cap: f32) -> Result<Self::Rows>;
+    /// Completes all that was asked since [`begin`](Self::begin), and appends any `result` to `out`. A device that
+    /// has to be waited for asks `abandon` meanwhile.
+    fn finish(&mut self, result: Option<Self::Rows>, abandon: &dyn Fn() -> bool, out: &mut Vec<f32>) -> Result<()>;
 }

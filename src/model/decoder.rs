@@ -23,7 +23,8 @@ impl<B: Backend> Runner for Decoder<B> {
     fn step(&mut self, spans: &[Span], abandon: &dyn Fn() -> bool, logits: &mut Vec<f32>) -> Result<()> {
         logits.clear();
         self.backend.begin(spans)?;
-        let outcome = Pass { backend: &mut self.backend, weights: &self.weights, spans }.run(abandon, logits);
+        let scores = Pass { backend: &mut self.backend, weights: &self.weights, spans }.run(abandon);
+        let outcome = scores.and_then(|scores| self.backend.finish(scores, abandon, logits));
         self.backend.end();
         outcome
     }
@@ -41,7 +42,8 @@ struct Pass<'a, B> {
 }
 
 impl<B: Backend> Pass<'_, B> {
-    fn run(&mut self, abandon: &dyn Fn() -> bool, logits: &mut Vec<f32>) -> Result<()> {
+    /// Gives the logits of the rows that want them, if any do.
+    fn run(&mut self, abandon: &dyn Fn() -> bool) -> Result<Option<B::Rows>> {
         let weights = self.weights;
         let spec = &weights.spec;
         let embeddings = self.backend.embed(self.spans, weights.embed_tokens)?;
@@ -62,7 +64,7 @@ impl<B: Backend> Pass<'_, B> {
             // From here on no row leaves a trace in K/V, so only those that need logits go on.
             if index + 1 == weights.layers.len() {
                 if self.spans.iter().all(|span| span.wanted == 0) {
-                    return Ok(());
+                    return Ok(None);
                 }
                 x = self.backend.wanted(self.spans, &x)?;
                 if let Some(all) = &mut per_layer {
@@ -79,7 +81,10 @@ impl<B: Backend> Pass<'_, B> {
         let x = self.norm(&x, weights.norm)?;
         let [scores] = self.backend.project(&x, [weights.lm_head])?; // [wanted row][vocabulary]
         let scores = self.optional_scale(scores, spec.factors.logits)?;
-        self.backend.read(scores, spec.logit_cap, logits)
+        match spec.logit_cap {
+            Some(cap) => self.backend.soft_cap(scores, cap).map(Some),
+            None => Ok(Some(scores)),
+        }
     }
 
     fn attention(&mut self, w: &AttentionWeights, x: &B::Rows) -> Result<B::Rows> {

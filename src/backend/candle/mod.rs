@@ -282,12 +282,15 @@ impl Backend for Candle {
         self.select(x, wanted_rows(spans))
     }
 
-    fn read(&mut self, x: Rows, cap: Option<f32>, out: &mut Vec<f32>) -> Result<()> {
-        let mut rows = x.unpadded_f32()?;
-        if let Some(cap) = cap.map(f64::from) {
-            rows = rows.affine(1.0 / cap, 0.0)?.tanh()?.affine(cap, 0.0)?;
+    fn soft_cap(&mut self, x: Rows, cap: f32) -> Result<Rows> {
+        let cap = f64::from(cap);
+        Ok(x.with(x.padded.to_dtype(DType::F32)?.affine(1.0 / cap, 0.0)?.tanh()?.affine(cap, 0.0)?))
+    }
+
+    fn finish(&mut self, result: Option<Rows>, _: &dyn Fn() -> bool, out: &mut Vec<f32>) -> Result<()> {
+        if let Some(rows) = result {
+            out.extend(rows.unpadded_f32()?.flatten_all()?.to_vec1::<f32>()?);
         }
-        out.extend(rows.flatten_all()?.to_vec1::<f32>()?);
         Ok(())
     }
 }

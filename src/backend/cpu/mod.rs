@@ -220,12 +220,16 @@ impl Backend for Cpu {
         Ok(out)
     }
 
-    fn read(&mut self, mut x: Rows, cap: Option<f32>, out: &mut Vec<f32>) -> Result<()> {
-        if let Some(cap) = cap {
-            let set = self.set;
-            self.pool.lock().each(x.all_mut(), GRAIN, 1, |_, values| rowwise::soft_cap(set, cap, values));
+    fn soft_cap(&mut self, mut x: Rows, cap: f32) -> Result<Rows> {
+        let set = self.set;
+        self.pool.lock().each(x.all_mut(), GRAIN, 1, |_, values| rowwise::soft_cap(set, cap, values));
+        Ok(x)
+    }
+
+    fn finish(&mut self, result: Option<Rows>, _: &dyn Fn() -> bool, out: &mut Vec<f32>) -> Result<()> {
+        if let Some(rows) = result {
+            out.extend_from_slice(rows.all());
         }
-        out.extend_from_slice(x.all());
         Ok(())
     }
 }
