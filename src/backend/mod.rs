@@ -39,6 +39,11 @@ pub trait Backend: Send {
     fn end(&mut self) {}
     fn embed(&mut self, spans: &[Span], table: MatrixId) -> Result<Self::Rows>;
     fn project<const N: usize>(&mut self, x: &Self::Rows, matrices: [MatrixId; N]) -> Result<[Self::Rows; N]>;
+    /// Adds a projection of `x` to `sum`.
+    fn project_onto(&mut self, sum: Self::Rows, x: &Self::Rows, matrix: MatrixId) -> Result<Self::Rows> {
+        let [projected] = self.project(x, [matrix])?;
+        self.add(sum, &projected)
+    }
     /// RMS norm of each piece of a row that is as long as `weight`.
     fn norm(&mut self, x: &Self::Rows, weight: VectorId, epsilon: f32) -> Result<Self::Rows>;
     fn add(&mut self, x: Self::Rows, y: &Self::Rows) -> Result<Self::Rows>;

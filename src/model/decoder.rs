@@ -54,12 +54,7 @@ impl<B: Backend> Pass<'_, B> {
             if abandon() {
                 return Err(Error::interrupted());
             }
-            let input = self.norm(&x, layer.input_norm)?;
-            let mixed = match &layer.mixer {
-                Mixer::Attention(attention) => self.attention(attention, &input)?,
-                Mixer::Recurrent(recurrent) => self.recurrent(recurrent, &input)?,
-            };
-            x = self.add_residual(x, mixed, layer.mixer_output_norm)?;
+            x = self.mixer(layer, x)?;
 
             // From here on no row leaves a trace in K/V, so only those that need logits go on.
             if index + 1 == weights.layers.len() {
@@ -87,6 +82,15 @@ impl<B: Backend> Pass<'_, B> {
         }
     }
 
+    fn mixer(&mut self, layer: &Layer, x: B::Rows) -> Result<B::Rows> {
+        let input = self.norm(&x, layer.input_norm)?;
+        let (mixed, output) = match &layer.mixer {
+            Mixer::Attention(w) => (self.attention(w, &input)?, w.o_proj),
+            Mixer::Recurrent(w) => (self.recurrent(w, &input)?, Linear { weight: w.out_proj, bias: None }),
+        };
+        self.add_projected(x, &mixed, output, layer.mixer_output_norm)
+    }
+
     fn attention(&mut self, w: &AttentionWeights, x: &B::Rows) -> Result<B::Rows> {
         let queries = match &w.own {
             Some(own) => {
@@ -106,31 +110,39 @@ impl<B: Backend> Pass<'_, B> {
             let opening = self.one_linear(x, gate)?;
             mixed = self.backend.gate(Activation::Sigmoid, opening, &mixed)?;
         }
-        self.one_linear(&mixed, w.o_proj)
+        Ok(mixed)
     }
 
     fn recurrent(&mut self, w: &RecurrentWeights, x: &B::Rows) -> Result<B::Rows> {
         let [qkv, opening, a, b] = self.backend.project(x, w.in_proj)?;
         let read = self.backend.recur(self.spans, &w.recurrence, qkv, &a, &b)?; // [row][value head][dimension]
         let read = self.norm(&read, w.norm)?;
-        let gated = self.backend.gate(Activation::Silu, opening, &read)?;
-        let [out] = self.backend.project(&gated, [w.out_proj])?;
-        Ok(out)
+        self.backend.gate(Activation::Silu, opening, &read)
     }
 
     fn feed_forward(&mut self, layer: &Layer, x: B::Rows) -> Result<B::Rows> {
         let input = self.norm(&x, layer.mlp_input_norm)?;
-        let out = match &layer.feed_forward {
-            FeedForward::Dense(mlp) => self.mlp(mlp, &input)?,
-            FeedForward::Sparse(sparse) => self.sparse(sparse, &x, &input)?,
-        };
-        self.add_residual(x, out, layer.mlp_output_norm)
+        match &layer.feed_forward {
+            FeedForward::Dense(mlp) => {
+                let gated = self.widen(mlp, &input)?;
+                self.add_projected(x, &gated, mlp.down_proj, layer.mlp_output_norm)
+            }
+            FeedForward::Sparse(sparse) => {
+                let out = self.sparse(sparse, &x, &input)?;
+                self.add_residual(x, out, layer.mlp_output_norm)
+            }
+        }
     }
 
     fn mlp(&mut self, w: &Mlp, x: &B::Rows) -> Result<B::Rows> {
-        let [opening, up] = self.linear(x, [w.gate_proj, w.up_proj])?; // [row][MLP width]
-        let gated = self.backend.gate(self.weights.spec.family.activation, opening, &up)?;
+        let gated = self.widen(w, x)?;
         self.one_linear(&gated, w.down_proj)
+    }
+
+    /// An MLP up to its last projection.
+    fn widen(&mut self, w: &Mlp, x: &B::Rows) -> Result<B::Rows> {
+        let [opening, up] = self.linear(x, [w.gate_proj, w.up_proj])?; // [row][MLP width]
+        self.backend.gate(self.weights.spec.family.activation, opening, &up)
     }
 
     /// `input` is `x` after the layer's norm.
@@ -213,6 +225,15 @@ impl<B: Backend> Pass<'_, B> {
             Some(factor) => self.backend.scale(x, factor),
             None => Ok(x),
         }
+    }
+
+    /// Takes `y` through the last projection of attention or the MLP, and adds that.
+    fn add_projected(&mut self, x: B::Rows, y: &B::Rows, last: Linear, norm: Option<VectorId>) -> Result<B::Rows> {
+        if last.bias.is_none() && norm.is_none() && self.weights.spec.factors.residuals.is_none() {
+            return self.backend.project_onto(x, y, last.weight);
+        }
+        let y = self.one_linear(y, last)?;
+        self.add_residual(x, y, norm)
     }
 
     /// Adds what attention or the MLP gave.
