@@ -55,6 +55,24 @@ pub fn row_count(spans: &[Span]) -> usize {
     spans.iter().map(|span| span.tokens.len()).sum()
 }
 
+/// The spans of a step's first `count` rows, and those of the rest.
+pub fn split_rows<'a>(spans: &[Span<'a>], mut count: usize) -> (Vec<Span<'a>>, Vec<Span<'a>>) {
+    let mut first = Vec::new();
+    let mut rest = Vec::new();
+    for span in spans {
+        let (before, after) = span.tokens.split_at(count.min(span.tokens.len()));
+        count -= before.len();
+        let wanted_after = span.wanted.min(after.len());
+        if !before.is_empty() {
+            first.push(Span { tokens: before, wanted: span.wanted - wanted_after, ..*span });
+        }
+        if !after.is_empty() {
+            rest.push(Span { tokens: after, start: span.start + before.len(), wanted: wanted_after, ..*span });
+        }
+    }
+    (first, rest)
+}
+
 /// The step's rows that need logits.
 pub fn wanted_rows<'a>(spans: &'a [Span<'a>]) -> impl Iterator<Item = usize> {
     with_rows(spans).flat_map(|(span, rows)| rows.end - span.wanted..rows.end)

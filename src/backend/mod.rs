@@ -24,7 +24,7 @@ pub use rope::{Growth, Rope};
 pub use storage::{Encoding, Place, Storage, TileScales};
 
 use crate::error::Result;
-use crate::step::{Slots, Span};
+use crate::step::{Slots, Span, row_count};
 use std::ops::Range;
 
 pub trait Backend: Send {
@@ -33,9 +33,13 @@ pub trait Backend: Send {
 
     fn slots(&mut self) -> &mut dyn Slots;
 
-    /// Prepares whatever all layers of a step share.
+    /// How many of the first rows can go through the layers in one pass. It is at least one.
+    fn fitting_rows(&self, spans: &[Span]) -> usize {
+        row_count(spans)
+    }
+    /// Prepares whatever all layers of a pass share.
     fn begin(&mut self, spans: &[Span]) -> Result<()>;
-    /// Follows a step that has begun, whether or not it failed.
+    /// Follows a pass that has begun, whether or not it failed.
     fn end(&mut self) {}
     fn embed(&mut self, spans: &[Span], table: MatrixId) -> Result<Self::Rows>;
     fn project<const N: usize>(&mut self, x: &Self::Rows, matrices: [MatrixId; N]) -> Result<[Self::Rows; N]>;

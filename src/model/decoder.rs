@@ -5,7 +5,8 @@ use super::weights::{
 };
 use crate::backend::{Activation, Backend, Layout, VectorId, shift};
 use crate::error::{Error, Result};
-use crate::step::{Bytes, Runner, Slot, Slots, Span};
+use crate::step::{Bytes, Runner, Slot, Slots, Span, row_count, split_rows};
+use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -22,11 +23,16 @@ impl<B: Backend> Runner for Decoder<B> {
 
     fn step(&mut self, spans: &[Span], abandon: &dyn Fn() -> bool, logits: &mut Vec<f32>) -> Result<()> {
         logits.clear();
-        self.backend.begin(spans)?;
-        let scores = Pass { backend: &mut self.backend, weights: &self.weights, spans }.run(abandon);
-        let outcome = scores.and_then(|scores| self.backend.finish(scores, abandon, logits));
-        self.backend.end();
-        outcome
+        let mut rest = Cow::Borrowed(spans);
+        loop {
+            let rows = self.backend.fitting_rows(&rest);
+            if rows == row_count(&rest) {
+                return self.pass(&rest, abandon, logits);
+            }
+            let (first, later) = split_rows(&rest, rows);
+            self.pass(&first, abandon, logits)?;
+            rest = later.into();
+        }
     }
 
     fn shifted_page(&mut self, pages: &[Slot], len: usize, erased: Range<usize>, index: usize) -> Result<Bytes> {
@@ -34,7 +40,17 @@ impl<B: Backend> Runner for Decoder<B> {
     }
 }
 
-/// One step's way through the layers.
+impl<B: Backend> Decoder<B> {
+    fn pass(&mut self, spans: &[Span], abandon: &dyn Fn() -> bool, logits: &mut Vec<f32>) -> Result<()> {
+        self.backend.begin(spans)?;
+        let scores = Pass { backend: &mut self.backend, weights: &self.weights, spans }.run(abandon);
+        let outcome = scores.and_then(|scores| self.backend.finish(scores, abandon, logits));
+        self.backend.end();
+        outcome
+    }
+}
+
+/// The way through the layers of a step's rows, or of as many as the back end takes at once.
 struct Pass<'a, B> {
     backend: &'a mut B,
     weights: &'a Weights,
