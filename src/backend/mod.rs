@@ -24,7 +24,8 @@ pub use rope::{Growth, Rope};
 pub use storage::{Encoding, Place, Storage, TileScales};
 
 use crate::error::Result;
-use crate::step::{Slots, Span, row_count};
+use crate::step::{Slots, Span, row_count, split_rows};
+use std::borrow::Cow;
 use std::ops::Range;
 
 pub trait Backend: Send {
@@ -95,4 +96,30 @@ pub trait Backend: Send {
     /// Completes all that was asked since [`begin`](Self::begin), and appends any `result` to `out`. A device that
     /// has to be waited for asks `abandon` meanwhile.
     fn finish(&mut self, result: Option<Self::Rows>, abandon: &dyn Fn() -> bool, out: &mut Vec<f32>) -> Result<()>;
+}
+
+/// Takes a step's rows through `forward`, in as many passes as the back end needs, and appends what it gives to `out`.
+pub fn in_passes<B: Backend>(
+    backend: &mut B,
+    spans: &[Span],
+    abandon: &dyn Fn() -> bool,
+    out: &mut Vec<f32>,
+    forward: impl Fn(&mut B, &[Span]) -> Result<Option<B::Rows>>,
+) -> Result<()> {
+    let mut pass = |backend: &mut B, spans: &[Span]| {
+        backend.begin(spans)?;
+        let outcome = forward(backend, spans).and_then(|result| backend.finish(result, abandon, out));
+        backend.end();
+        outcome
+    };
+    let mut rest = Cow::Borrowed(spans);
+    loop {
+        let rows = backend.fitting_rows(&rest);
+        if rows == row_count(&rest) {
+            return pass(backend, &rest);
+        }
+        let (first, later) = split_rows(&rest, rows);
+        pass(backend, &first)?;
+        rest = later.into();
+    }
 }

@@ -3,10 +3,9 @@
 use super::weights::{
     AttentionWeights, CompanionWeights, FeedForward, Layer, Linear, Mixer, Mlp, RecurrentWeights, Sparse, Weights,
 };
-use crate::backend::{Activation, Backend, Layout, VectorId, shift};
+use crate::backend::{Activation, Backend, Layout, VectorId, in_passes, shift};
 use crate::error::{Error, Result};
-use crate::step::{Bytes, Runner, Slot, Slots, Span, row_count, split_rows};
-use std::borrow::Cow;
+use crate::step::{Bytes, Runner, Slot, Slots, Span};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -23,16 +22,9 @@ impl<B: Backend> Runner for Decoder<B> {
 
     fn step(&mut self, spans: &[Span], abandon: &dyn Fn() -> bool, logits: &mut Vec<f32>) -> Result<()> {
         logits.clear();
-        let mut rest = Cow::Borrowed(spans);
-        loop {
-            let rows = self.backend.fitting_rows(&rest);
-            if rows == row_count(&rest) {
-                return self.pass(&rest, abandon, logits);
-            }
-            let (first, later) = split_rows(&rest, rows);
-            self.pass(&first, abandon, logits)?;
-            rest = later.into();
-        }
+        in_passes(&mut self.backend, spans, abandon, logits, |backend, spans| {
+            self.weights.forward(backend, spans, abandon)
+        })
     }
 
     fn shifted_page(&mut self, pages: &[Slot], len: usize, erased: Range<usize>, index: usize) -> Result<Bytes> {
@@ -40,13 +32,15 @@ impl<B: Backend> Runner for Decoder<B> {
     }
 }
 
-impl<B: Backend> Decoder<B> {
-    fn pass(&mut self, spans: &[Span], abandon: &dyn Fn() -> bool, logits: &mut Vec<f32>) -> Result<()> {
-        self.backend.begin(spans)?;
-        let scores = Pass { backend: &mut self.backend, weights: &self.weights, spans }.run(abandon);
-        let outcome = scores.and_then(|scores| self.backend.finish(scores, abandon, logits));
-        self.backend.end();
-        outcome
+impl Weights {
+    /// One pass through the layers. It gives the logits of the rows that want them, if any do.
+    pub fn forward<B: Backend>(
+        &self,
+        backend: &mut B,
+        spans: &[Span],
+        abandon: &dyn Fn() -> bool,
+    ) -> Result<Option<B::Rows>> {
+        Pass { backend, weights: self, spans }.run(abandon)
     }
 }
 
@@ -58,7 +52,6 @@ struct Pass<'a, B> {
 }
 
 impl<B: Backend> Pass<'_, B> {
-    /// Gives the logits of the rows that want them, if any do.
     fn run(&mut self, abandon: &dyn Fn() -> bool) -> Result<Option<B::Rows>> {
         let weights = self.weights;
         let spec = &weights.spec;
