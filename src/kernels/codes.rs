@@ -52,17 +52,22 @@ impl Format {
         unit[0].saturating_sub(MXFP4_BIAS - 127)
     }
 
+    /// Where the F16s of [`unit_scales`](Self::unit_scales) are in a unit.
+    pub fn scale_places(self) -> &'static [usize] {
+        match self {
+            Self::Q4_1 | Self::Q5_1 | Self::Q4_K | Self::Q5_K => &[0, 2],
+            Self::Q2_K => &[80, 82],
+            Self::Q3_K => &[108],
+            Self::Q6_K => &[208],
+            _ => &[0],
+        }
+    }
+
     /// What a whole unit shares: a scale, and that of a minimum which is subtracted, or 0.
     pub(super) fn unit_scales(self, unit: &[u8]) -> [f16; 2] {
-        let half = |at: usize| f16::from_le_bytes([unit[at], unit[at + 1]]);
-        match self {
-            Self::Q4_1 | Self::Q5_1 => [half(0), -half(2)],
-            Self::Q2_K => [half(80), half(82)],
-            Self::Q3_K => [half(108), f16::ZERO],
-            Self::Q4_K | Self::Q5_K => [half(0), half(2)],
-            Self::Q6_K => [half(208), f16::ZERO],
-            _ => [half(0), f16::ZERO],
-        }
+        let half = |&at: &usize| f16::from_le_bytes([unit[at], unit[at + 1]]);
+        let [scale, minimum] = from_fn(|index| self.scale_places().get(index).map_or(f16::ZERO, half));
+        if matches!(self, Self::Q4_1 | Self::Q5_1) { [scale, -minimum] } else { [scale, minimum] }
     }
 
     /// A block's own small integers, as its unit's [`Scaling`](super::unit::Scaling) describes them.

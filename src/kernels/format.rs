@@ -6,7 +6,7 @@ use half::{bf16, f16};
 /// Weights that share one integer dot product.
 pub const BLOCK: usize = 32;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(non_camel_case_types, clippy::upper_case_acronyms, reason = "these are the formats' published names")]
 pub enum Format {
     F32,

@@ -81,7 +81,7 @@ mod self_check;
 #[cfg(test)]
 mod tests;
 mod tile;
-mod unit;
+pub mod unit;
 
 /// Raise this whenever any kernel's result changes by a bit. It is part of every fingerprint.
 pub const ARITHMETIC_VERSION: u32 = 1;

@@ -26,14 +26,14 @@ pub struct Section {
     pub format: KvFormat,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum KvFormat {
     F16,
     Q8,
 }
 
 /// The parts of one head, in their order. In F16 there are no scales.
-pub(super) struct Head<Bytes> {
+pub struct Head<Bytes> {
     pub keys: Bytes,
     /// `[block][position]`, in F16.
     pub key_scales: Bytes,
@@ -58,12 +58,12 @@ impl Section {
         self.heads * self.head_dim
     }
 
-    pub(super) fn padded_dim(self) -> usize {
+    pub fn padded_dim(self) -> usize {
         self.head_dim.next_multiple_of(LANES)
     }
 
     #[inline(always)]
-    fn part_bytes(self) -> Head<usize> {
+    pub fn part_bytes(self) -> Head<usize> {
         let scaled = usize::from(self.format == KvFormat::Q8);
         Head {
             keys: PAGE_TOKENS * self.head_dim * self.format.cell_bytes(),
@@ -74,7 +74,7 @@ impl Section {
     }
 
     #[inline(always)]
-    fn head_bytes(self) -> usize {
+    pub fn head_bytes(self) -> usize {
         let Head { keys, key_scales, values, value_scales } = self.part_bytes();
         keys + key_scales + values + value_scales
     }

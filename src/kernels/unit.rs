@@ -14,9 +14,9 @@ const SCALE_BYTES: usize = 2 * LANES;
 
 /// The layout of a quantized format's unit.
 #[derive(Clone, Copy)]
-pub(super) struct Unit {
+pub struct Unit {
     /// Of a code as it is stored.
-    bits: usize,
+    pub bits: usize,
     /// What a stored code is looked up in, to give the one that is multiplied.
     levels: Option<[i8; 16]>,
     /// The multiplied code that means 0. Formats with a minimum have none.
@@ -90,7 +90,7 @@ impl Unit {
     }
 
     #[inline]
-    const fn header_bytes(self) -> usize {
+    pub const fn header_bytes(self) -> usize {
         match self.scaling {
             Scaling::PowerOfTwo => LANES,
             _ if self.has_minimum() => 2 * SCALE_BYTES,
@@ -100,7 +100,7 @@ impl Unit {
 
     /// Where a block's planes start.
     #[inline]
-    const fn planes_at(self) -> usize {
+    pub const fn planes_at(self) -> usize {
         match self.scaling {
             Scaling::Plain | Scaling::WithMinimum | Scaling::PowerOfTwo => 0,
             Scaling::ByBlock => LANES,
@@ -110,7 +110,7 @@ impl Unit {
 
     /// The bits of a code that lie together in the first planes. Any further planes hold the higher ones.
     #[inline]
-    const fn low_bits(self) -> usize {
+    pub const fn low_bits(self) -> usize {
         1 << self.bits.ilog2()
     }
 

@@ -7,7 +7,7 @@ mod weights;
 
 pub use crate::kernels::bandwidth::memory_bandwidth;
 pub use crate::kernels::pool::SharedPool;
-pub use weights::{PackFile, PackedWeights};
+pub use weights::{PackFile, PackedWeights, Place};
 
 use super::experts::Routing;
 use super::{

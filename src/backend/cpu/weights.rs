@@ -30,9 +30,11 @@ pub struct PackedWeights {
     places: Vec<Place>,
 }
 
-struct Place {
-    shape: Shape,
-    start: usize,
+/// Where a matrix is among all the bytes.
+#[derive(Clone, Copy)]
+pub struct Place {
+    pub shape: Shape,
+    pub start: usize,
 }
 
 /// Where converted weights are kept.
@@ -87,6 +89,11 @@ impl PackedWeights {
 
     pub fn bytes(&self) -> u64 {
         self.bytes.len() as u64
+    }
+
+    /// All the matrices' bytes, and where each is in them.
+    pub fn contents(&self) -> (&[u8], &[Place]) {
+        (&self.bytes, &self.places)
     }
 
     pub fn get(&self, id: MatrixId) -> Packed<'_> {

@@ -11,7 +11,7 @@ mod shape;
 mod vectors;
 
 pub use plan::Scratch;
-pub use shape::{Attention, Queries, Run};
+pub use shape::{Attention, CHUNK, Queries, Run};
 
 use super::InstructionSet;
 use super::lanes::{Eight, LANES, Lanes};
