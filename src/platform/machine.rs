@@ -66,3 +66,30 @@ pub fn processor_features() -> Vec<&'static str> {
     let features: [(&str, bool); 0] = [];
     features.into_iter().filter_map(|(name, is_there)| is_there.then_some(name)).collect()
 }
+
+/// The system's own version, which on a Mac is also that of the GPU's driver.
+#[cfg(target_vendor = "apple")]
+pub fn system_version() -> String {
+    sysinfo::System::os_version().unwrap_or_default()
+}
+
+/// Whether the system offers a GPU at all. It answers at once, where asking the drivers loads them all.
+pub fn may_have_gpu() -> bool {
+    if !cfg!(target_os = "linux") {
+        return true;
+    }
+    // NVIDIA's own driver, Windows' Linux subsystem, and then every other.
+    let has_own_node = ["/dev/nvidiactl", "/dev/dxg"].iter().any(|node| std::path::Path::new(node).exists());
+    let mut nodes = std::fs::read_dir("/dev/dri").into_iter().flatten().flatten();
+    has_own_node || nodes.any(|node| node.file_name().to_string_lossy().starts_with("renderD"))
+}
+
+/// Mesa has a layer that puts the desktop's GPU first, and that prints an error where there is no desktop to ask.
+/// This must be the first thing that a process does.
+#[cfg(feature = "cli")]
+pub fn quieten_gpu_drivers() {
+    if std::env::var_os("XDG_RUNTIME_DIR").is_none() {
+        // SAFETY: no other thread has been started, so none reads the environment.
+        unsafe { std::env::set_var("NODEVICE_SELECT", "1") };
+    }
+}
