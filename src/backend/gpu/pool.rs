@@ -1,0 +1,169 @@
+//! Numbered places of one size on a GPU, for pages or for states.
+//!
+//! A place's bytes are those that it has off the device, cut into parts. A *strip* is a buffer with the same part of
+//! every place, so a shader that works on one layer binds one buffer.
+
+use super::device::{Buffer, Device, Purpose, out_of_memory};
+use super::shaders::Access;
+use super::weights::too_large;
+use crate::error::Result;
+use std::ops::Range;
+use std::sync::Arc;
+use wgpu::{BindGroup, CommandEncoder, MapMode};
+
+/// Growing copies everything, so it adds a quarter, and at least as many places as take this much.
+const LEAST_GROWTH_BYTES: usize = 16 << 20;
+/// Unless that is more places than this.
+const MOST_LEAST_GROWTH: usize = 64;
+
+pub struct Pool {
+    device: Arc<Device>,
+    strips: Vec<Strip>,
+    capacity: usize,
+    free: Vec<usize>,
+    /// A buffer can't be copied to itself, so a part goes through this.
+    spare: Buffer,
+    inbox: Buffer,
+}
+
+pub struct Strip {
+    /// Which of a place's bytes it has.
+    pub part: Range<usize>,
+    buffer: Buffer,
+    pub reading: BindGroup,
+    pub writing: BindGroup,
+}
+
+impl Pool {
+    /// `parts` follow each other from 0.
+    pub fn new(device: Arc<Device>, parts: Vec<Range<usize>>) -> Result<Self> {
+        let most_bytes = device.limits().buffer_bytes;
+        let largest_bytes = parts.iter().map(Range::len).max().unwrap_or(0);
+        ensure!(largest_bytes <= most_bytes, too_large("a layer's K/V or state", largest_bytes, most_bytes));
+        let place_bytes = parts.last().map_or(0, |part| part.end);
+        Ok(Self {
+            strips: parts.into_iter().map(|part| Strip::new(&device, part, 1)).collect::<Result<_>>()?,
+            capacity: 1,
+            free: vec![0],
+            spare: device.buffer(Purpose::Storage, largest_bytes)?,
+            inbox: device.buffer(Purpose::Inbox, place_bytes.min(most_bytes))?,
+            device,
+        })
+    }
+
+    /// The strips that have these of a place's bytes.
+    pub fn strips(&self, bytes: Range<usize>) -> &[Strip] {
+        let [first, end] =
+            [bytes.start, bytes.end].map(|at| self.strips.partition_point(|strip| strip.part.start < at));
+        &self.strips[first..end]
+    }
+
+    /// A place with whatever it last held.
+    pub fn take(&mut self) -> Result<usize> {
+        if self.free.is_empty() {
+            self.grow()?;
+        }
+        Ok(self.free.pop().expect("growing adds places"))
+    }
+
+    pub fn give_back(&mut self, place: usize) {
+        self.free.push(place);
+    }
+
+    pub fn clear(&self, place: usize) -> Result<()> {
+        let mut encoder = self.device.encoder();
+        for strip in &self.strips {
+            encoder.clear_buffer(&strip.buffer, strip.start_of(place), Some(strip.part_bytes()));
+        }
+        self.send(encoder)
+    }
+
+    pub fn copy(&self, from: usize, to: usize) -> Result<()> {
+        let mut encoder = self.device.encoder();
+        for strip in &self.strips {
+            encoder.copy_buffer_to_buffer(&strip.buffer, strip.start_of(from), &self.spare, 0, strip.part_bytes());
+            encoder.copy_buffer_to_buffer(&self.spare, 0, &strip.buffer, strip.start_of(to), strip.part_bytes());
+        }
+        self.send(encoder)
+    }
+
+    pub fn write(&self, place: usize, bytes: &[u8]) -> Result<()> {
+        let pieces =
+            self.strips.iter().map(|strip| (&strip.buffer, strip.start_of(place) as usize, &bytes[strip.part.clone()]));
+        self.device.upload(pieces)
+    }
+
+    /// Takes as many parts at a time as the inbox holds.
+    pub fn read(&self, place: usize, out: &mut [u8]) -> Result<()> {
+        let mut rest = &self.strips[..];
+        while let Some(first) = rest.first() {
+            let start = first.part.start;
+            let count = rest.partition_point(|strip| (strip.part.end - start) as u64 <= self.inbox.size());
+            let strips = rest.split_off(..count).expect("the count is of these strips");
+            let out = &mut out[start..strips[count - 1].part.end];
+
+            let mut encoder = self.device.encoder();
+            for strip in strips {
+                let at = (strip.part.start - start) as u64;
+                encoder.copy_buffer_to_buffer(
+                    &strip.buffer,
+                    strip.start_of(place),
+                    &self.inbox,
+                    at,
+                    strip.part_bytes(),
+                );
+            }
+            let received = self.inbox.slice(..out.len() as u64);
+            self.device.complete(encoder, &[(received, MapMode::Read)])?;
+            out.copy_from_slice(&received.get_mapped_range().map_err(|cause| self.device.fail(cause))?);
+            self.inbox.unmap();
+        }
+        Ok(())
+    }
+
+    /// Whatever uses the place next comes later in the device's queue, so this need not wait.
+    fn send(&self, encoder: CommandEncoder) -> Result<()> {
+        self.device.submit(encoder, &[]).map(drop)
+    }
+
+    /// Grows one strip at a time, so that only one is ever held twice. A failure leaves every place as it was.
+    fn grow(&mut self) -> Result<()> {
+        let capacity = self.next_capacity();
+        ensure!(capacity > self.capacity, out_of_memory());
+        for strip in self.strips.iter_mut().filter(|strip| strip.buffer.size() < strip.start_of(capacity)) {
+            let grown = Strip::new(&self.device, strip.part.clone(), capacity)?;
+            let mut encoder = self.device.encoder();
+            encoder.copy_buffer_to_buffer(&strip.buffer, 0, &grown.buffer, 0, strip.start_of(self.capacity));
+            self.device.complete(encoder, &[])?;
+            *strip = grown;
+        }
+        self.free.extend((self.capacity..capacity).rev());
+        self.capacity = capacity;
+        Ok(())
+    }
+
+    fn next_capacity(&self) -> usize {
+        let place_bytes = self.strips.last().map_or(1, |strip| strip.part.end);
+        let largest_bytes = self.strips.iter().map(|strip| strip.part.len()).max().unwrap_or(1);
+        let wanted = (LEAST_GROWTH_BYTES / place_bytes).clamp(1, MOST_LEAST_GROWTH).max(self.capacity / 4);
+        let spare_bytes = (self.device.free_bytes() as usize).saturating_sub(self.capacity * largest_bytes);
+        (self.capacity + wanted.min(spare_bytes / place_bytes)).min(self.device.limits().buffer_bytes / largest_bytes)
+    }
+}
+
+impl Strip {
+    fn new(device: &Device, part: Range<usize>, capacity: usize) -> Result<Self> {
+        let buffer = device.buffer(Purpose::Storage, capacity * part.len())?;
+        let reading = device.bind_operand(&buffer, Access::Read)?;
+        let writing = device.bind_operand(&buffer, Access::Write)?;
+        Ok(Self { part, buffer, reading, writing })
+    }
+
+    fn part_bytes(&self) -> u64 {
+        self.part.len() as u64
+    }
+
+    fn start_of(&self, place: usize) -> u64 {
+        place as u64 * self.part_bytes()
+    }
+}
