@@ -4,6 +4,7 @@
 
 pub mod candle;
 pub mod cpu;
+pub mod gpu;
 mod experts;
 mod layout;
 mod matrix;
