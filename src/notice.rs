@@ -18,7 +18,7 @@ pub enum Notice {
     },
     /// Something went wrong that costs time but changes no result.
     Warning(String),
-    /// A name could mean several things, and this says which was taken.
+    /// A name, or `auto` for the device, could mean several things, and this says which was taken.
     Choice(String),
 }
 

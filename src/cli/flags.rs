@@ -30,10 +30,10 @@ pub struct ModelFlags {
     /// f16, or q8_0 to nearly halve K/V in memory and on disk [default: f16]
     #[arg(long, global = true, value_name = "TYPE")]
     pub kv_type: Option<KvType>,
-    /// auto, cpu, cuda[:N], metal or candle-cpu
+    /// auto, cpu, gpu[:N], cuda[:N], metal or candle-cpu; see `retake devices`
     #[arg(long, global = true, default_value = "auto")]
     pub device: Device,
-    /// bf16, f16 or f32, for unquantized weights on a GPU [default: the checkpoint's]
+    /// bf16, f16 or f32, for unquantized weights on cuda, metal or candle-cpu [default: the checkpoint's]
     #[arg(long, global = true, hide_short_help = true)]
     pub dtype: Option<Dtype>,
     /// [default: the physical cores]

@@ -21,7 +21,7 @@ mod timings;
 mod tokens;
 
 pub use self::core::{Limits, Load};
-pub use draft::{Reach, Scout};
+pub use draft::{MOST_DRAFTS, Reach, Scout};
 pub use driver::{Driver, Engine, stopped};
 pub use job::{FinishReason, Flow, Generate, Goal, Job, Outcome, Sink, Wishes};
 pub use lease::Lease;

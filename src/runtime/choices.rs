@@ -21,7 +21,8 @@ pub enum Quant {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Device {
-    /// A GPU if the build and the machine have one, or else the CPU.
+    /// A GPU that passes its self-check, is faster than the CPU and has room for the model, or else the CPU. A build
+    /// with the `cuda` or `metal` feature takes that device if there is one, or else the CPU.
     Auto,
     /// Our own CPU kernels.
     Cpu,
@@ -29,8 +30,10 @@ pub enum Device {
     Cuda(usize),
     /// Apple's GPU. Needs the `metal` feature.
     Metal,
-    /// The GPU code, on candle's CPU device.
+    /// The code of `Cuda` and `Metal`, on candle's CPU device.
     CandleCpu,
+    /// Our own shaders, on the adapter with this number among the [`devices`](crate::devices). The best is 0.
+    Gpu(usize),
 }
 
 /// A floating-point type.
@@ -51,7 +54,7 @@ pub enum Dtype {
 pub enum KvType {
     /// IEEE half precision.
     F16,
-    /// Eight bits and a share of a scale, in a little over half the room. Only on our own CPU kernels.
+    /// Eight bits and a share of a scale, in a little over half the room. Not on a candle device.
     Q8_0,
 }
 
@@ -68,6 +71,14 @@ pub enum DraftModel {
 }
 
 const QUANTS: [(&str, Quant); 3] = [("none", Quant::None), ("q8_0", Quant::Q8_0), ("q4_0", Quant::Q4_0)];
+const DEVICES: [(&str, Device); 6] = [
+    ("auto", Device::Auto),
+    ("cpu", Device::Cpu),
+    ("gpu", Device::Gpu(0)),
+    ("cuda", Device::Cuda(0)),
+    ("metal", Device::Metal),
+    ("candle-cpu", Device::CandleCpu),
+];
 const KV_TYPES: [(&str, KvType); 2] = [("f16", KvType::F16), ("q8_0", KvType::Q8_0)];
 
 impl Quant {
@@ -132,16 +143,20 @@ impl FromStr for Device {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
-        let plain = [
-            ("auto", Self::Auto),
-            ("cpu", Self::Cpu),
-            ("cuda", Self::Cuda(0)),
-            ("metal", Self::Metal),
-            ("candle-cpu", Self::CandleCpu),
-        ];
-        match name.strip_prefix("cuda:").map(str::parse) {
-            Some(Ok(number)) => Ok(Self::Cuda(number)),
-            _ => by_name(name, &plain),
+        match name.to_lowercase().split_once(':').map(|(kind, number)| (kind, number.parse())) {
+            Some(("gpu", Ok(number))) => Ok(Self::Gpu(number)),
+            Some(("cuda", Ok(number))) => Ok(Self::Cuda(number)),
+            _ => by_name(name, &DEVICES),
+        }
+    }
+}
+
+impl fmt::Display for Device {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Gpu(number) => write!(out, "gpu:{number}"),
+            Self::Cuda(number) => write!(out, "cuda:{number}"),
+            _ => out.write_str(name_of(self, &DEVICES)),
         }
     }
 }

@@ -68,6 +68,10 @@ impl Home {
         Hashes { folder: Some(self.cache.join("hashes")) }
     }
 
+    pub(super) fn gpu_checks_folder(&self) -> PathBuf {
+        self.cache.join("gpu")
+    }
+
     /// A model has one file for each format, which is replaced when the model changes.
     pub(super) fn packed_weights(&self, model: &Path, format: &str) -> PathBuf {
         self.weights_folder().join(format!("{}.{format}", files::path_name(model)))

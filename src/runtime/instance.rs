@@ -57,7 +57,7 @@ impl Runtime {
 
     /// What the model runs on, such as `cpu (avx2, 8 threads)`.
     pub fn device(&self) -> String {
-        self.model().device_name(self.options())
+        self.model().network.placement.hardware.name(self.options())
     }
 
     /// Whether a draft model is loaded beside it.
@@ -86,10 +86,10 @@ impl Runtime {
         self.model().network.placement.fingerprint.to_hex().to_string()
     }
 
-    /// Fails once the engine has stopped, after which every request does. It never waits for the engine.
+    /// Fails once the engine or its GPU has stopped, after which every request does. It never waits for the engine.
     pub fn check_health(&self) -> Result<()> {
         ensure!(self.engine().is_alive(), engine::stopped());
-        Ok(())
+        self.model().network.placement.check_health()
     }
 
     /// Another runtime on the same weights and host, with an engine and a cache of its own.

@@ -2,6 +2,7 @@
 
 use super::choices::{Device, DraftModel, Dtype, KvType, Quant};
 use super::home::Home;
+use crate::backend::gpu::check::Records;
 use crate::cache::DEFAULT_OFFLOAD_THRESHOLD;
 use crate::cache::disk::Folder;
 use crate::error::{Error, Result, Setting};
@@ -32,7 +33,7 @@ pub struct Options {
     pub kv_type: KvType,
     /// What the model runs on.
     pub device: Device,
-    /// The type that unquantized weights run in on a candle device. By default a GPU takes the checkpoint's.
+    /// The type that unquantized weights run in on a candle device. By default CUDA and Metal take the checkpoint's.
     pub dtype: Option<Dtype>,
     /// By default, the physical cores that this process may use.
     pub threads: Option<usize>,
@@ -49,7 +50,7 @@ pub struct Options {
     /// How much K/V stays in RAM while nothing holds it. By default, all runtimes of a [`Host`](super::Host) share a
     /// quarter of what their weights leave, up to 4 GiB.
     pub cache_bytes: Option<u64>,
-    /// The same for a candle device's memory. By default half of what is free.
+    /// The same for the memory of a GPU or a candle device. By default half of what is free.
     pub device_cache_bytes: Option<u64>,
     /// The cap on K/V files, over all models. 0 turns them off.
     pub disk_cache_bytes: u64,
@@ -72,6 +73,9 @@ pub struct Options {
     pub(super) observer: Observer,
     #[cfg(test)]
     pub(super) fault: Option<Fault>,
+    /// Stands in for the GPU that would be chosen.
+    #[cfg(test)]
+    pub(super) gpu: Option<std::sync::Arc<crate::backend::gpu::Device>>,
 }
 
 impl Default for Options {
@@ -109,6 +113,8 @@ impl Options {
 
             #[cfg(test)]
             fault: None,
+            #[cfg(test)]
+            gpu: None,
         }
     }
 
@@ -160,6 +166,10 @@ impl Options {
     /// The folder of K/V files, if that tier is on.
     pub(super) fn kv_folder(&self) -> Option<Folder> {
         self.home.as_ref().filter(|_| self.cache && self.disk_cache_bytes > 0).map(Home::kv)
+    }
+
+    pub(super) fn gpu_records(&self) -> Records {
+        Records { folder: self.home.as_ref().map(Home::gpu_checks_folder) }
     }
 
     /// The home, which `what` can't do without.

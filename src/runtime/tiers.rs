@@ -14,10 +14,7 @@ pub struct Caches {
 }
 
 pub fn build(network: &Network, draft: Option<&Network>, options: &Options, host: &Host) -> Caches {
-    let top = match network.placement.target() {
-        Some(_) => on_device(network, options, host),
-        None => in_ram(options, host),
-    };
+    let top = if network.placement.is_on_device() { on_device(network, options, host) } else { in_ram(options, host) };
     let top = top.with_limit(options.kv_limit_bytes);
     let draft = draft.map(|draft| {
         // Both then have room for as many tokens.
@@ -36,7 +33,7 @@ fn parameters(network: &Network, options: &Options) -> Parameters {
 fn lower(network: &Network, options: &Options, host: &Host) -> Vec<Box<dyn Tier>> {
     let clock = cache::system_clock();
     let mut lower: Vec<Box<dyn Tier>> = Vec::new();
-    if network.placement.target().is_some() {
+    if network.placement.is_on_device() {
         lower.push(Box::new(Ram::new(in_ram(options, host), clock.clone())));
     }
     if let Some(folder) = options.kv_folder() {
@@ -54,7 +51,7 @@ fn lower(network: &Network, options: &Options, host: &Host) -> Vec<Box<dyn Tier>
 
 /// The names of the tiers that `build` makes.
 pub fn names(network: &Network, options: &Options) -> impl Iterator<Item = &'static str> + use<> {
-    let device = network.placement.target().map(|_| "device");
+    let device = network.placement.is_on_device().then_some("device");
     let disk = options.kv_folder().map(|_| "disk");
     [device, Some("ram"), disk].into_iter().flatten()
 }

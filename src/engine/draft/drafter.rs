@@ -6,7 +6,7 @@ use super::scout::Scout;
 use super::tally::Tally;
 use crate::step::Token;
 
-const MOST_DRAFTS: usize = 15;
+pub const MOST_DRAFTS: usize = 15;
 
 #[derive(Default)]
 pub struct Drafter {

@@ -13,7 +13,7 @@ mod tally;
 #[cfg(test)]
 mod tests;
 
-pub use drafter::Drafter;
+pub use drafter::{Drafter, MOST_DRAFTS};
 pub use pace::{LONG_STEP_ROWS, Pace};
 pub use pursuit::{Draftee, Pursuit};
 pub use scout::{Reach, Scout, Text};

@@ -131,6 +131,10 @@ pub struct RecurrentWeights {
 }
 
 impl Weights {
+    pub fn has_experts(&self) -> bool {
+        self.layers.iter().any(|layer| matches!(layer.feed_forward, FeedForward::Sparse(_)))
+    }
+
     /// Matrices of the sizes that one token leaves unread: tables that it takes only a row of, and most experts.
     pub fn unread(&self) -> impl Iterator<Item = MatrixId> {
         let untied = if self.spec.tied { None } else { Some(self.embed_tokens) };

@@ -1,12 +1,11 @@
 //! Loads the draft model. It changes only the speed, so one that can't be had is a warning, unless it is a mistake.
 
 use super::language::Language;
-use super::network::Network;
-use super::placement::Site;
+use super::network::{self, Network};
 use crate::backend::Matrix;
 use crate::error::{Error, ErrorKind, Result, Setting};
 use crate::model::hub::{Hub, Patience};
-use crate::model::{Checkpoint, Loaded, Source, catalog};
+use crate::model::{Checkpoint, Source, catalog};
 use crate::notice::Observer;
 use crate::runtime::choices::{DraftModel, Quant};
 use crate::runtime::host::Host;
@@ -63,8 +62,9 @@ impl Wanted {
             }
             place(&checkpoint, main, options, host)
         });
-        let is_out_of_reach =
-            |cause: &Error| cause.kind() == ErrorKind::Memory || cause.setting() == Some(Setting::Offline);
+        let is_out_of_reach = |cause: &Error| {
+            matches!(cause.kind(), ErrorKind::Memory | ErrorKind::Device) || cause.setting() == Some(Setting::Offline)
+        };
         match loaded {
             Ok(network) => Ok(Some(network)),
             Err(cause) if self.is_named && !is_out_of_reach(&cause) => Err(blame(cause)),
@@ -105,10 +105,10 @@ impl Wanted {
 /// Puts it beside the main model.
 fn place(checkpoint: &Checkpoint, main: &Network, options: &Options, host: &Host) -> Result<Network> {
     let options = Options { quant: QUANT, observer: observer(options), ..options.clone() };
-    let loaded = Loaded::read(checkpoint, options.quant.format(), options.kv_type.format(), options.wanted_context())?;
-    let target = main.placement.target().cloned();
+    let loaded = network::read(checkpoint, &options)?;
+    let hardware = main.placement.hardware.clone();
     let weight_bytes: u64 = loaded.matrices.iter().map(Matrix::bytes).sum();
-    let free_bytes = target.as_ref().and_then(|target| target.free_bytes()).unwrap_or_else(|| host.free_bytes());
+    let free_bytes = hardware.free_bytes().unwrap_or_else(|| host.free_bytes());
     ensure!(
         weight_bytes <= free_bytes / MEMORY_DIVISOR,
         error!(
@@ -118,8 +118,7 @@ fn place(checkpoint: &Checkpoint, main: &Network, options: &Options, host: &Host
             ByteSize(free_bytes)
         )
     );
-    let site = Site::reserve(checkpoint, &loaded, target, &options, host)?;
-    Network::place(site, checkpoint, loaded, &options, host)
+    Network::place(checkpoint, loaded, hardware, &options, host)
 }
 
 fn observer(options: &Options) -> Observer {
