@@ -8,6 +8,7 @@
 //! | To | Use |
 //! | --- | --- |
 //! | Load a model, with its cache | [`Runtime`]. Several share a [`Host`] |
+//! | See what it can run on | [`devices`] |
 //! | Hold a conversation, or work on bare tokens | [`Chat`], [`Sequence`] |
 //! | Stream or await any number of replies | [`Request`], [`Handle`] |
 //! | Manage what is saved, with no model | [`Chats`], [`Home`], [`models`], [`wire`] |
@@ -69,7 +70,7 @@ pub use notice::Notice;
 pub use runtime::{
     CacheUsage, Chat, ChatInfo, Chats, Damage, Device, DraftModel, Dtype, Effort, Event, Fill, Goal, Handle, Home,
     Host, Import, Inspection, KvType, LastTurn, MemoryUse, Miss, Options, Overflow, Prefix, Preset, Prompt, Quant,
-    Reply, Request, Runtime, SavedModel, Sequence, Settings, Status, TierUse, TurnSize, Update, models,
+    Reply, Request, Runtime, SavedModel, Sequence, Settings, Status, TierUse, TurnSize, Update, devices, models,
 };
 pub use session::{ChangeKind, Forget, History, Holders, IfTaken, Loss, Transcript, Turn, Version};
 

@@ -50,6 +50,8 @@ pub enum Command {
         #[command(subcommand)]
         command: Option<models::Command>,
     },
+    /// List what --device can take here, and what `auto` would choose
+    Devices,
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }

@@ -8,6 +8,7 @@ mod bench;
 mod cache;
 mod chat;
 mod conclusion;
+mod devices;
 mod flags;
 mod input;
 mod interrupt;
@@ -22,7 +23,7 @@ mod verify;
 mod views;
 mod wording;
 
-use crate::platform::signals;
+use crate::platform::{self, signals};
 use crate::{ErrorKind, Result};
 use args::{Arguments, Command};
 use clap::{CommandFactory, Parser};
@@ -35,6 +36,7 @@ const LOST_MAP: &str = "\nerror: a file of the model's weights was cut short or 
 
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
+    platform::quieten_gpu_drivers();
     signals::survive_file_size_limit();
     signals::explain_lost_maps(LOST_MAP);
     let cause = match dispatch(Arguments::parse()) {
@@ -71,6 +73,7 @@ fn dispatch(Arguments { command, chat, flags }: Arguments) -> Result<Conclusion>
         Command::Serve(args) => serve::run(args, &flags)?,
         Command::Sessions { command } => sessions::run(command, &flags)?,
         Command::Models { command } => models::run(command, &flags)?,
+        Command::Devices => devices::run(&flags)?,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "retake", &mut script);

@@ -7,6 +7,7 @@ mod chat;
 mod chats;
 mod choices;
 mod claim;
+pub mod devices;
 mod encoding;
 mod handle;
 mod home;
