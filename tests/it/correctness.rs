@@ -43,7 +43,7 @@ fn assert_agrees_on(device: Device, path: &str, expected: &Value, tolerance: f32
 /// With float weights, only the rounding of K/V to F16 sets us apart. MXFP4 runs as stored, and so rounds activations.
 fn assert_agrees(path: &str, expected: &Value) {
     let tolerance = if path.contains("gpt_oss_mxfp4") { 0.2 } else { 0.02 };
-    for device in [Device::Cpu, Device::CandleCpu] {
+    for device in and_gpu([Device::Cpu, Device::CandleCpu]) {
         assert_agrees_on(device, path, expected, tolerance);
     }
 }
@@ -74,10 +74,12 @@ fn gguf_files_agree_with_llama_cpp_and_tokenize_as_their_checkpoints_do() {
 fn every_quantized_format_agrees_with_llama_cpp() {
     let expected = read_json(&fixture("gguf/llama_k.json"));
     assert_agrees(Gguf::read("llama_k.gguf").widened().save().path(), &expected);
-    // Our kernels round activations alike on every processor. llama.cpp's own rounding moves these values by 0.18.
-    assert_agrees_on(Device::Cpu, &model("llama_k.gguf"), &expected, 0.2);
-    // In this file, its rounding even changes the reply.
-    assert_agrees_on(Device::Cpu, &model("llama_iq.gguf"), &read_json(&fixture("gguf/llama_iq.json")), 0.25);
+    for device in and_gpu([Device::Cpu]) {
+        // Our kernels and shaders round activations alike. llama.cpp's own rounding moves these values by 0.18.
+        assert_agrees_on(device, &model("llama_k.gguf"), &expected, 0.2);
+        // In this file, its rounding even changes the reply.
+        assert_agrees_on(device, &model("llama_iq.gguf"), &read_json(&fixture("gguf/llama_iq.json")), 0.25);
+    }
 }
 
 /// Most such files are older than the key that says so.

@@ -2,7 +2,7 @@
 
 use crate::gate::Gate;
 use crate::support::*;
-use retake::{Handle, Prompt, Request, Runtime};
+use retake::{Device, Handle, Prompt, Request, Runtime};
 use serde_json::Value;
 use std::time::Duration;
 
@@ -37,19 +37,27 @@ fn disk_bytes(cli: &Cli) -> u64 {
     cli.kv_files().iter().map(|file| file.metadata().unwrap().len()).sum()
 }
 
+fn assert_a_new_process_reads_from_disk(cli: &Cli, family: &str, flags: &[&str]) {
+    let path = model(family);
+    let flags = &[flags, &["-m", &path]].concat();
+    let first = reply(cli, flags, &long());
+    let second = reply(cli, flags, &long());
+    assert_eq!(number(&first, "cached_tokens"), 0, "{family}");
+    assert_eq!(number(&second, "disk_tokens"), number(&second, "prompt_tokens") - 1, "{family}");
+    let expected = cold_hash(cli, flags, &long());
+    assert_eq!(logits_hash(&first), expected, "{family}");
+    assert_eq!(logits_hash(&second), expected, "{family}");
+}
+
 #[test]
 fn a_new_process_reads_every_familys_prompt_from_disk() {
+    let cli = Cli::new("llama");
+    let devices = and_gpu([Device::Cpu, Device::CandleCpu]);
     for family in FAMILIES {
-        let cli = Cli::new(family);
-        for flags in [&[][..], &["--kv-type", "q8_0"], &["--device", "candle-cpu"]] {
-            let first = reply(&cli, flags, &long());
-            let second = reply(&cli, flags, &long());
-            assert_eq!(number(&first, "cached_tokens"), 0, "{family}");
-            assert_eq!(number(&second, "disk_tokens"), number(&second, "prompt_tokens") - 1, "{family}");
-            let expected = cold_hash(&cli, flags, &long());
-            assert_eq!(logits_hash(&first), expected, "{family}");
-            assert_eq!(logits_hash(&second), expected, "{family}");
+        for device in &devices {
+            assert_a_new_process_reads_from_disk(&cli, family, &["--device", &device.to_string()]);
         }
+        assert_a_new_process_reads_from_disk(&cli, family, &["--kv-type", "q8_0"]);
     }
 }
 
@@ -65,12 +73,15 @@ fn kv_in_eight_bits_takes_little_over_half_the_disk() {
 
 #[test]
 fn a_devices_victims_come_back_from_ram() {
-    let arguments: Vec<&str> =
-        "batch - --device candle-cpu --device-cache-size 0 --disk-cache-size 0 --parallel 1".split(' ').collect();
-    for family in FAMILIES {
-        let rows = Cli::new(family).json(&arguments, &format!("{0}\nanother\n{0}\n", long()));
-        assert_eq!(number(&rows[2], "cached_tokens"), number(&rows[2], "prompt_tokens") - 1, "{family}");
-        assert_eq!(logits_hash(&rows[2]), logits_hash(&rows[0]), "{family}");
+    let cli = Cli::new("llama");
+    for device in and_gpu([Device::CandleCpu]) {
+        let command = format!("batch - --device {device} --device-cache-size 0 --disk-cache-size 0 --parallel 1 -m");
+        for path in FAMILIES.map(model) {
+            let arguments: Vec<&str> = command.split(' ').chain([&*path]).collect();
+            let rows = cli.json(&arguments, &format!("{0}\nanother\n{0}\n", long()));
+            assert_eq!(number(&rows[2], "cached_tokens"), number(&rows[2], "prompt_tokens") - 1, "{path} on {device}");
+            assert_eq!(logits_hash(&rows[2]), logits_hash(&rows[0]), "{path} on {device}");
+        }
     }
 }
 

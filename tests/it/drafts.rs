@@ -7,20 +7,28 @@ use std::sync::mpsc;
 
 #[test]
 fn each_family_gives_its_cold_bits_beside_a_draft_model() {
-    for family in FAMILIES {
-        let cold = open(&model(family), make_cold).reply(&[user("hello")], &seeded(1, 60), go_on).unwrap();
-        let runtime = open(&model(family), |options| options.draft_model = DraftModel::Named(model(family)));
-        let reply = runtime.reply(&[user("hello")], &seeded(1, 60), go_on).unwrap();
-        assert_eq!(bits(&reply), bits(&cold), "{family}");
-        assert!(runtime.status().unwrap().draft_kv_bytes > 0, "{family}");
+    for device in and_gpu([Device::Cpu]) {
+        for family in FAMILIES {
+            let cold = open(&model(family), |options| {
+                options.device = device;
+                make_cold(options);
+            });
+            let drafted = open(&model(family), |options| {
+                options.device = device;
+                options.draft_model = DraftModel::Named(model(family));
+            });
+            let reply = |runtime: &Runtime| bits(&runtime.reply(&[user("hello")], &seeded(1, 60), go_on).unwrap());
+            assert_eq!(reply(&drafted), reply(&cold), "{family} on {device}");
+            assert!(drafted.status().unwrap().draft_kv_bytes > 0, "{family} on {device}");
+        }
     }
 }
 
 #[test]
 fn verify_passes_beside_a_draft_model_on_each_back_end() {
     let cli = Cli::new("qwen3_5");
-    for device in ["cpu", "candle-cpu"] {
-        let arguments = ["verify", "--fuzz", "40", "--device", device, "--draft-model", &model("qwen3_5")];
+    for device in and_gpu([Device::Cpu, Device::CandleCpu]) {
+        let arguments = ["verify", "--fuzz", "40", "--device", &device.to_string(), "--draft-model", &model("qwen3_5")];
         assert_eq!(cli.json(&arguments, "").last().unwrap()["passed"], true);
     }
 }

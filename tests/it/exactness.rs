@@ -92,6 +92,21 @@ fn every_family_and_type_through_candle() {
 }
 
 #[test]
+fn every_family_and_format_on_the_gpu() {
+    if !has_gpu() {
+        return;
+    }
+    for (index, family) in FAMILIES.into_iter().chain(["llama_k.gguf", "llama_iq.gguf", "qwen3_5.gguf"]).enumerate() {
+        any_route_equals_cold(&model(family), 2, |options| options.device = Device::Gpu(0));
+        any_route_equals_cold(&model(family), 1, |options| {
+            options.device = Device::Gpu(0);
+            options.quant = [Quant::None, Quant::Q4_0][index % 2];
+            options.kv_type = KvType::Q8_0;
+        });
+    }
+}
+
+#[test]
 fn the_real_model_on_other_chunks_threads_and_kernels() {
     let in_chunks = |step_tokens: usize, threads: usize| {
         open(smollm2(), |options| {
@@ -234,7 +249,7 @@ fn a_shift_leaves_the_positions_before_it_exact() {
 #[test]
 fn a_shift_turns_keys_to_their_new_positions() {
     let one_layer = Gguf::read("llama_k.gguf").widened().save();
-    for device in [Device::Cpu, Device::CandleCpu] {
+    for device in and_gpu([Device::Cpu, Device::CandleCpu]) {
         let runtime = open(one_layer.path(), |options| options.device = device);
         let mut shifted = sequence(&runtime, &tokens(100));
         shifted.erase_shifted(10..51).unwrap();
@@ -260,5 +275,20 @@ fn verify_passes_on_every_family_and_back_end() {
         }
         assert!(cli.kv_files().is_empty());
         assert!(!cli.path("home/chats.sqlite").exists());
+    }
+}
+
+#[test]
+fn verify_passes_on_the_gpu_with_each_kind_of_layer() {
+    if !has_gpu() {
+        return;
+    }
+    // One home remembers the self-check for all.
+    let cli = Cli::new("llama");
+    for family in ["llama", "gemma4", "gpt_oss_mxfp4", "qwen3_5_moe"] {
+        let records = cli.json(&["verify", "--device", "gpu", "-m", &model(family)], "");
+        let (verdict, stages) = records.split_last().unwrap();
+        assert!(!stages.is_empty(), "{family}");
+        assert_eq!(verdict["passed"], true, "{family}");
     }
 }

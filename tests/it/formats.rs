@@ -72,7 +72,7 @@ fn logprobs(gguf: &Gguf, device: Device) -> Vec<f32> {
 fn assert_every_format_equals_its_f32_weights(model_with: impl Fn(QTensor) -> Gguf) {
     for format in FORMATS {
         let expected = logprobs(&model_with(widen(&table(format))), Device::Cpu);
-        for device in [Device::Cpu, Device::CandleCpu] {
+        for device in and_gpu([Device::Cpu, Device::CandleCpu]) {
             let difference = largest_difference(&logprobs(&model_with(table(format)), device), &expected);
             assert!(difference < TOLERANCE, "{format:?} on {device:?} is off by {difference}");
         }

@@ -1,12 +1,12 @@
 //! Fixtures, and ways to run the library and the command.
 
-use retake::{ErrorKind, Event, Message, Options, Reply, Role, Runtime, Sequence, Settings};
+use retake::{Device, ErrorKind, Event, Message, Options, Reply, Role, Runtime, Sequence, Settings};
 use serde_json::Value;
 use std::io::{BufRead, BufReader, Write};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
-use std::sync::Once;
+use std::sync::{LazyLock, Once};
 use std::time::{Duration, Instant};
 
 pub const FAMILIES: [&str; 23] = [
@@ -53,6 +53,26 @@ pub fn smollm2() -> &'static str {
     "smollm2-135m"
 }
 
+/// Whether `--device gpu` has a driver to run on. If not, this says that the test, or its part for that, is left out.
+pub fn has_gpu() -> bool {
+    static IS_THERE: LazyLock<bool> = LazyLock::new(|| {
+        let ran = Cli::new("llama").run(&["run", "--device", "gpu:999", "hi"], "");
+        !ran.err.contains("no GPU was found")
+    });
+    if !*IS_THERE {
+        assert!(std::env::var_os("RETAKE_TEST_GPU").is_none(), "RETAKE_TEST_GPU is set, and there is no GPU driver");
+        let test = std::thread::current().name().unwrap_or_default().to_owned();
+        // Unlike `eprintln!`, this is shown for a test that passes.
+        let _ = writeln!(std::io::stderr(), "left out, for want of a Vulkan or Metal driver: the GPU in {test}");
+    }
+    *IS_THERE
+}
+
+/// These, and the GPU if there is one.
+pub fn and_gpu<const N: usize>(devices: [Device; N]) -> Vec<Device> {
+    devices.into_iter().chain(has_gpu().then_some(Device::Gpu(0))).collect()
+}
+
 pub fn test_data(path: &str) -> String {
     format!("{}/{path}", std::env::var("RETAKE_TEST_DATA").unwrap())
 }
@@ -60,7 +80,7 @@ pub fn test_data(path: &str) -> String {
 pub fn open(model: &str, change: impl FnOnce(&mut Options)) -> Runtime {
     let mut options = Options::new(model);
     options.threads = Some(1);
-    options.device = retake::Device::Cpu;
+    options.device = Device::Cpu;
     change(&mut options);
     Runtime::open(options).unwrap()
 }

@@ -25,7 +25,7 @@ pub fn device(change: impl FnOnce(&mut Adapter)) -> Option<Arc<Device>> {
         assert!(std::env::var_os("RETAKE_TEST_GPU").is_none(), "RETAKE_TEST_GPU is set, and there is no GPU driver");
         let test = std::thread::current().name().unwrap_or_default().to_owned();
         // Unlike `eprintln!`, this is shown for a test that passes.
-        writeln!(std::io::stderr(), "left out, for want of a Vulkan or Metal driver: {test}").unwrap();
+        let _ = writeln!(std::io::stderr(), "left out, for want of a Vulkan or Metal driver: {test}");
         return None;
     };
     change(&mut adapter);
