@@ -101,6 +101,25 @@ fn a_store_of_version_3_opens_whole_with_its_kv_types() {
 }
 
 #[test]
+fn a_store_of_version_4_opens_whole_with_its_chats_device() {
+    let cli = Cli::new("llama");
+    assert_opens_whole(&cli, 4);
+    assert_contains(&cli.ok(&["chat", "-s", "kept"], "").err, "began on candle-cpu and is now on cpu");
+}
+
+#[test]
+fn a_chat_from_before_devices_were_noted_began_on_the_cpu() {
+    if !has_gpu() {
+        return;
+    }
+    let cli = Cli::new("llama");
+    std::fs::create_dir_all(cli.path("home")).unwrap();
+    cli.write(STORE, std::fs::read(fixture("store/version-1.sqlite")).unwrap());
+    let ran = cli.ok(&["chat", "-s", "kept", "-m", &model("llama"), "--device", "gpu"], "");
+    assert_contains(&ran.err, "began on cpu and is now on gpu");
+}
+
+#[test]
 fn chats_and_prefixes_remember_their_kv_type_until_another_is_given() {
     let cli = Cli::new("llama");
     let chat = |flags: &[&str]| {

@@ -5,6 +5,7 @@ use crate::error::Result;
 use crate::message::{Message, Role};
 use crate::runtime::chats::Chats;
 use crate::runtime::instance::Runtime;
+use crate::runtime::loading::hardware::Hardware;
 use crate::runtime::preset::Preset;
 use crate::runtime::settings::Settings;
 use crate::session::{Action, IfTaken, Session};
@@ -24,13 +25,38 @@ impl Chat {
     /// Opens the chat of this name among `chats` as it was left, or else starts one from `preset`. Without a name, a
     /// new chat is named for the day. The settings that a chat doesn't save are the preset's either way.
     ///
+    /// A chat that began on another device gives a notice, since its seeds may now give other replies.
+    ///
     /// Its K/V goes to disk only if `chats` are those of the runtime's own home, where forgetting will look for it.
     pub fn open_in(runtime: &Runtime, chats: &Chats, name: Option<&str>, preset: &Preset) -> Result<Self> {
         preset.settings.validate()?;
         let mut chat = Self::open_or_create(runtime, chats, name, preset)?;
         chat.unsaved = preset.settings.clone();
         chat.sync()?;
+        chat.check_device()?;
         Ok(chat)
+    }
+
+    /// Notes the device that the chat begins on, and warns when it is later on another.
+    fn check_device(&self) -> Result<()> {
+        let hardware = &self.runtime.model().network.placement.hardware;
+        let now = hardware.identity();
+        let summary = self.session.summary();
+        // A chat with replies and no device was imported, or is from when only candle offered another than the CPU.
+        let has_run = !summary.setup.model.is_empty() && !self.history().transcript().turns.is_empty();
+        let first = match (&summary.device, hardware) {
+            (Some(first), _) => first.clone(),
+            (None, Hardware::Gpu(_)) if has_run => Hardware::Cpu.identity(),
+            (None, _) => now.clone(),
+        };
+        if summary.device.is_none() {
+            self.session.store().note_device(summary, &first)?;
+        }
+        if first != now {
+            let change = format!("this chat began on {first} and is now on {now}");
+            self.runtime.options().observer.chose(format!("{change}, so its seeds may give other replies"));
+        }
+        Ok(())
     }
 
     fn open_or_create(runtime: &Runtime, chats: &Chats, name: Option<&str>, preset: &Preset) -> Result<Self> {

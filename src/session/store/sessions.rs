@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::session::names::{IfTaken, Named, first_free};
 use rusqlite::{Connection, OptionalExtension, Row, params};
 
-const SUMMARIES: &str = "SELECT id, name, owner, model, quant, context, updated_ms, kv_type FROM sessions";
+const SUMMARIES: &str = "SELECT id, name, owner, model, quant, context, updated_ms, kv_type, device FROM sessions";
 
 #[derive(Clone, Debug)]
 pub struct Summary {
@@ -16,6 +16,8 @@ pub struct Summary {
     /// Marks the K/V files that came from this session.
     pub owner: u64,
     pub setup: Setup,
+    /// What it first ran on, if it has run since devices were noted.
+    pub device: Option<String>,
     pub updated_ms: i64,
 }
 
@@ -92,6 +94,12 @@ impl Store {
         Ok(())
     }
 
+    /// Only the first is kept.
+    pub fn note_device(&self, session: &Summary, device: &str) -> Result<()> {
+        self.execute("UPDATE sessions SET device = ?2 WHERE id = ?1 AND device IS NULL", params![session.id, device])?;
+        Ok(())
+    }
+
     /// Leaves a purge to finish.
     pub fn remove(&self, session: &Summary) -> Result<()> {
         self.change(|db| {
@@ -121,7 +129,7 @@ fn insert_session(db: &Connection, name: &str, setup: &Setup) -> rusqlite::Resul
     let owner = fastrand::i64(1..);
     let now_ms = jiff::Timestamp::now().as_millisecond();
     db.execute(
-        "INSERT INTO sessions VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7)",
+        "INSERT INTO sessions VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7, NULL)",
         params![name, owner, setup.model, setup.quant, setup.context, now_ms, setup.kv_type],
     )?;
     Ok(db.last_insert_rowid())
@@ -133,6 +141,7 @@ fn read_summary(row: &Row) -> rusqlite::Result<Summary> {
         name: row.get(1)?,
         owner: row.get::<_, i64>(2)?.cast_unsigned(),
         setup: Setup { model: row.get(3)?, quant: row.get(4)?, context: row.get(5)?, kv_type: row.get(7)? },
+        device: row.get(8)?,
         updated_ms: row.get(6)?,
     })
 }
