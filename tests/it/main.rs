@@ -7,6 +7,7 @@ mod batch;
 mod chat;
 mod correctness;
 mod crowd;
+mod devices;
 mod disk;
 mod drafts;
 mod exactness;
