@@ -1,7 +1,7 @@
 //! `retake bench`: prefill and decode speed.
 
 use super::flags::Flags;
-use super::interrupt;
+use super::{interrupt, terminal};
 use crate::Result;
 use crate::measure::{self, Bandwidth, Workload};
 use clap::builder::RangedU64ValueParser;
@@ -52,9 +52,11 @@ pub fn run(args: &Args, flags: &Flags) -> Result<()> {
         "device": device,
     });
     let mut text = format!("prefill {:.1} tokens/s, decode {:.1} tokens/s, on {device}", speed.prefill, speed.decode);
-    if args.bandwidth
-        && let Some(Bandwidth { used, ceiling, .. }) = measure::bandwidth(&runtime, work, speed)
-    {
+    let bandwidth = if args.bandwidth { measure::bandwidth(&runtime, work, speed) } else { None };
+    if args.bandwidth && bandwidth.is_none() {
+        terminal::warn("--bandwidth is measured only with --device cpu");
+    }
+    if let Some(Bandwidth { used, ceiling, .. }) = bandwidth {
         let share = used / ceiling;
         record["memory_gb_per_s"] = json!(ceiling / 1e9);
         record["decode_bandwidth_share"] = json!(share);
