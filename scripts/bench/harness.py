@@ -16,31 +16,32 @@ BINARY = os.environ.get("RETAKE_BIN", str(ROOT / "target/release/retake"))
 WORK = Path(os.environ.get("RETAKE_BENCH_DIR", ROOT / "target/bench"))
 THREADS = int(os.environ.get("RETAKE_BENCH_THREADS", "2"))
 TINY = str(ROOT / "tests/fixtures/models/llama")
+SHARED = ("weights", "hashes", "gpu")
 
 Record = dict[str, Any]
 
 
 @contextmanager
 def home() -> Iterator[Path]:
-    """An empty home, except that converted weights are shared between runs."""
-    for name in ("weights", "hashes"):
+    """An empty home, except that converted weights and the checks of GPUs are shared between runs."""
+    for name in SHARED:
         (WORK / name).mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=WORK) as folder:
-        for name in ("weights", "hashes"):
+        for name in SHARED:
             Path(folder, name).symlink_to(WORK / name)
         yield Path(folder)
 
 
-def start(where: Path, *arguments: object) -> "subprocess.Popen[str]":
-    threads = [] if "--threads" in arguments else ["--threads", str(THREADS)]
+def start(where: Path, *arguments: object, every_core: bool = False) -> "subprocess.Popen[str]":
+    threads = [] if every_core or "--threads" in arguments else ["--threads", str(THREADS)]
     command = [BINARY, *map(str, arguments), "--json", *threads]
     environment = {**os.environ, "RETAKE_HOME": str(where)}
     pipe = subprocess.PIPE
     return subprocess.Popen(command, env=environment, text=True, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL)
 
 
-def run(where: Path, *arguments: object, feed: str = "") -> list[Record]:
-    process = start(where, *arguments)
+def run(where: Path, *arguments: object, feed: str = "", every_core: bool = False) -> list[Record]:
+    process = start(where, *arguments, every_core=every_core)
     output, _ = process.communicate(feed)
     if process.returncode != 0:
         raise RuntimeError(f"retake {arguments} exited with {process.returncode}")
