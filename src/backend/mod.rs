@@ -4,8 +4,8 @@
 
 pub mod candle;
 pub mod cpu;
-pub mod gpu;
 mod experts;
+pub mod gpu;
 mod layout;
 mod matrix;
 mod rope;

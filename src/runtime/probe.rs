@@ -107,12 +107,12 @@ pub fn copy_of(runtime: &Runtime, saved: &History) -> Result<Chat> {
     Chat::create(runtime, &Chats::in_memory()?, None, &settings, &saved.transcript().messages())
 }
 
-/// Stock candle-transformers on the same checkpoint and device.
+/// Stock candle-transformers on the same checkpoint, and on the same device if that is one of candle's.
 pub fn reference(runtime: &Runtime) -> Result<Reference> {
     runtime.model().reference()
 }
 
-/// There is none to tell of on a candle device.
+/// There is none to tell of but on the CPU.
 pub fn traffic(runtime: &Runtime) -> Option<Traffic> {
     let position_bytes = runtime.model().network.sizes().bytes(Kind::Page) / PAGE_TOKENS as u64;
     Some(Traffic { weight_bytes: runtime.model().network.streamed_bytes()?, position_bytes })

@@ -83,12 +83,12 @@ impl DeviceWeights {
     }
 }
 
-/// Quantized products need F32. Otherwise a GPU takes the checkpoint's own format, unless one is asked for.
+/// Quantized products take F32 rows, which all but Metal then round to eight bits. Otherwise a GPU takes the checkpoint's own format, unless one is asked for.
 fn activation_dtype(matrices: &[Matrix], target: &Target, asked: Option<Format>) -> Result<DType> {
     let quantized = matrices.iter().any(|matrix| !matrix.format.is_float());
     ensure!(
         !quantized || asked.is_none_or(|format| format == Format::F32),
-        error!(Setting, "quantized weights run with F32 activations")
+        error!(Setting, "quantized weights take their activations in F32")
             .with_hint(phrase!["leave out ", Setting::Dtype, ", or add ", Setting::Quant, " none"])
             .about(Setting::Dtype)
     );
