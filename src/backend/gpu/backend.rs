@@ -1,9 +1,9 @@
 //! A model on a GPU. Its operations only add to the pass's plan, and `finish` carries that out.
 
 use super::memory::Memory;
-use super::pace::Pace;
 use super::plan::{Change, Planner, Rows};
 use super::room::{Demand, Room};
+use super::watchdog::Watchdog;
 use super::weights::GpuWeights;
 use super::workspace::Workspace;
 use crate::backend::{
@@ -20,7 +20,7 @@ pub struct Gpu {
     planner: Planner,
     memory: Memory,
     workspace: Workspace,
-    pace: Pace,
+    watchdog: Watchdog,
     /// The multiplications in the pass that has begun.
     pass_work: f64,
 }
@@ -39,7 +39,7 @@ impl Gpu {
         let mut gpu = Self {
             memory: Memory::new(device, layout.clone(), demand.context)?,
             workspace: Workspace::new(weights, &planner.room, [])?,
-            pace: Pace::new(planner.work),
+            watchdog: Watchdog::new(planner.work),
             pass_work: 0.0,
             planner,
         };
@@ -54,7 +54,7 @@ impl Gpu {
         }
         gpu.planner.room = Room::new(needs, demand, device.limits().buffer_bytes, device.free_bytes())?;
         gpu.workspace = Workspace::new(weights, &gpu.planner.room, shaders)?;
-        gpu.pace = Pace::new(gpu.planner.work);
+        gpu.watchdog = Watchdog::new(gpu.planner.work);
         gpu.end();
         Ok(gpu)
     }
@@ -68,16 +68,16 @@ impl Backend for Gpu {
     }
 
     fn fitting_rows(&self, spans: &[Span]) -> usize {
-        self.planner.room.fitting_rows(spans).min(self.pace.fitting_rows(spans))
+        self.planner.room.fitting_rows(spans).min(self.watchdog.fitting_rows(spans))
     }
 
     fn begin(&mut self, spans: &[Span]) -> Result<()> {
         self.planner.begin(spans);
-        self.pass_work = self.pace.of_pass(spans);
+        self.pass_work = self.watchdog.of_pass(spans);
         Ok(())
     }
 
-    /// The program holds on to the strips' buffers, which must be free to go when a pool grows.
+    /// The program holds on to the shelves' buffers, which must be free to go when a pool grows.
     fn end(&mut self) {
         self.planner.program.clear();
     }
@@ -127,7 +127,7 @@ impl Backend for Gpu {
     }
 
     fn store(&mut self, _: &[Span], section: Section, rope: Option<RopeId>, keys: Rows, values: &Rows) -> Result<()> {
-        self.planner.store(section, self.memory.page_strips(section), rope, &keys, values);
+        self.planner.store(section, self.memory.page_shelves(section), rope, &keys, values);
         Ok(())
     }
 
@@ -139,11 +139,11 @@ impl Backend for Gpu {
         sinks: Option<VectorId>,
         queries: Rows,
     ) -> Result<Rows> {
-        Ok(self.planner.attend(spans, attention, self.memory.page_strips(attention.section), rope, sinks, &queries))
+        Ok(self.planner.attend(spans, attention, self.memory.page_shelves(attention.section), rope, sinks, &queries))
     }
 
     fn recur(&mut self, spans: &[Span], layer: &Recurrence, qkv: Rows, a: &Rows, b: &Rows) -> Result<Rows> {
-        Ok(self.planner.recur(spans.len(), layer, self.memory.state_strip(layer.index), &qkv, [a, b]))
+        Ok(self.planner.recur(spans.len(), layer, self.memory.state_shelf(layer.index), &qkv, [a, b]))
     }
 
     fn wanted(&mut self, _: &[Span], x: &Rows) -> Result<Rows> {
@@ -164,7 +164,7 @@ impl Backend for Gpu {
                 out.extend_from_slice(&row[..rows.width()]);
             }
         })?;
-        self.pace.observe(self.pass_work, started.elapsed());
+        self.watchdog.observe(self.pass_work, started.elapsed());
         Ok(())
     }
 }

@@ -1,14 +1,14 @@
 //! Pages and states on a GPU. They have the CPU's layout, so they move between tiers as they are.
 
 use super::device::Device;
-use super::pool::{Pool, Strip};
+use super::pool::{Pool, Shelf};
 use crate::backend::{Layout, Section};
 use crate::error::Result;
 use crate::step::{Aligned, Bytes, Kind, PAGE_TOKENS, Slot, SlotSizes, Slots};
 use std::ops::Range;
 use std::sync::Arc;
 
-/// A strip must have room for this many whole contexts. If one for all of a layer's heads wouldn't, each takes fewer.
+/// A shelf must have room for this many whole contexts. If one for all of a layer's heads wouldn't, each takes fewer.
 const LEAST_CONTEXTS: usize = 2;
 
 pub struct Memory {
@@ -32,12 +32,12 @@ impl Memory {
     }
 
     /// Each has some whole heads.
-    pub fn page_strips(&self, section: Section) -> &[Strip] {
-        self.pages.strips(section.offset..section.offset + section.bytes())
+    pub fn page_shelves(&self, section: Section) -> &[Shelf] {
+        self.pages.shelves(section.offset..section.offset + section.bytes())
     }
 
-    pub fn state_strip(&self, layer: usize) -> &Strip {
-        &self.states.strips(state_bytes(&self.layout, layer))[0]
+    pub fn state_shelf(&self, layer: usize) -> &Shelf {
+        &self.states.shelves(state_bytes(&self.layout, layer))[0]
     }
 
     fn pool(&mut self, kind: Kind) -> &mut Pool {

@@ -8,7 +8,6 @@ mod backend;
 pub mod check;
 mod device;
 mod memory;
-mod pace;
 mod pipelines;
 mod plan;
 mod pool;
@@ -19,6 +18,7 @@ mod shaders;
 pub mod tests;
 #[cfg(not(target_vendor = "apple"))]
 mod vulkan;
+mod watchdog;
 mod weights;
 mod workspace;
 

@@ -3,7 +3,7 @@
 use super::shaders::{Access, CALL_BYTES};
 use wgpu::{BindGroup, BindGroupLayout, Buffer, ComputePipeline};
 
-/// Group 0 is the workspace, as `shaders/common/bindings.wgsl` has it. Group 1 is a shader's operand, if it has one.
+/// Group 0 is the workspace, as `shaders/base/bindings.wgsl` has it. Group 1 is a shader's operand, if it has one.
 pub struct Layouts {
     workspace: BindGroupLayout,
     reading: BindGroupLayout,

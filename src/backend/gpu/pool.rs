@@ -1,6 +1,6 @@
 //! Numbered places of one size on a GPU, for pages or for states.
 //!
-//! A place's bytes are those that it has off the device, cut into parts. A *strip* is a buffer with the same part of
+//! A place's bytes are those that it has off the device, cut into parts. A *shelf* is a buffer with the same part of
 //! every place, so a shader that works on one layer binds one buffer.
 
 use super::device::{Buffer, Device, Purpose, out_of_memory};
@@ -18,7 +18,7 @@ const MOST_LEAST_GROWTH: usize = 64;
 
 pub struct Pool {
     device: Arc<Device>,
-    strips: Vec<Strip>,
+    shelves: Vec<Shelf>,
     capacity: usize,
     free: Vec<usize>,
     /// A buffer can't be copied to itself, so a part goes through this.
@@ -26,7 +26,7 @@ pub struct Pool {
     inbox: Buffer,
 }
 
-pub struct Strip {
+pub struct Shelf {
     /// Which of a place's bytes it has.
     pub part: Range<usize>,
     buffer: Buffer,
@@ -42,7 +42,7 @@ impl Pool {
         ensure!(largest_bytes <= most_bytes, too_large("a layer's K/V or state", largest_bytes, most_bytes));
         let place_bytes = parts.last().map_or(0, |part| part.end);
         Ok(Self {
-            strips: parts.into_iter().map(|part| Strip::new(&device, part, 1)).collect::<Result<_>>()?,
+            shelves: parts.into_iter().map(|part| Shelf::new(&device, part, 1)).collect::<Result<_>>()?,
             capacity: 1,
             free: vec![0],
             spare: device.buffer(Purpose::Storage, largest_bytes)?,
@@ -51,11 +51,11 @@ impl Pool {
         })
     }
 
-    /// The strips that have these of a place's bytes.
-    pub fn strips(&self, bytes: Range<usize>) -> &[Strip] {
+    /// The shelves that have these of a place's bytes.
+    pub fn shelves(&self, bytes: Range<usize>) -> &[Shelf] {
         let [first, end] =
-            [bytes.start, bytes.end].map(|at| self.strips.partition_point(|strip| strip.part.start < at));
-        &self.strips[first..end]
+            [bytes.start, bytes.end].map(|at| self.shelves.partition_point(|shelf| shelf.part.start < at));
+        &self.shelves[first..end]
     }
 
     /// A place with whatever it last held.
@@ -72,45 +72,47 @@ impl Pool {
 
     pub fn clear(&self, place: usize) -> Result<()> {
         let mut encoder = self.device.encoder();
-        for strip in &self.strips {
-            encoder.clear_buffer(&strip.buffer, strip.start_of(place), Some(strip.part_bytes()));
+        for shelf in &self.shelves {
+            encoder.clear_buffer(&shelf.buffer, shelf.start_of(place), Some(shelf.part_bytes()));
         }
         self.send(encoder)
     }
 
     pub fn copy(&self, from: usize, to: usize) -> Result<()> {
         let mut encoder = self.device.encoder();
-        for strip in &self.strips {
-            encoder.copy_buffer_to_buffer(&strip.buffer, strip.start_of(from), &self.spare, 0, strip.part_bytes());
-            encoder.copy_buffer_to_buffer(&self.spare, 0, &strip.buffer, strip.start_of(to), strip.part_bytes());
+        for shelf in &self.shelves {
+            encoder.copy_buffer_to_buffer(&shelf.buffer, shelf.start_of(from), &self.spare, 0, shelf.part_bytes());
+            encoder.copy_buffer_to_buffer(&self.spare, 0, &shelf.buffer, shelf.start_of(to), shelf.part_bytes());
         }
         self.send(encoder)
     }
 
     pub fn write(&self, place: usize, bytes: &[u8]) -> Result<()> {
-        let pieces =
-            self.strips.iter().map(|strip| (&strip.buffer, strip.start_of(place) as usize, &bytes[strip.part.clone()]));
+        let pieces = self
+            .shelves
+            .iter()
+            .map(|shelf| (&shelf.buffer, shelf.start_of(place) as usize, &bytes[shelf.part.clone()]));
         self.device.upload(pieces)
     }
 
     /// Takes as many parts at a time as the inbox holds.
     pub fn read(&self, place: usize, out: &mut [u8]) -> Result<()> {
-        let mut rest = &self.strips[..];
+        let mut rest = &self.shelves[..];
         while let Some(first) = rest.first() {
             let start = first.part.start;
-            let count = rest.partition_point(|strip| (strip.part.end - start) as u64 <= self.inbox.size());
-            let strips = rest.split_off(..count).expect("the count is of these strips");
-            let out = &mut out[start..strips[count - 1].part.end];
+            let count = rest.partition_point(|shelf| (shelf.part.end - start) as u64 <= self.inbox.size());
+            let shelves = rest.split_off(..count).expect("the count is of these shelves");
+            let out = &mut out[start..shelves[count - 1].part.end];
 
             let mut encoder = self.device.encoder();
-            for strip in strips {
-                let at = (strip.part.start - start) as u64;
+            for shelf in shelves {
+                let at = (shelf.part.start - start) as u64;
                 encoder.copy_buffer_to_buffer(
-                    &strip.buffer,
-                    strip.start_of(place),
+                    &shelf.buffer,
+                    shelf.start_of(place),
                     &self.inbox,
                     at,
-                    strip.part_bytes(),
+                    shelf.part_bytes(),
                 );
             }
             let received = self.inbox.slice(..out.len() as u64);
@@ -126,16 +128,16 @@ impl Pool {
         self.device.submit(encoder, &[]).map(drop)
     }
 
-    /// Grows one strip at a time, so that only one is ever held twice. A failure leaves every place as it was.
+    /// Grows one shelf at a time, so that only one is ever held twice. A failure leaves every place as it was.
     fn grow(&mut self) -> Result<()> {
         let capacity = self.next_capacity();
         ensure!(capacity > self.capacity, out_of_memory());
-        for strip in self.strips.iter_mut().filter(|strip| strip.buffer.size() < strip.start_of(capacity)) {
-            let grown = Strip::new(&self.device, strip.part.clone(), capacity)?;
+        for shelf in self.shelves.iter_mut().filter(|shelf| shelf.buffer.size() < shelf.start_of(capacity)) {
+            let grown = Shelf::new(&self.device, shelf.part.clone(), capacity)?;
             let mut encoder = self.device.encoder();
-            encoder.copy_buffer_to_buffer(&strip.buffer, 0, &grown.buffer, 0, strip.start_of(self.capacity));
+            encoder.copy_buffer_to_buffer(&shelf.buffer, 0, &grown.buffer, 0, shelf.start_of(self.capacity));
             self.device.complete(encoder, &[])?;
-            *strip = grown;
+            *shelf = grown;
         }
         self.free.extend((self.capacity..capacity).rev());
         self.capacity = capacity;
@@ -143,15 +145,15 @@ impl Pool {
     }
 
     fn next_capacity(&self) -> usize {
-        let place_bytes = self.strips.last().map_or(1, |strip| strip.part.end);
-        let largest_bytes = self.strips.iter().map(|strip| strip.part.len()).max().unwrap_or(1);
+        let place_bytes = self.shelves.last().map_or(1, |shelf| shelf.part.end);
+        let largest_bytes = self.shelves.iter().map(|shelf| shelf.part.len()).max().unwrap_or(1);
         let wanted = (LEAST_GROWTH_BYTES / place_bytes).clamp(1, MOST_LEAST_GROWTH).max(self.capacity / 4);
         let spare_bytes = (self.device.free_bytes() as usize).saturating_sub(self.capacity * largest_bytes);
         (self.capacity + wanted.min(spare_bytes / place_bytes)).min(self.device.limits().buffer_bytes / largest_bytes)
     }
 }
 
-impl Strip {
+impl Shelf {
     fn new(device: &Device, part: Range<usize>, capacity: usize) -> Result<Self> {
         let buffer = device.buffer(Purpose::Storage, capacity * part.len())?;
         let reading = device.bind_operand(&buffer, Access::Read)?;

@@ -116,16 +116,16 @@ impl Shader {
     pub fn source(self, abilities: Abilities) -> String {
         let uses_halves = self == Self::Store(KvFormat::F16) && abilities.halves;
         let team = match abilities.subgroups {
-            true => files!("common/trade_subgroup", "common/team"),
-            false => files!("common/trade_plain", "common/team"),
+            true => files!("base/trade_subgroup", "base/team"),
+            false => files!("base/trade_plain", "base/team"),
         };
         let storing = files!("attention/heads", "attention/storing");
         let attending = files!("attention/heads", "attention/partials", "attention/attend");
         let cells = if uses_halves { files!("attention/cells_f16") } else { files!("attention/cells_plain") };
         let own: &[&str] = match self {
-            Self::Norm => &[team, files!("common/emit", "rows/norm")],
-            Self::Pointwise => &[team, files!("common/emit", "rows/pointwise")],
-            Self::Pick => &[team, files!("common/emit", "rows/pick")],
+            Self::Norm => &[team, files!("base/emit", "rows/norm")],
+            Self::Pointwise => &[team, files!("base/emit", "rows/pointwise")],
+            Self::Pick => &[team, files!("base/emit", "rows/pick")],
             Self::Embed(format) => &[&weights(format, abilities), files!("products/embed")],
             Self::Split(format) => &[
                 &count("SPLIT_THREADS", if abilities.wide_workgroups { WIDE_THREADS } else { THREADS }),
@@ -137,7 +137,7 @@ impl Shader {
             Self::Store(KvFormat::Q8) => &[team, storing, cells, files!("attention/store_codes")],
             Self::Attend(KvFormat::F16) => &[team, attending, files!("attention/read_halves")],
             Self::Attend(KvFormat::Q8) => &[team, attending, files!("attention/read_codes")],
-            Self::Merge => &[team, files!("common/emit", "attention/partials", "attention/merge")],
+            Self::Merge => &[team, files!("base/emit", "attention/partials", "attention/merge")],
             Self::Route => &[files!("experts/route")],
             Self::Seat => &[files!("experts/seat")],
             Self::Blend => &[files!("experts/blend")],
@@ -147,7 +147,7 @@ impl Shader {
             }
         };
         let directive = if uses_halves { "enable f16;\n" } else { "" };
-        [directive, &shared_constants(), files!("common/bindings"), &own.concat()].concat()
+        [directive, &shared_constants(), files!("base/bindings"), &own.concat()].concat()
     }
 }
 

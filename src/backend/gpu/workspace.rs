@@ -13,7 +13,7 @@ use std::sync::Arc;
 use wgpu::{BindGroup, CommandEncoder, ComputePipeline, MapMode};
 
 const WORD_BYTES: usize = size_of::<u32>();
-/// What `shaders/common/emit.wgsl` writes for each block of a row.
+/// What `shaders/base/emit.wgsl` writes for each block of a row.
 const CODE_WORDS: usize = 12;
 
 pub struct Workspace {

@@ -3,7 +3,7 @@
 use super::arena::Rows;
 use super::batches::BatchShape;
 use super::planner::{Planner, sweeps};
-use crate::backend::gpu::pool::Strip;
+use crate::backend::gpu::pool::Shelf;
 use crate::backend::gpu::shaders::Shader;
 use crate::backend::{Attention, RopeId, Section, VectorId};
 use crate::step::Span;
@@ -67,12 +67,12 @@ struct MergeArgs {
 }
 
 impl Planner {
-    pub fn store(&mut self, section: Section, strips: &[Strip], rope: Option<RopeId>, keys: &Rows, values: &Rows) {
-        for strip in strips {
-            let heads = self.heads(section, strip, rope);
+    pub fn store(&mut self, section: Section, shelves: &[Shelf], rope: Option<RopeId>, keys: &Rows, values: &Rows) {
+        for shelf in shelves {
+            let heads = self.heads(section, shelf, rope);
             let args = StoreArgs { heads, keys_at: keys.at, values_at: values.at, width: keys.width as u32 };
-            let grid = [head_count(section, strip), keys.count, 1];
-            self.program.push(Shader::Store(section.format), Some(&strip.writing), args, grid);
+            let grid = [head_count(section, shelf), keys.count, 1];
+            self.program.push(Shader::Store(section.format), Some(&shelf.writing), args, grid);
         }
     }
 
@@ -80,7 +80,7 @@ impl Planner {
         &mut self,
         spans: &[Span],
         attention: Attention,
-        strips: &[Strip],
+        shelves: &[Shelf],
         rope: Option<RopeId>,
         sinks: Option<VectorId>,
         queries: &Rows,
@@ -106,17 +106,17 @@ impl Planner {
                 head_dim: section.head_dim as u32,
                 window: u32::try_from(window).unwrap_or(u32::MAX),
             };
-            for strip in strips {
+            for shelf in shelves {
                 let args = AttendArgs {
-                    heads: self.heads(section, strip, rope),
+                    heads: self.heads(section, shelf, rope),
                     partials,
                     queries_at: queries.at,
                     tiles_at: batch.tiles_at,
                     sharing: sharing as u32,
                     scale,
                 };
-                let grid = [batch.tile_count, batch.tile_chunks, head_count(section, strip)];
-                self.program.push(Shader::Attend(section.format), Some(&strip.reading), args, grid);
+                let grid = [batch.tile_count, batch.tile_chunks, head_count(section, shelf)];
+                self.program.push(Shader::Attend(section.format), Some(&shelf.reading), args, grid);
             }
             let args = MergeArgs { partials, out_at: out.at, sinks_at: self.vector_at(sinks) };
             self.program.push(Shader::Merge, None, args, [sweeps(out.width), batch.rows.len(), 1]);
@@ -125,14 +125,14 @@ impl Planner {
         out
     }
 
-    fn heads(&self, section: Section, strip: &Strip, rope: Option<RopeId>) -> Heads {
+    fn heads(&self, section: Section, shelf: &Shelf, rope: Option<RopeId>) -> Heads {
         let words = |bytes: usize| (bytes / size_of::<u32>()) as u32;
         let parts = section.part_bytes();
         Heads {
-            first: ((strip.part.start - section.offset) / section.head_bytes()) as u32,
+            first: ((shelf.part.start - section.offset) / section.head_bytes()) as u32,
             dim: section.head_dim as u32,
             padded_dim: section.padded_dim() as u32,
-            page_words: words(strip.part.len()),
+            page_words: words(shelf.part.len()),
             head_words: words(section.head_bytes()),
             key_scales_at: words(parts.keys),
             values_at: words(parts.keys + parts.key_scales),
@@ -143,6 +143,6 @@ impl Planner {
     }
 }
 
-fn head_count(section: Section, strip: &Strip) -> usize {
-    strip.part.len() / section.head_bytes()
+fn head_count(section: Section, shelf: &Shelf) -> usize {
+    shelf.part.len() / section.head_bytes()
 }

@@ -3,10 +3,10 @@
 use super::arena::{Arena, Rows, Whose};
 use super::batches::{Batch, BatchShape};
 use crate::backend::gpu::memory::place_of;
-use crate::backend::gpu::pace::Work;
 use crate::backend::gpu::program::{NONE, Program};
 use crate::backend::gpu::room::{Needs, Room};
 use crate::backend::gpu::shaders::THREADS;
+use crate::backend::gpu::watchdog::Work;
 use crate::backend::gpu::weights::GpuWeights;
 use crate::backend::{Layout, VectorId};
 use crate::step::{PAGE_TOKENS, Span, row_count, wanted_rows, with_rows};

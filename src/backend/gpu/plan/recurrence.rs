@@ -3,7 +3,7 @@
 use super::arena::Rows;
 use super::planner::Planner;
 use crate::backend::Recurrence;
-use crate::backend::gpu::pool::Strip;
+use crate::backend::gpu::pool::Shelf;
 use crate::backend::gpu::shaders::{Shader, TEAM, THREADS};
 use bytemuck::{Pod, Zeroable};
 
@@ -42,7 +42,7 @@ impl Planner {
         &mut self,
         span_count: usize,
         layer: &Recurrence,
-        states: &Strip,
+        states: &Shelf,
         qkv: &Rows,
         [a, b]: [&Rows; 2],
     ) -> Rows {

@@ -1,5 +1,5 @@
 // Weighs one chunk of positions for a tile of up to eight queries that share a K/V head, straight from the pages.
-// The grid is [tile][chunk, from the first that the tile sees][K/V head of the strip].
+// The grid is [tile][chunk, from the first that the tile sees][K/V head of the shelf].
 //
 // Prompts and replies go through this alike. A query has a component of its own in every vector, and a position that
 // it doesn't see has a weight of exactly zero, so its neighbours in the tile change nothing.
@@ -30,7 +30,7 @@ struct Tile {
     first_query: u32,
     count: u32,
     first_row: u32,
-    // Within the strip.
+    // Within the shelf.
     head: u32,
     chunk_start: u32,
     // The places in the chunk that any of its queries sees.

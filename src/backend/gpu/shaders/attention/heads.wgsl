@@ -1,12 +1,12 @@
-// Where a K/V head's parts lie in a strip of the pool, as in `kernels/page.rs`, and a head's rotation.
+// Where a K/V head's parts lie in a shelf of the pool, as in `kernels/page.rs`, and a head's rotation.
 
 struct Heads {
-    // The strip's first head.
+    // The shelf's first head.
     first: u32,
     dim: u32,
     // The dimensions that a value takes room for.
     padded_dim: u32,
-    // Of one page's share of the strip, and of one head in it.
+    // Of one page's share of the shelf, and of one head in it.
     page_words: u32,
     head_words: u32,
     // From a head's start, where its keys are.
@@ -21,7 +21,7 @@ struct Heads {
 // The dimensions of a key that share a scale.
 const KEY_BLOCK = 32u;
 
-// `head` is counted within the strip.
+// `head` is counted within the shelf.
 fn head_in_page(page: u32, head: u32) -> u32 {
     return page * call.args.heads.page_words + head * call.args.heads.head_words;
 }

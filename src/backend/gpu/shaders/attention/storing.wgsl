@@ -1,4 +1,4 @@
-// What the shaders that write K/V share. Their grid is [K/V head of the strip][row].
+// What the shaders that write K/V share. Their grid is [K/V head of the shelf][row].
 
 struct Args {
     heads: Heads,

@@ -17,12 +17,12 @@ pub struct Work {
     pub each_position: f64,
 }
 
-pub struct Pace {
+pub struct Watchdog {
     work: Work,
     budget: f64,
 }
 
-impl Pace {
+impl Watchdog {
     pub fn new(work: Work) -> Self {
         Self { work, budget: FIRST_BUDGET }
     }
@@ -75,18 +75,18 @@ mod tests {
 
     #[test]
     fn passes_shrink_on_a_slow_device_and_late_in_a_long_sequence() {
-        let mut pace = Pace::new(Work { fixed: 1e9, each_position: 1e6 });
-        pace.observe(100e9, Duration::from_millis(10));
-        assert!(pace.fitting_rows(&prompt(0)) >= 1000);
-        pace.observe(100e9, Duration::from_millis(250));
-        assert_eq!(pace.fitting_rows(&prompt(0)), 160);
-        assert_eq!(pace.fitting_rows(&prompt(100_000)), 1);
+        let mut watchdog = Watchdog::new(Work { fixed: 1e9, each_position: 1e6 });
+        watchdog.observe(100e9, Duration::from_millis(10));
+        assert!(watchdog.fitting_rows(&prompt(0)) >= 1000);
+        watchdog.observe(100e9, Duration::from_millis(250));
+        assert_eq!(watchdog.fitting_rows(&prompt(0)), 160);
+        assert_eq!(watchdog.fitting_rows(&prompt(100_000)), 1);
     }
 
     #[test]
     fn a_slow_reply_doesnt_shorten_the_next_prompts_passes() {
-        let mut pace = Pace::new(Work { fixed: 1e8, each_position: 0.0 });
-        pace.observe(1e8, Duration::from_secs(1));
-        assert_eq!(pace.fitting_rows(&prompt(0)), 480);
+        let mut watchdog = Watchdog::new(Work { fixed: 1e8, each_position: 0.0 });
+        watchdog.observe(1e8, Duration::from_secs(1));
+        assert_eq!(watchdog.fitting_rows(&prompt(0)), 480);
     }
 }
