@@ -11,8 +11,8 @@ use std::ops::Range;
 use std::sync::Arc;
 use wgpu::{BindGroup, CommandEncoder, MapMode};
 
-/// Growing copies everything, so it adds a quarter, and at least as many places as take this much.
-const LEAST_GROWTH_BYTES: usize = 16 << 20;
+/// Growing copies everything, so it adds a half, and at least as many places as take this much.
+const LEAST_GROWTH_BYTES: usize = 256 << 20;
 /// Unless that is more places than this.
 const MOST_LEAST_GROWTH: usize = 64;
 
@@ -128,15 +128,20 @@ impl Pool {
         self.device.submit(encoder, &[]).map(drop)
     }
 
-    /// Grows one shelf at a time, so that only one is ever held twice. A failure leaves every place as it was.
+    /// A failure leaves every place as it was.
     fn grow(&mut self) -> Result<()> {
         let capacity = self.next_capacity();
         ensure!(capacity > self.capacity, out_of_memory());
+        // An old shelf keeps its memory until its copy is done. With little to spare, only one is ever held twice.
+        let is_tight = self.device.free_bytes() < (capacity * self.place_bytes()) as u64;
         for shelf in self.shelves.iter_mut().filter(|shelf| shelf.buffer.size() < shelf.start_of(capacity)) {
             let grown = Shelf::new(&self.device, shelf.part.clone(), capacity)?;
             let mut encoder = self.device.encoder();
             encoder.copy_buffer_to_buffer(&shelf.buffer, 0, &grown.buffer, 0, shelf.start_of(self.capacity));
-            self.device.complete(encoder, &[])?;
+            let copying = self.device.submit(encoder, &[])?;
+            if is_tight {
+                self.device.wait(&copying, &|| false)?;
+            }
             *shelf = grown;
         }
         self.free.extend((self.capacity..capacity).rev());
@@ -144,12 +149,18 @@ impl Pool {
         Ok(())
     }
 
+    /// It leaves half of the spare memory to other pools.
     fn next_capacity(&self) -> usize {
-        let place_bytes = self.shelves.last().map_or(1, |shelf| shelf.part.end);
         let largest_bytes = self.shelves.iter().map(|shelf| shelf.part.len()).max().unwrap_or(1);
-        let wanted = (LEAST_GROWTH_BYTES / place_bytes).clamp(1, MOST_LEAST_GROWTH).max(self.capacity / 4);
+        let wanted = (LEAST_GROWTH_BYTES / self.place_bytes()).clamp(1, MOST_LEAST_GROWTH).max(self.capacity / 2);
         let spare_bytes = (self.device.free_bytes() as usize).saturating_sub(self.capacity * largest_bytes);
-        (self.capacity + wanted.min(spare_bytes / place_bytes)).min(self.device.limits().buffer_bytes / largest_bytes)
+        let affordable = (spare_bytes / self.place_bytes()).div_ceil(2);
+        (self.capacity + wanted.min(affordable)).min(self.device.limits().buffer_bytes / largest_bytes)
+    }
+
+    /// It is never 0, so that it can be divided by.
+    fn place_bytes(&self) -> usize {
+        self.shelves.last().map_or(1, |shelf| shelf.part.end)
     }
 }
 
