@@ -70,8 +70,9 @@ impl Adapter {
         adapters
     }
 
+    /// One under Metal counts as sharing the machine's, since the size of its own isn't known.
     pub fn has_own_memory(&self) -> bool {
-        self.kind == AdapterKind::Discrete
+        self.kind == AdapterKind::Discrete && !cfg!(target_vendor = "apple")
     }
 
     /// Stands for the chip and its driver, which together decide the bits of a shader's results.
@@ -92,6 +93,9 @@ impl Adapter {
         let threads = limits.max_compute_invocations_per_workgroup.min(limits.max_compute_workgroup_size_x) as usize;
         let buffer_bytes = limits.max_buffer_size.min(limits.max_storage_buffer_binding_size).min(LARGEST_BUFFER_BYTES);
 
+        // For Metal, `wgpu` reports the least size of any GPU, and Apple's own have 32. The self-check tells.
+        let has_wide_subgroups = info.subgroup_min_size >= LEAST_SUBGROUP || info.backend == wgpu::Backend::Metal;
+
         let necessities = [
             (raw.features().contains(Features::IMMEDIATES), "push constants"),
             (limits.max_immediate_size as usize >= CALL_BYTES, "room for push constants"),
@@ -106,7 +110,7 @@ impl Adapter {
             kind,
             lack: necessities.into_iter().find(|(is_there, _)| !is_there).map(|(_, name)| name),
             abilities: Abilities {
-                subgroups: raw.features().contains(Features::SUBGROUP) && info.subgroup_min_size >= LEAST_SUBGROUP,
+                subgroups: raw.features().contains(Features::SUBGROUP) && has_wide_subgroups,
                 packed_dots: has_packed_dots,
                 halves: raw.features().contains(Features::SHADER_F16),
                 wide_workgroups: threads >= WIDE_THREADS,
