@@ -158,7 +158,7 @@ impl Backend for Gpu {
         self.workspace.settle(abandon)?;
         let started = Instant::now();
         let words = result.as_ref().map_or(0..0, Rows::words);
-        self.workspace.run(&self.planner.program, words, abandon, |values| {
+        self.workspace.run(&mut self.planner.program, words, abandon, |values| {
             let Some(rows) = &result else { return };
             for row in values.chunks_exact(rows.stride()) {
                 out.extend_from_slice(&row[..rows.width()]);

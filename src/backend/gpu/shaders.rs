@@ -30,6 +30,7 @@ pub enum Shader {
     Norm,
     Pointwise,
     Pick,
+    Stamp,
     Embed(Format),
     Split(Format),
     Tiled(Format),
@@ -76,11 +77,11 @@ macro_rules! files {
 impl Shader {
     /// One of each.
     pub fn all() -> impl Iterator<Item = Self> {
-        let plain = [Self::Norm, Self::Pointwise, Self::Pick, Self::Merge, Self::Route, Self::Seat, Self::Blend];
+        let rows = [Self::Norm, Self::Pointwise, Self::Pick, Self::Stamp];
         let products = Format::ALL.map(|format| [Self::Embed(format), Self::Split(format), Self::Tiled(format)]);
         let attention = [KvFormat::F16, KvFormat::Q8].map(|format| [Self::Store(format), Self::Attend(format)]);
-        let recurrence = [Self::Convolve, Self::Delta { key_dim: 128 }];
-        plain.into_iter().chain(products.concat()).chain(attention.concat()).chain(recurrence)
+        let others = [Self::Merge, Self::Route, Self::Seat, Self::Blend, Self::Convolve, Self::Delta { key_dim: 128 }];
+        rows.into_iter().chain(products.concat()).chain(attention.concat()).chain(others)
     }
 
     /// Stands for the text of them all.
@@ -100,7 +101,8 @@ impl Shader {
         match self {
             Self::Embed(_) | Self::Split(_) | Self::Tiled(_) | Self::Attend(_) => Some(Access::Read),
             Self::Store(_) | Self::Convolve | Self::Delta { .. } => Some(Access::Write),
-            Self::Norm | Self::Pointwise | Self::Pick | Self::Merge | Self::Route | Self::Seat | Self::Blend => None,
+            Self::Norm | Self::Pointwise | Self::Pick | Self::Stamp => None,
+            Self::Merge | Self::Route | Self::Seat | Self::Blend => None,
         }
     }
 
@@ -126,6 +128,7 @@ impl Shader {
             Self::Norm => &[team, files!("base/emit", "rows/norm")],
             Self::Pointwise => &[team, files!("base/emit", "rows/pointwise")],
             Self::Pick => &[team, files!("base/emit", "rows/pick")],
+            Self::Stamp => &[files!("rows/stamp")],
             Self::Embed(format) => &[&weights(format, abilities), files!("products/embed")],
             Self::Split(format) => &[
                 &count("SPLIT_THREADS", if abilities.wide_workgroups { WIDE_THREADS } else { THREADS }),

@@ -15,6 +15,8 @@ use wgpu::{BindGroup, CommandEncoder, ComputePipeline, MapMode};
 const WORD_BYTES: usize = size_of::<u32>();
 /// What `shaders/base/emit.wgsl` writes for each block of a row.
 const CODE_WORDS: usize = 12;
+/// Serial numbers go round below this, so that a float holds them.
+const SERIALS: u32 = 1 << 24;
 
 pub struct Workspace {
     device: Arc<Device>,
@@ -25,7 +27,9 @@ pub struct Workspace {
     table: Buffer,
     /// Mapped between passes.
     outbox: Buffer,
+    /// A pass's serial number, and then its result.
     inbox: Buffer,
+    serial: u32,
     /// A pass that was abandoned, and that may still be running.
     unfinished: Option<Submission>,
 }
@@ -33,7 +37,8 @@ pub struct Workspace {
 impl Workspace {
     pub fn new(weights: &GpuWeights, room: &Room, shaders: impl IntoIterator<Item = Shader>) -> Result<Self> {
         let device = weights.device.clone();
-        let compiled = shaders.into_iter().map(|shader| Ok((shader, device.pipeline(shader, weights.abilities)?)));
+        let shaders = shaders.into_iter().chain([Shader::Stamp]);
+        let compiled = shaders.map(|shader| Ok((shader, device.pipeline(shader, weights.abilities)?)));
         let buffer = |purpose, words: usize| device.buffer(purpose, words * WORD_BYTES);
         let rows = buffer(Purpose::Storage, room.partials_at() + room.partial_words)?;
         let codes = buffer(Purpose::Storage, room.partials_at() / BLOCK * CODE_WORDS)?;
@@ -45,7 +50,8 @@ impl Workspace {
             _codes: codes,
             table,
             outbox: buffer(Purpose::Outbox, room.table_words())?,
-            inbox: buffer(Purpose::Inbox, room.result_words())?,
+            inbox: buffer(Purpose::Inbox, 1 + room.result_words())?,
+            serial: 0,
             unfinished: None,
             device,
         })
@@ -64,27 +70,35 @@ impl Workspace {
     /// Runs the program on a settled workspace, and shows `read` these words of the activations.
     pub fn run(
         &mut self,
-        program: &Program,
+        program: &mut Program,
         result: Range<usize>,
         abandon: &dyn Fn() -> bool,
         read: impl FnOnce(&[f32]),
     ) -> Result<()> {
         self.device.check()?;
+        // Metal reports a submission as done even if it was killed, so the last dispatch leaves proof.
+        self.serial = (self.serial + 1) % SERIALS;
+        let stamp = self.serial as f32;
+        program.push(Shader::Stamp, None, stamp, [1, 1, 1]);
+
         let mut encoder = self.device.encoder();
         self.send_table(&program.table, &mut encoder)?;
         self.record(program, &mut encoder);
-        let [result_at, result_bytes] = [result.start, result.len()].map(|words| (words * WORD_BYTES) as u64);
-        encoder.copy_buffer_to_buffer(&self.rows, result_at, &self.inbox, 0, result_bytes);
+        let [stamp_bytes, result_at, result_bytes] =
+            [1, result.start, result.len()].map(|words| (words * WORD_BYTES) as u64);
+        encoder.copy_buffer_to_buffer(&self.rows, 0, &self.inbox, 0, stamp_bytes);
+        encoder.copy_buffer_to_buffer(&self.rows, result_at, &self.inbox, stamp_bytes, result_bytes);
 
-        // Nothing can't be mapped.
-        let received = self.inbox.slice(..result_bytes.max(WORD_BYTES as u64));
+        let received = self.inbox.slice(..stamp_bytes + result_bytes);
         let maps = [(self.outbox.slice(..), MapMode::Write), (received, MapMode::Read)];
         let submission = self.unfinished.insert(self.device.submit(encoder, &maps)?);
         self.device.wait(submission, abandon)?;
         self.unfinished = None;
 
         let bytes = received.get_mapped_range().map_err(|cause| self.device.fail(cause))?;
-        read(&bytemuck::cast_slice(&bytes)[..result.len()]);
+        let values: &[f32] = bytemuck::cast_slice(&bytes);
+        ensure!(values[0] == stamp, self.device.fail("it gave up in the middle of its work"));
+        read(&values[1..]);
         drop(bytes);
         self.inbox.unmap();
         Ok(())

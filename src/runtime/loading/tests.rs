@@ -87,8 +87,8 @@ fn a_step_is_one_submission_and_makes_nothing() {
 fn a_decoded_token_takes_ten_dispatches_for_each_llama_layer() {
     let Some(gpu) = device(|_| {}) else { return };
     let layers = open(options("llama", &gpu)).unwrap().model().network.sizes().page_layers.len();
-    // The embedding, and then the wanted row, its norm and its logits.
-    let outside_layers = 4;
+    // The embedding, and then the wanted row, its norm, its logits and the stamp.
+    let outside_layers = 5;
     let decoded = steps(&mut *runner("llama", &gpu), &gpu, &[300, 1])[1];
     assert_eq!(decoded.dispatches, 10 * layers + outside_layers);
 }
@@ -203,6 +203,16 @@ fn full_memory_evicts_what_it_can_and_otherwise_fails_only_the_request() {
         assert_eq!(answer(&runtime, first, 700).unwrap(), answer(&reference, first, 700).unwrap());
     }
     assert!(runtime.status().unwrap().tiers[1].bytes > 0);
+}
+
+#[test]
+fn a_pass_that_ends_early_without_a_word_is_an_error() {
+    let Some(sound) = device(|_| {}) else { return };
+    open(options("llama", &sound)).unwrap();
+    let third_unstamped = ["rows[0] = call.args.serial;", "if call.args.serial != 3.0 { rows[0] = call.args.serial; }"];
+    let gpu = device(|adapter| adapter.flaw = Some(third_unstamped)).unwrap();
+    let error = answer(&open(options("llama", &gpu)).unwrap(), 0, 10).unwrap_err();
+    assert!(error.message().contains("gave up in the middle of its work"), "{error}");
 }
 
 #[test]
