@@ -32,6 +32,14 @@ pub fn device(change: impl FnOnce(&mut Adapter)) -> Option<Arc<Device>> {
     Some(Device::open(adapter).unwrap())
 }
 
+const RECURRENCE: Trial = Trial::Recurrence { key_dim: 20 };
+
+fn every_trial() -> impl Iterator<Item = Trial> {
+    let others = [Trial::Rows, Trial::Experts, RECURRENCE, Trial::Recurrence { key_dim: 128 }];
+    let attention = [KvFormat::F16, KvFormat::Q8].map(Trial::Attention);
+    others.into_iter().chain(attention).chain(Format::ALL.map(Trial::Products))
+}
+
 fn assert_passes(device: &Arc<Device>, trials: impl IntoIterator<Item = Trial>) {
     for trial in trials {
         assert_eq!(check::fault_in(device, device.adapter.abilities, trial).unwrap(), None, "{trial:?}");
@@ -68,13 +76,13 @@ fn every_shader_translates_to_spir_v_and_to_metals_language() {
 #[test]
 fn each_operation_agrees_with_the_cpus_and_one_row_with_many() {
     let Some(device) = device(|_| {}) else { return };
-    assert_passes(&device, Trial::all());
+    assert_passes(&device, every_trial());
 }
 
 #[test]
 fn so_does_each_in_its_plain_form() {
     let Some(device) = device(|adapter| adapter.abilities = Abilities::PLAIN) else { return };
-    assert_passes(&device, Trial::all());
+    assert_passes(&device, every_trial());
 }
 
 #[test]
@@ -86,7 +94,7 @@ fn so_does_each_in_small_buffers_and_grids() {
         return;
     };
     let products = [Format::F32, Format::Q8_0, Format::Q6_K].map(Trial::Products);
-    assert_passes(&device, [Trial::Rows, Trial::Experts, Trial::Recurrence, Trial::Attention(KvFormat::F16)]);
+    assert_passes(&device, [Trial::Rows, Trial::Experts, RECURRENCE, Trial::Attention(KvFormat::F16)]);
     assert_passes(&device, products);
 }
 
@@ -124,6 +132,13 @@ fn tiles_that_sum_in_another_order_are_done_without() {
 }
 
 #[test]
+fn a_fault_that_only_a_few_rows_meet_is_found() {
+    let flaw = ["+ lane] = sums[row];", "+ lane] = sums[row] * select(1.0, 1.000001, row == 3u);"];
+    let Some(outcome) = check_with_flaw(flaw, Trial::Products(Format::F32), &FORGETFUL) else { return };
+    assert!(outcome.unwrap_err().message().contains("depends on the rows beside it"));
+}
+
+#[test]
 fn a_driver_that_is_wrong_in_every_form_is_refused() {
     let flaw = ["return x * args.number;", "return x * args.number * 1.001;"];
     let Some(outcome) = check_with_flaw(flaw, Trial::Rows, &FORGETFUL) else { return };
@@ -137,7 +152,7 @@ fn an_outcome_is_read_from_its_record_and_a_damaged_record_is_made_again() {
     let Some(device) = device(|adapter| adapter.driver = "one with records".into()) else { return };
     let folder = tempfile::tempdir().unwrap();
     let records = Records { folder: Some(folder.path().into()) };
-    let check = || check::sound_abilities(&device, &[Trial::Recurrence], &records).unwrap();
+    let check = || check::sound_abilities(&device, &[RECURRENCE], &records).unwrap();
     let first = check();
     let record = crate::files::entries(folder.path()).next().unwrap().path();
     let sound = std::fs::read(&record).unwrap();

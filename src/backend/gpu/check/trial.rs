@@ -19,31 +19,28 @@ pub enum Trial {
     Products(Format),
     Attention(KvFormat),
     Experts,
-    Recurrence,
+    /// Each length of key has a shader of its own.
+    Recurrence {
+        key_dim: usize,
+    },
 }
 
 impl Trial {
     /// What most models need.
     pub const USUAL: [Self; 3] = [Self::Rows, Self::Products(Format::Q8_0), Self::Attention(KvFormat::F16)];
 
-    pub fn all() -> impl Iterator<Item = Self> {
-        let attention = [KvFormat::F16, KvFormat::Q8].map(Self::Attention);
-        [Self::Rows, Self::Experts, Self::Recurrence]
-            .into_iter()
-            .chain(attention)
-            .chain(Format::ALL.map(Self::Products))
-    }
-
     /// Those that cover what a model runs.
     pub fn for_model(matrices: &[Matrix], layout: &Layout, has_experts: bool) -> Vec<Self> {
-        let is_needed = |trial: &Self| match *trial {
-            Self::Rows => true,
-            Self::Products(format) => matrices.iter().any(|matrix| matrix.format == format),
-            Self::Attention(format) => layout.sections().any(|section| section.format == format),
-            Self::Experts => has_experts,
-            Self::Recurrence => !layout.deltas.is_empty(),
-        };
-        Self::all().filter(is_needed).collect()
+        let products = matrices.iter().map(|matrix| Self::Products(matrix.format));
+        let attention = layout.sections().map(|section| Self::Attention(section.format));
+        let recurrence = layout.deltas.iter().map(|delta| Self::Recurrence { key_dim: delta.key_dim });
+        let mut trials = vec![Self::Rows];
+        for trial in products.chain(attention).chain(recurrence).chain(has_experts.then_some(Self::Experts)) {
+            if !trials.contains(&trial) {
+                trials.push(trial);
+            }
+        }
+        trials
     }
 
     /// More than one tile of a product, or than one chunk of attention.
@@ -55,7 +52,7 @@ impl Trial {
     /// may round one differently.
     pub(super) fn tolerance(self) -> f32 {
         match self {
-            Self::Rows | Self::Recurrence => 1e-4,
+            Self::Rows | Self::Recurrence { .. } => 1e-4,
             Self::Products(format) if format.is_float() => 1e-4,
             Self::Attention(KvFormat::F16) => 1e-3,
             Self::Products(_) | Self::Experts | Self::Attention(KvFormat::Q8) => 5e-3,
@@ -68,7 +65,7 @@ impl Trial {
             Self::Products(format) => products(specimen, format),
             Self::Attention(format) => attention(specimen, format),
             Self::Experts => experts(specimen),
-            Self::Recurrence => recurrence(specimen),
+            Self::Recurrence { key_dim } => recurrence(specimen, key_dim),
         }
     }
 }
@@ -162,8 +159,8 @@ fn experts(specimen: &mut Specimen) -> Result<Vec<Exercise>> {
     Ok(each_on(inputs(specimen, hidden)?, [plain, biased].map(|experts| Operation::Consult { experts, scores })))
 }
 
-fn recurrence(specimen: &mut Specimen) -> Result<Vec<Exercise>> {
-    let neighbouring = Delta { key_heads: 2, value_heads: 4, key_dim: 20, value_dim: 24, taps: 4, cycled: false };
+fn recurrence(specimen: &mut Specimen, key_dim: usize) -> Result<Vec<Exercise>> {
+    let neighbouring = Delta { key_heads: 2, value_heads: 4, key_dim, value_dim: 24, taps: 4, cycled: false };
     specimen.layout.deltas.extend([neighbouring, Delta { cycled: true, ..neighbouring }]);
     let filter = specimen.vector(neighbouring.taps * neighbouring.channels(), -1.0, 1.0);
     let rate = specimen.vector(neighbouring.value_heads, -1.0, -0.1);
