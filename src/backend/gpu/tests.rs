@@ -4,7 +4,7 @@ use super::check::{self, Records, Trial};
 use super::shaders::{Abilities, Shader};
 use super::{Adapter, Device};
 use crate::backend::{Format, KvFormat};
-use crate::error::{ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
 use naga::valid::{Capabilities, ValidationFlags, Validator};
 use std::io::Write;
 use std::sync::Arc;
@@ -162,6 +162,17 @@ fn an_outcome_is_read_from_its_record_and_a_damaged_record_is_made_again() {
     std::fs::write(&record, "nu").unwrap();
     assert_eq!(check(), first);
     assert_eq!(std::fs::read(&record).unwrap(), sound);
+}
+
+#[test]
+fn a_check_that_twice_takes_the_device_down_isnt_run_again() {
+    let folder = tempfile::tempdir().unwrap();
+    let records = Records { folder: Some(folder.path().into()) };
+    let attempt = |kind| records.remembered::<()>("fatal", || Err(Error::new(kind, "it ran"))).unwrap_err().message();
+    for kind in [ErrorKind::Memory, ErrorKind::Memory, ErrorKind::Device, ErrorKind::Device] {
+        assert_eq!(attempt(kind), "it ran");
+    }
+    assert!(attempt(ErrorKind::Device).contains("has twice failed to end"));
 }
 
 #[test]
