@@ -7,6 +7,8 @@ use crate::kernels::unit::Unit;
 use std::fmt::Display;
 use std::sync::LazyLock;
 
+/// The version of `wgpu` and `naga`. Another may turn the same text into other bits.
+pub const COMPILER: &str = "31.0.1";
 /// In a workgroup, and the memory that they share. Every adapter must allow as much.
 pub const THREADS: usize = 128;
 pub const WORKGROUP_BYTES: usize = 16 << 10;
@@ -84,10 +86,11 @@ impl Shader {
         rows.into_iter().chain(products.concat()).chain(attention.concat()).chain(others)
     }
 
-    /// Stands for the text of them all.
+    /// Stands for the text of them all, and for what compiles it.
     pub fn version() -> blake3::Hash {
         static VERSION: LazyLock<blake3::Hash> = LazyLock::new(|| {
             let mut hasher = blake3::Hasher::new();
+            hasher.update(COMPILER.as_bytes());
             for shader in Shader::all() {
                 hasher.update(shader.source(Abilities::ALL).as_bytes());
                 hasher.update(shader.source(Abilities::PLAIN).as_bytes());

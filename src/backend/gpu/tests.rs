@@ -1,7 +1,7 @@
 //! Every shader against the CPU, on the machine's best adapter, and the self-check against shaders that are wrong.
 
 use super::check::{self, Records, Trial};
-use super::shaders::{Abilities, Shader};
+use super::shaders::{Abilities, COMPILER, Shader};
 use super::{Adapter, Device};
 use crate::backend::{Format, KvFormat};
 use crate::error::{Error, ErrorKind, Result};
@@ -70,6 +70,16 @@ fn every_shader_translates_to_spir_v_and_to_metals_language() {
             let [Ok(name)] = &translation.entry_point_names[..] else { panic!("{shader:?} has no one entry point") };
             assert!(text.contains(&format!("kernel void {name}(")), "{shader:?}");
         }
+    }
+}
+
+#[test]
+fn the_compiler_is_held_to_the_version_in_the_fingerprint() {
+    for name in ["wgpu", "naga"] {
+        assert!(
+            include_str!("../../../Cargo.toml").contains(&format!("\n{name} = {{ version = \"={COMPILER}\"")),
+            "{name}"
+        );
     }
 }
 
