@@ -184,14 +184,3 @@ fn a_check_that_twice_takes_the_device_down_isnt_run_again() {
     }
     assert!(attempt(ErrorKind::Device).contains("has twice failed to end"));
 }
-
-#[test]
-fn a_race_is_run_once_and_a_software_driver_loses_it() {
-    let Some(device) = device(|adapter| adapter.driver = "one that races".into()) else { return };
-    let race = || check::race(&device, device.adapter.abilities, &FORGETFUL).unwrap();
-    let first = race();
-    assert_eq!(race().speedup(), first.speedup());
-    if device.adapter.kind == super::AdapterKind::Software {
-        assert!(!first.is_won(), "{first:?}");
-    }
-}

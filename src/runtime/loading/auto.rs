@@ -28,10 +28,23 @@ pub fn gpu_for(loaded: &Loaded, options: &Options) -> Option<Arc<gpu::Device>> {
     if options.gpu.is_some() {
         return options.gpu.clone();
     }
-    if loaded.matrices.iter().map(Matrix::bytes).sum::<u64>() < LEAST_WEIGHT_BYTES {
+    decide(loaded.matrices.iter().map(Matrix::bytes).sum(), options, || verdict(options))
+}
+
+pub fn verdict(options: &Options) -> Verdict {
+    verdict_on(options, || platform::may_have_gpu().then(Adapter::list)?.into_iter().next())
+}
+
+/// The verdict is asked for only if it matters, since it loads the drivers.
+pub(super) fn decide(
+    weight_bytes: u64,
+    options: &Options,
+    verdict: impl FnOnce() -> Verdict,
+) -> Option<Arc<gpu::Device>> {
+    if weight_bytes < LEAST_WEIGHT_BYTES {
         return None;
     }
-    match verdict(options) {
+    match verdict() {
         Verdict::Raced(device, race) => race.is_won().then_some(device),
         Verdict::Unsound(cause) => {
             do_without(&cause, options);
@@ -41,12 +54,11 @@ pub fn gpu_for(loaded: &Loaded, options: &Options) -> Option<Arc<gpu::Device>> {
     }
 }
 
-pub fn verdict(options: &Options) -> Verdict {
+pub(super) fn verdict_on(options: &Options, best: impl FnOnce() -> Option<Adapter>) -> Verdict {
     if options.kernels.is_some() {
         return Verdict::KernelsForced;
     }
-    let best = if platform::may_have_gpu() { Adapter::list().into_iter().next() } else { None };
-    match best {
+    match best() {
         None => Verdict::NoGpu,
         Some(adapter) if adapter.kind == AdapterKind::Software => Verdict::OnlySoftware,
         Some(adapter) => race(&adapter, options).unwrap_or_else(Verdict::Unsound),

@@ -1,5 +1,7 @@
 //! Models on a GPU that is small, full or lost, and what a step asks of one.
 
+use super::auto::{self, Verdict};
+use crate::backend::gpu::check::Race;
 use crate::backend::gpu::tests::{Counts, device};
 use crate::backend::gpu::{self, AdapterKind};
 use crate::error::{ErrorKind, Result};
@@ -142,6 +144,37 @@ fn a_model_that_doesnt_fit_is_an_error_with_both_sizes_and_under_auto_takes_the_
     let (device, notices) = under_auto(&small);
     assert!(device.starts_with("cpu"), "{device}");
     assert_eq!(notices, [Notice::Warning(format!("running on the CPU, since {}", error.message()))]);
+}
+
+#[test]
+fn auto_takes_a_gpu_only_if_it_is_clearly_faster_and_the_model_is_large() {
+    let Some(gpu) = device(|_| {}) else { return };
+    let is_taken = |weight_bytes, cpu_seconds| {
+        let verdict = || Verdict::Raced(gpu.clone(), Race { gpu_seconds: 1.0, cpu_seconds });
+        auto::decide(weight_bytes, &Options::default(), verdict).is_some()
+    };
+    assert!(is_taken(100 << 20, 1.3));
+    assert!(!is_taken(100 << 20, 1.2));
+    assert!(!is_taken(60 << 20, 10.0));
+}
+
+#[test]
+fn auto_races_any_gpu_once_but_no_software_driver_and_none_against_chosen_kernels() {
+    let Some(gpu) = device(|_| {}) else { return };
+    let verdict = |kind, kernels| {
+        let mut adapter = gpu.adapter.clone();
+        adapter.kind = kind;
+        auto::verdict_on(&Options { kernels, ..Options::default() }, || Some(adapter))
+    };
+    assert!(matches!(verdict(AdapterKind::Software, None), Verdict::OnlySoftware));
+    assert!(matches!(verdict(AdapterKind::Discrete, Some("scalar".into())), Verdict::KernelsForced));
+
+    let [first, second] = [(); 2].map(|()| match verdict(AdapterKind::Integrated, None) {
+        Verdict::Raced(_, race) => race,
+        _ => panic!("there was no race"),
+    });
+    assert!(first.speedup().is_normal(), "{first:?}");
+    assert_eq!(second.speedup(), first.speedup());
 }
 
 #[test]
