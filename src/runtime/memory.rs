@@ -128,3 +128,8 @@ pub fn check_room(weight_bytes: u64, room_bytes: u64) -> Result<()> {
 fn kv_limit_bytes(spare_bytes: u64) -> u64 {
     spare_bytes / 4 * 3
 }
+
+/// The spare memory at which the limit on K/V is this.
+pub fn room_for_kv(kv_bytes: u64) -> u64 {
+    kv_bytes.div_ceil(3) * 4
+}

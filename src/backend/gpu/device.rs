@@ -1,6 +1,7 @@
 //! An open adapter: everything that is made on it or sent to it goes through here, and its failures become our errors.
 //!
-//! Running out of memory is an error of one call. Any other failure is for good, and fails every later call.
+//! A buffer that there is no memory for is an error of one call. Any other failure is for good, and fails every later
+//! call.
 
 use super::adapter::{Adapter, Limits};
 use super::pipelines::Layouts;
@@ -306,7 +307,7 @@ fn required_limits(adapter: &Adapter) -> wgpu::Limits {
 }
 
 pub(super) fn out_of_memory() -> Error {
-    let hint = phrase!["lower ", Setting::Context, " or ", Setting::Parallel, ", or close programs that use it"];
+    let hint = phrase!["close programs that use it, lower ", Setting::Context, ", or use ", Setting::Device, " cpu"];
     error!(Memory, "the GPU is out of memory").with_hint(hint)
 }
 

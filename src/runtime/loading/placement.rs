@@ -21,7 +21,8 @@ use bytesize::ByteSize;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-/// Beside the weights, a GPU must have room for the K/V of this many tokens, and for this many recurrent states.
+/// Beside the weights, a GPU must have room for the K/V of this many tokens, or of a context that is set, and for
+/// this many recurrent states.
 const LEAST_TOKENS: usize = 2048;
 const LEAST_STATES: u64 = 4;
 /// And for activations, at one byte for this many of the weights.
@@ -151,9 +152,9 @@ impl Placed {
 
 fn check_room_on_gpu(device: &gpu::Device, loaded: &Loaded, weight_bytes: u64, options: &Options) -> Result<()> {
     let sizes = loaded.layout.sizes();
-    let pages = LEAST_TOKENS.min(options.wanted_context()).div_ceil(PAGE_TOKENS) as u64;
+    let pages = options.context.unwrap_or(LEAST_TOKENS).min(loaded.weights.spec.context).div_ceil(PAGE_TOKENS) as u64;
     let kv_bytes = pages * sizes.bytes(Kind::Page) + LEAST_STATES * sizes.bytes(Kind::State);
-    let needed_bytes = weight_bytes + weight_bytes / ACTIVATIONS_DIVISOR + kv_bytes;
+    let needed_bytes = weight_bytes + weight_bytes / ACTIVATIONS_DIVISOR + memory::room_for_kv(kv_bytes);
     let [needed, free] = [needed_bytes, device.free_bytes()].map(ByteSize);
     ensure!(
         needed <= free,
@@ -161,7 +162,15 @@ fn check_room_on_gpu(device: &gpu::Device, loaded: &Loaded, weight_bytes: u64, o
             Memory,
             "the model needs {needed} with room to work, but the GPU {} has only {free} free", device.adapter.name
         )
-        .with_hint(phrase!["choose a smaller model, ", Setting::Quant, " q4_0, or ", Setting::Device, " cpu"])
+        .with_hint(phrase![
+            "choose a smaller model or ",
+            Setting::Context,
+            ", ",
+            Setting::Quant,
+            " q4_0, or ",
+            Setting::Device,
+            " cpu"
+        ])
         .about(Setting::Model)
     );
     Ok(())

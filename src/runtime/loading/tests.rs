@@ -215,7 +215,7 @@ fn full_memory_evicts_what_it_can_and_otherwise_fails_only_the_request() {
         return;
     };
     let unbounded = |gpu| Options {
-        context: Some(4096),
+        context: None,
         kv_limit_bytes: Some(u64::MAX),
         device_cache_bytes: Some(u64::MAX),
         ..options("llama", gpu)
