@@ -62,6 +62,7 @@ fn a_chat_says_when_it_is_on_another_device_than_it_began_on() {
         let cli = Cli::new("llama");
         let notices =
             |device: &str| cli.ok(&[&["chat", "-s", "a", "--device", device][..], &SHORT].concat(), "hi\n").err;
+        cli.ok(&["chat", "-s", "a", "--device", "candle-cpu"], "");
         assert_eq!(notices("cpu"), "");
         for _ in 0..2 {
             let notices = notices(&other.to_string());

@@ -42,15 +42,15 @@ impl Chat {
         let hardware = &self.runtime.model().network.placement.hardware;
         let now = hardware.identity();
         let summary = self.session.summary();
-        // A chat with replies and no device was imported, or is from when only candle offered another than the CPU.
-        let has_run = !summary.setup.model.is_empty() && !self.history().transcript().turns.is_empty();
+        let has_begun = self.history().versions().any(|version| !version.transcript.turns.is_empty());
         let first = match (&summary.device, hardware) {
-            (Some(first), _) => first.clone(),
-            (None, Hardware::Gpu(_)) if has_run => Hardware::Cpu.identity(),
-            (None, _) => now.clone(),
+            (Some(first), _) if has_begun => first.clone(),
+            // It is from before devices were noted, when only candle offered another. An imported chat has no model.
+            (None, Hardware::Gpu(_)) if has_begun && !summary.setup.model.is_empty() => Hardware::Cpu.identity(),
+            _ => now.clone(),
         };
-        if summary.device.is_none() {
-            self.session.store().note_device(summary, &first)?;
+        if summary.device.as_ref() != Some(&first) {
+            self.session.store().set_device(summary, &first)?;
         }
         if first != now {
             let change = format!("this chat began on {first} and is now on {now}");

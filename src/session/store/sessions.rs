@@ -94,9 +94,8 @@ impl Store {
         Ok(())
     }
 
-    /// Only the first is kept.
-    pub fn note_device(&self, session: &Summary, device: &str) -> Result<()> {
-        self.execute("UPDATE sessions SET device = ?2 WHERE id = ?1 AND device IS NULL", params![session.id, device])?;
+    pub fn set_device(&self, session: &Summary, device: &str) -> Result<()> {
+        self.execute("UPDATE sessions SET device = ?2 WHERE id = ?1", params![session.id, device])?;
         Ok(())
     }
 
