@@ -24,7 +24,7 @@ QUESTIONS = [
     "Write a Python function that reverses a string.",
     "Traduis en français : « The naïve cat paid 12345 € for 東京. »",
 ]
-FLAGS = ["--quant", "none", "--temperature", "0", "--max-tokens", "32", "--logprobs", "3", "--json"]
+FLAGS = ["--device", "cpu", "--quant", "none", "--temperature", "0", "--max-tokens", "32", "--logprobs", "3", "--json"]
 
 
 def main() -> None:

@@ -326,6 +326,8 @@ def sampling() -> None:
             harness.BINARY,
             "batch",
             "-",
+            "--device",
+            "cpu",
             "-m",
             str(model),
             "--max-tokens",

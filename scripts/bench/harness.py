@@ -34,7 +34,8 @@ def home() -> Iterator[Path]:
 
 def start(where: Path, *arguments: object, every_core: bool = False) -> "subprocess.Popen[str]":
     threads = [] if every_core or "--threads" in arguments else ["--threads", str(THREADS)]
-    command = [BINARY, *map(str, arguments), "--json", *threads]
+    device = [] if "--device" in arguments else ["--device", "cpu"]
+    command = [BINARY, *map(str, arguments), "--json", *threads, *device]
     environment = {**os.environ, "RETAKE_HOME": str(where)}
     pipe = subprocess.PIPE
     return subprocess.Popen(command, env=environment, text=True, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL)

@@ -128,7 +128,7 @@ fn eight_bits_cost_under_a_percent_of_perplexity() {
     let cli = Cli::new("llama");
     let text = include_str!("../fixtures/prose.txt");
     let [full, weights, both] = [("none", "f16"), ("q8_0", "f16"), ("q8_0", "q8_0")].map(|(quant, kv_type)| {
-        let arguments = ["score", "-", "-m", smollm2(), "--quant", quant, "--kv-type", kv_type];
+        let arguments = ["score", "-", "-m", smollm2(), "--device", "cpu", "--quant", quant, "--kv-type", kv_type];
         cli.json(&arguments, text)[0]["perplexity"].as_f64().unwrap()
     });
     assert!(full < 60.0, "{full}");

@@ -131,7 +131,8 @@ fn tab_completes_commands_names_and_paths_and_lines_outlive_a_restart_until_forg
 fn ctrl_c_keeps_a_partial_reply_takes_back_a_long_prompt_and_never_quits() {
     let cli = Cli::new("llama");
     cli.write("long.txt", "Some more words to read. ".repeat(1200));
-    let mut terminal = Terminal::open(&cli, &["-m", smollm2(), "--temperature", "0", "--threads", "1"]);
+    let mut terminal =
+        Terminal::open(&cli, &["-m", smollm2(), "--device", "cpu", "--temperature", "0", "--threads", "1"]);
     for _ in 0..2 {
         terminal.press(CTRL_C).expect("/exit").prompt();
     }
