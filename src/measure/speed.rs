@@ -82,7 +82,8 @@ pub fn speed(runtime: &Runtime, work: Workload, mut on_event: impl FnMut(Event) 
     Ok(medians(&runs))
 }
 
-/// The same for stock candle-transformers, on the runtime's checkpoint. It runs on the CPU unless the runtime's device is one of candle's.
+/// The same for stock candle-transformers, on the runtime's checkpoint. It runs on the CPU unless the runtime's device
+/// is one of candle's.
 pub fn reference_speed(runtime: &Runtime, work: Workload) -> Result<Speed> {
     work.check(runtime)?;
     let mut reference = probe::reference(runtime)?;

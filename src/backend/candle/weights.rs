@@ -83,7 +83,8 @@ impl DeviceWeights {
     }
 }
 
-/// Quantized products take F32 rows, which all but Metal then round to eight bits. Otherwise a GPU takes the checkpoint's own format, unless one is asked for.
+/// Quantized products take F32 rows, which all but Metal then round to eight bits. Otherwise a GPU takes the
+/// checkpoint's own format, unless one is asked for.
 fn activation_dtype(matrices: &[Matrix], target: &Target, asked: Option<Format>) -> Result<DType> {
     let quantized = matrices.iter().any(|matrix| !matrix.format.is_float());
     ensure!(
