@@ -88,17 +88,20 @@ fn the_real_model_chats_on_the_gpu_and_rolls_back_exactly() {
     assert_eq!(logits_hash(&records[2]), logits_hash(&records[0]));
 }
 
+/// The weights are floats. With eight-bit activations, any change in a last bit moves the perplexity of a text this
+/// short by more than a fault might, and a long one takes a software driver too long.
 #[test]
-fn the_real_models_perplexity_on_the_gpu_is_within_half_a_percent_of_the_cpus() {
+fn the_real_models_perplexity_on_the_gpu_is_the_cpus() {
     if !has_gpu() {
         return;
     }
     let cli = Cli::new("llama");
-    let text: Vec<&str> = include_str!("../fixtures/prose.txt").split(' ').take(250).collect();
+    let text: Vec<&str> = include_str!("../fixtures/prose.txt").split(' ').take(50).collect();
     let [cpu, gpu] = ["cpu", "gpu"].map(|device| {
-        let records = cli.json(&["score", "-", "-m", smollm2(), "--device", device], &text.join(" "));
+        let records =
+            cli.json(&["score", "-", "-m", smollm2(), "--quant", "none", "--device", device], &text.join(" "));
         records[0]["perplexity"].as_f64().unwrap()
     });
     assert_ne!(gpu, cpu);
-    assert!((gpu / cpu - 1.0).abs() < 0.005, "{gpu} for {cpu}");
+    assert!((gpu / cpu - 1.0).abs() < 0.001, "{gpu} for {cpu}");
 }
