@@ -1,5 +1,5 @@
-// What `attend` leaves for `merge`: for each query and each chunk that it sees, the weighted sum of the values, then the
-// largest score, then the sum of the weights. Chunks start at multiples of `CHUNK`, whatever the rows of the pass.
+// What `attend` leaves for `merge`: for each query and each chunk that it sees, the weighted sum of the values, then
+// the largest score, then the sum of the weights. Chunks start at multiples of `CHUNK`, whatever the rows of the pass.
 
 struct Partials {
     at: u32,
