@@ -33,6 +33,13 @@ impl Layout {
         self.page_layers.iter().map(|layer| layer.section)
     }
 
+    /// Zeroes every layer's positions of a page from `first` on.
+    pub(super) fn clear_from(&self, page: &mut [u8], first: usize) {
+        for section in self.sections() {
+            section.clear_from(page, first);
+        }
+    }
+
     /// Where a recurrent layer lies in a state, counted in floats.
     pub(super) fn state_range(&self, index: usize) -> Range<usize> {
         let start: usize = self.deltas[..index].iter().map(|delta| delta.state_len()).sum();

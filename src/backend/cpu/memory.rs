@@ -61,9 +61,7 @@ impl Slots for Memory {
             Content::Page(bytes) if used == PAGE_TOKENS => Arc::clone(bytes),
             Content::Page(bytes) => {
                 let mut page = Aligned::copy_of(bytes);
-                for section in self.layout.sections() {
-                    section.clear_from(&mut page, used);
-                }
+                self.layout.clear_from(&mut page, used);
                 page.into()
             }
             Content::State(values) => Aligned::copy_of(bytemuck::cast_slice(values)).into(),

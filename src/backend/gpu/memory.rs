@@ -85,9 +85,7 @@ impl Slots for Memory {
         let mut bytes = Aligned::zeroed(self.sizes.bytes(kind) as usize);
         self.pool(kind).read(place_of(slot), &mut bytes)?;
         if kind == Kind::Page {
-            for section in self.layout.sections() {
-                section.clear_from(&mut bytes, used);
-            }
+            self.layout.clear_from(&mut bytes, used);
         }
         Ok(bytes.into())
     }
