@@ -1,6 +1,6 @@
 //! All that the device is told for one pass: the dispatches in order, and a table that they read.
 
-use super::shaders::{CALL_BYTES, Shader};
+use super::shaders::{CALL_BYTES, Shader, WORD_BYTES};
 use bytemuck::Pod;
 use wgpu::BindGroup;
 
@@ -9,7 +9,7 @@ pub const NONE: u32 = u32::MAX;
 /// A call is the first workgroup's place in the grid, padded to four words, and then the arguments.
 const ORIGIN_WORDS: usize = 4;
 
-pub type Call = [u32; CALL_BYTES / size_of::<u32>()];
+pub type Call = [u32; CALL_BYTES / WORD_BYTES];
 
 pub struct Program {
     pub dispatches: Vec<Dispatch>,

@@ -1,11 +1,11 @@
 //! How large a workspace is made, and how many of a step's rows then fit in one pass.
 
+use super::shaders::WORD_BYTES;
 use super::weights::too_large;
 use crate::error::Result;
 use crate::kernels::attention::CHUNK;
 use crate::step::{PAGE_TOKENS, Span};
 
-const WORD_BYTES: usize = size_of::<u32>();
 /// For all activations. Passes of a few hundred rows already fill a GPU.
 const LARGEST_WORDS: usize = (512 << 20) / WORD_BYTES;
 /// Of those, for attention's partial results, and for the rows that need logits.

@@ -9,6 +9,8 @@ use std::sync::LazyLock;
 
 /// The version of `wgpu` and `naga`. Another may turn the same text into other bits.
 pub const COMPILER: &str = "31.0.1";
+/// Shaders count places and sizes in words.
+pub const WORD_BYTES: usize = size_of::<u32>();
 /// In a workgroup, and the memory that they share. Every adapter must allow as much.
 pub const THREADS: usize = 128;
 pub const WORKGROUP_BYTES: usize = 16 << 10;
@@ -157,6 +159,11 @@ impl Shader {
     }
 }
 
+/// A size or a place, as a shader takes it. One of 16 GiB or more wraps around.
+pub fn words(bytes: usize) -> u32 {
+    (bytes / WORD_BYTES) as u32
+}
+
 fn shared_constants() -> String {
     [
         count("THREADS", THREADS),
@@ -192,9 +199,9 @@ fn weights(format: Format, abilities: Abilities) -> String {
         constant("HAS_MINIMUM", unit.has_minimum()),
         constant("HAS_HALVES", unit.has_halves()),
         count("UNIT_BLOCKS", unit.blocks),
-        count("HEADER_WORDS", unit.header_bytes() / size_of::<u32>()),
-        count("PLANES_AT", unit.planes_at() / size_of::<u32>()),
-        count("BLOCK_WORDS", unit.block_bytes() / size_of::<u32>()),
+        count("HEADER_WORDS", unit.header_bytes() / WORD_BYTES),
+        count("PLANES_AT", unit.planes_at() / WORD_BYTES),
+        count("BLOCK_WORDS", unit.block_bytes() / WORD_BYTES),
     ];
     let dots = if abilities.packed_dots { files!("products/dots_packed") } else { files!("products/dots_plain") };
     constants.concat() + dots + files!("products/panels", "products/codes")

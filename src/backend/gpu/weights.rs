@@ -4,7 +4,7 @@
 //! has some of its matrices, which is nearly always one.
 
 use super::device::{Buffer, Device, Purpose};
-use super::shaders::{Abilities, Access, Shader};
+use super::shaders::{Abilities, Access, Shader, WORD_BYTES, words};
 use crate::backend::cpu::{PackedWeights, Place};
 use crate::backend::{Layout, MatrixId, VectorId};
 use crate::error::{Result, Setting};
@@ -16,7 +16,7 @@ use std::sync::Arc;
 /// A larger buffer is harder for a driver to find room for.
 const LARGEST_WINDOW_BYTES: usize = 1 << 30;
 /// Shaders count words from a window's start in 32 bits, which must tell apart all that one product reads.
-const LARGEST_REACH_BYTES: usize = (size_of::<u32>() << 32) - LARGEST_WINDOW_BYTES;
+const LARGEST_REACH_BYTES: usize = (WORD_BYTES << 32) - LARGEST_WINDOW_BYTES;
 /// Between two reports of progress.
 const PIECE_BYTES: usize = 128 << 20;
 
@@ -95,12 +95,12 @@ impl GpuWeights {
 
 impl Window {
     pub fn words(&self) -> u32 {
-        (self.bytes.len() / size_of::<u32>()) as u32
+        words(self.bytes.len())
     }
 
     /// The word at which a matrix starts. For one that starts before the window, it wraps around.
     pub fn start_of(&self, place: Place) -> u32 {
-        (place.start.wrapping_sub(self.bytes.start) / size_of::<u32>()) as u32
+        words(place.start.wrapping_sub(self.bytes.start))
     }
 }
 

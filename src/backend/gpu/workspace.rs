@@ -3,7 +3,7 @@
 use super::device::{Buffer, Device, Purpose, Submission};
 use super::program::Program;
 use super::room::Room;
-use super::shaders::Shader;
+use super::shaders::{Shader, WORD_BYTES};
 use super::weights::GpuWeights;
 use crate::error::Result;
 use crate::kernels::format::BLOCK;
@@ -12,7 +12,6 @@ use std::ops::Range;
 use std::sync::Arc;
 use wgpu::{BindGroup, CommandEncoder, ComputePipeline, MapMode};
 
-const WORD_BYTES: usize = size_of::<u32>();
 /// What `shaders/base/emit.wgsl` writes for each block of a row.
 const CODE_WORDS: usize = 12;
 /// Serial numbers go round below this, so that a float holds them.

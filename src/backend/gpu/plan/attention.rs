@@ -4,7 +4,7 @@ use super::arena::Rows;
 use super::batches::BatchShape;
 use super::planner::{Planner, sweeps};
 use crate::backend::gpu::pool::Shelf;
-use crate::backend::gpu::shaders::Shader;
+use crate::backend::gpu::shaders::{Shader, words};
 use crate::backend::{Attention, RopeId, Section, VectorId};
 use crate::step::Span;
 use bytemuck::{Pod, Zeroable};
@@ -126,7 +126,6 @@ impl Planner {
     }
 
     fn heads(&self, section: Section, shelf: &Shelf, rope: Option<RopeId>) -> Heads {
-        let words = |bytes: usize| (bytes / size_of::<u32>()) as u32;
         let parts = section.part_bytes();
         Heads {
             first: ((shelf.part.start - section.offset) / section.head_bytes()) as u32,

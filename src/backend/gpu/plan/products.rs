@@ -4,7 +4,7 @@ use super::arena::{Rows, Whose};
 use super::planner::{Planner, sweeps};
 use crate::backend::cpu::Place;
 use crate::backend::gpu::program::NONE;
-use crate::backend::gpu::shaders::{SPLIT_ROWS, Shader, TILE_OUTPUTS, TILE_ROWS};
+use crate::backend::gpu::shaders::{SPLIT_ROWS, Shader, TILE_OUTPUTS, TILE_ROWS, words};
 use crate::backend::{MatrixId, VectorId};
 use crate::error::Result;
 use crate::kernels::pack::Shape;
@@ -198,8 +198,4 @@ impl Planner {
         }
         args
     }
-}
-
-fn words(bytes: usize) -> u32 {
-    (bytes / size_of::<u32>()) as u32
 }
