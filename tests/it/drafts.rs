@@ -13,7 +13,7 @@ fn each_family_gives_its_cold_bits_beside_a_draft_model() {
                 options.device = device;
                 make_cold(options);
             });
-            let drafted = open(&model(family), |options| {
+            let drafted = open_alone(&model(family), |options| {
                 options.device = device;
                 options.draft_model = DraftModel::Named(model(family));
             });
@@ -36,7 +36,7 @@ fn verify_passes_beside_a_draft_model_on_each_back_end() {
 #[test]
 fn a_real_draft_model_guesses_tokens_of_the_same_reply() {
     let reply_with = |draft_model: DraftModel| {
-        let runtime = open(smollm2(), |options| {
+        let runtime = open_alone(smollm2(), |options| {
             options.quant = Quant::None;
             options.draft_model = draft_model;
         });
@@ -115,7 +115,7 @@ fn the_draft_model_writes_no_kv_files() {
 #[test]
 fn a_shift_takes_the_draft_models_memory_if_it_needs_it() {
     let filled = |limit_bytes: Option<u64>| {
-        let runtime = open(&model("llama"), |options| {
+        let runtime = open_alone(&model("llama"), |options| {
             options.draft_model = DraftModel::Named(model("llama"));
             options.kv_limit_bytes = limit_bytes;
         });

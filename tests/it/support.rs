@@ -1,6 +1,6 @@
 //! Fixtures, and ways to run the library and the command.
 
-use retake::{Device, ErrorKind, Event, Message, Options, Reply, Role, Runtime, Sequence, Settings};
+use retake::{Device, ErrorKind, Event, Host, Message, Options, Reply, Role, Runtime, Sequence, Settings};
 use serde_json::Value;
 use std::io::{BufRead, BufReader, Write};
 use std::ops::ControlFlow;
@@ -78,11 +78,20 @@ pub fn test_data(path: &str) -> String {
 }
 
 pub fn open(model: &str, change: impl FnOnce(&mut Options)) -> Runtime {
+    Runtime::open(options_for(model, change)).unwrap()
+}
+
+/// On a host that no other test uses. A draft model isn't asked while any runtime of its host reads a prompt.
+pub fn open_alone(model: &str, change: impl FnOnce(&mut Options)) -> Runtime {
+    Runtime::open_on(&Host::new(4 << 30).unwrap(), options_for(model, change)).unwrap()
+}
+
+fn options_for(model: &str, change: impl FnOnce(&mut Options)) -> Options {
     let mut options = Options::new(model);
     options.threads = Some(1);
     options.device = Device::Cpu;
     change(&mut options);
-    Runtime::open(options).unwrap()
+    options
 }
 
 pub fn make_cold(options: &mut Options) {
