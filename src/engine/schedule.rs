@@ -129,7 +129,10 @@ impl Core {
                 continue;
             }
             let common = common_len(&active.keys, candidate.reusable());
-            if common >= active.computed + WORTH_WAITING {
+            // A state is of use only once it has been kept, however near to that the other job is.
+            let awaits_state =
+                self.cache.is_recurrent() && common > active.computed && active.job.edges.contains(&common);
+            if awaits_state || common >= active.computed + WORTH_WAITING {
                 if !active.job.edges.contains(&common) {
                     active.job.edges.push(common);
                 }
