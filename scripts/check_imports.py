@@ -15,7 +15,7 @@ Module = tuple[str, ...]
 SOURCE = Path(__file__).resolve().parent.parent / "src"
 
 # What any layer may use.
-SHARED = {"error", "message", "notice", "step", "files", "platform"}
+SHARED = {"error", "message", "tool", "constraint", "notice", "step", "guide", "files", "platform"}
 # What each layer may use besides. "api" is whatever lib.rs exports.
 ALLOWED = {
     "cli": {"api", "batch", "serve", "verify", "measure", "wire", "lines"},
