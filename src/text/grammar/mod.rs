@@ -1,0 +1,18 @@
+//! Holding a reply to its constraint and its calls to their tools, through llguidance.
+//!
+//! One grammar covers the whole reply: any reasoning, and then the answer or the calls.
+
+mod arguments;
+mod checks;
+mod follower;
+mod frame;
+mod lark;
+mod outline;
+mod sources;
+mod strings;
+mod vocabulary;
+
+pub use checks::{check_constraint, check_tools};
+pub use follower::Follower;
+pub use outline::Outline;
+pub use vocabulary::Vocabulary;

@@ -1,0 +1,43 @@
+//! All that one reply's grammar depends on.
+
+use crate::constraint::Constraint;
+use crate::step::Token;
+use crate::text::calls::{CallPlaces, Format};
+use crate::text::thinking::Start;
+use crate::text::tokenizer::Tokenizer;
+use crate::tool::{Tool, ToolChoice};
+
+pub struct Outline<'a> {
+    pub constraint: Option<&'a Constraint>,
+    pub tools: &'a [Tool],
+    pub tool_choice: &'a ToolChoice,
+    pub single_call: bool,
+    /// How calls are written, if there are tools.
+    pub format: Option<&'static Format>,
+    pub start: Start,
+    /// The white space that follows reasoning. It is fixed, so that none of a constrained answer is taken for it.
+    pub gap: &'a str,
+    /// The space that the tokenizer puts before a message's text, if it does.
+    pub lead: &'a str,
+    /// The start of the answer, which the prompt ends with.
+    pub given: &'a str,
+    /// Whether the answer goes on with a space. The model writes that, as part of the next word's token.
+    pub owes_space: bool,
+}
+
+impl Outline<'_> {
+    /// The tokens that the model has yet to write for this choice. They are the tokenizer's own, so that no stray
+    /// first letter can commit the model to a choice.
+    pub fn spell(&self, choice: &str, tokenizer: &Tokenizer) -> Option<Vec<Token>> {
+        let rest = choice.strip_prefix(self.given).filter(|rest| !self.owes_space || rest.starts_with(' '))?;
+        tokenizer.encode_exactly(&format!("{}{rest}", self.lead))
+    }
+
+    /// A constrained answer may hold anything, even JSON that looks like a call. So beside one, calls come first, and
+    /// need their opener.
+    pub fn call_places(&self) -> CallPlaces {
+        let is_unconstrained = self.constraint.is_none();
+        let bare = self.given.is_empty() && (is_unconstrained || self.tool_choice.forces_a_call());
+        CallPlaces { after_text: is_unconstrained, bare }
+    }
+}
