@@ -1,0 +1,115 @@
+//! Tools, calls and formats of answers in OpenAI's shapes. [`Tool`] serializes so too.
+
+use super::fields::{field, invalid};
+use crate::error::excerpt;
+use crate::{Constraint, Result, Settings, Tool, ToolCall, ToolChoice};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::{Map, Value, json};
+
+/// The fields of a request that [`take_guidance`] reads.
+pub const GUIDANCE_FIELDS: [&str; 4] = ["tools", "tool_choice", "parallel_tool_calls", "response_format"];
+/// Anthropic's tools and MCP's differ from a bare function only in this name.
+const PARAMETERS: [&str; 3] = ["parameters", "input_schema", "inputSchema"];
+const SHAPE: &str = r#"give [{"type": "function", "function": {"name": ..., "description": ..., "parameters": ...}}]"#;
+
+/// A list, or an object that has one as `tools`.
+pub fn tools(given: &Value) -> Result<Vec<Tool>> {
+    let list = given.get("tools").unwrap_or(given).as_array();
+    let list = list.ok_or_else(|| error!(Setting, "it isn't a list of tools").with_hint(SHAPE))?;
+    let numbered =
+        |(one, number): (&Value, usize)| tool(one).map_err(|cause| cause.within(format!("in tool {number}, ")));
+    list.iter().zip(1..).map(numbered).collect()
+}
+
+fn tool(given: &Value) -> Result<Tool> {
+    ensure!(
+        given["type"].is_null() || given["type"] == "function",
+        error!(Setting, "the type {} isn't supported", excerpt(&given["type"].to_string(), 40)).with_hint(SHAPE)
+    );
+    let function = given.get("function").unwrap_or(given);
+    let name = function["name"].as_str().ok_or_else(|| error!(Setting, "there is no `name`").with_hint(SHAPE))?;
+    let description = &function["description"];
+    ensure!(description.is_null() || description.is_string(), error!(Setting, "`description` must be text"));
+    let parameters = PARAMETERS.iter().map(|name| &function[name]).find(|schema| !schema.is_null());
+    let mut fields = function.as_object().into_iter().flatten();
+    if let (None, Some((other, _))) = (parameters, fields.find(|(_, value)| value.get("properties").is_some())) {
+        return Err(error!(Setting, "the schema is named `{other}`").with_hint("name it `parameters`"));
+    }
+    let parameters = parameters.filter(|&schema| *schema != json!({})).cloned();
+    let parameters = parameters.unwrap_or_else(|| json!({ "type": "object", "properties": {} }));
+    Ok(Tool::new(name, description.as_str().unwrap_or_default(), parameters))
+}
+
+pub fn tool_choice(given: &Value) -> Result<ToolChoice> {
+    let named = given.get("function").unwrap_or(given)["name"].as_str().map(|name| ToolChoice::Named(name.into()));
+    named
+        .or_else(|| given.as_str().map(|word| word.trim().into()))
+        .ok_or_else(|| invalid("tool_choice", "isn't valid").with_hint("give auto, none, required or a tool's name"))
+}
+
+/// A schema, from within any wrapper of `response_format`'s. As a schema, the wrapper would allow anything.
+pub fn schema(given: &Value) -> Constraint {
+    let inner = given.get("json_schema").unwrap_or(given);
+    let is_wrapper = inner.get("properties").is_none() && inner["schema"].is_object();
+    Constraint::Schema(if is_wrapper { &inner["schema"] } else { inner }.clone())
+}
+
+/// Sets what `body` says of tools and of the answer's format, and takes those fields out of it.
+pub fn take_guidance(body: &mut Map<String, Value>, settings: &mut Settings) -> Result<()> {
+    let given: Value =
+        GUIDANCE_FIELDS.iter().map(|&name| (name, body.shift_remove(name).unwrap_or_default())).collect();
+    if !given["tools"].is_null() {
+        settings.tools = tools(&given["tools"]).map_err(|cause| cause.blaming(crate::Setting::Field("tools")))?;
+    }
+    if !given["tool_choice"].is_null() {
+        settings.tool_choice = tool_choice(&given["tool_choice"])?;
+    }
+    if let Some(are_allowed) = field::<bool>(&given, "parallel_tool_calls")? {
+        settings.single_call = !are_allowed;
+    }
+    let format = &given["response_format"];
+    match format["type"].as_str().or(format.as_str()) {
+        None if format.is_null() => {}
+        Some("text") => settings.constraint = None,
+        Some("json_object") if format["schema"].is_null() => {
+            settings.constraint = Some(Constraint::Schema(json!({ "type": "object" })));
+        }
+        Some("json_object" | "json_schema") => settings.constraint = Some(schema(format)),
+        _ => return Err(invalid("response_format", "needs the type text, json_object or json_schema")),
+    }
+    Ok(())
+}
+
+/// One of a message's `tool_calls`, as OpenAI has it or as a reply of ours does.
+pub fn call(given: &Value, number: usize) -> Result<ToolCall> {
+    let function = given.get("function").unwrap_or(given);
+    let name = function["name"].as_str().ok_or_else(|| error!(Request, "call {number} has no `name`"))?;
+    let arguments = match &function["arguments"] {
+        Value::Null => "{}".into(),
+        Value::String(text) if text.trim().is_empty() => "{}".into(),
+        Value::String(text) => text.clone(),
+        object => object.to_string(),
+    };
+    let call = ToolCall::new(given["id"].as_str().unwrap_or_default(), name, arguments);
+    ensure!(call.has_json_arguments(), error!(Request, "the arguments of call {number} aren't a JSON object"));
+    Ok(call)
+}
+
+pub fn write_calls<S: Serializer>(calls: &[ToolCall], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(calls.iter().map(|ToolCall { id, name, arguments }| {
+        json!({ "id": id, "type": "function", "function": { "name": name, "arguments": arguments } })
+    }))
+}
+
+impl Serialize for Tool {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let function = json!({ "name": self.name, "description": self.description, "parameters": self.parameters });
+        json!({ "type": "function", "function": function }).serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Tool {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        tool(&Value::deserialize(deserializer)?).map_err(serde::de::Error::custom)
+    }
+}
