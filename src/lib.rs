@@ -11,6 +11,7 @@
 //! | See what it can run on | [`devices`] |
 //! | Hold a conversation, or work on bare tokens | [`Chat`], [`Sequence`] |
 //! | Stream or await any number of replies | [`Request`], [`Handle`] |
+//! | Hold an answer to a form, or let the model call tools | [`Constraint`], [`Tool`], in [`Settings`] |
 //! | Manage what is saved, with no model | [`Chats`], [`Home`], [`models`], [`wire`] |
 //! | Run a prompt file | [`batch`] |
 //! | Serve OpenAI's API | `serve`, behind the feature of that name |
@@ -47,10 +48,12 @@ mod backend;
 mod cache;
 #[cfg(feature = "cli")]
 mod cli;
+mod constraint;
 mod engine;
 #[cfg(test)]
 mod fake;
 mod files;
+mod guide;
 mod kernels;
 mod lines;
 mod message;
@@ -61,8 +64,10 @@ mod runtime;
 mod session;
 mod step;
 mod text;
+mod tool;
 
 pub use cache::{CacheStats, Priorities, Retention, Storing};
+pub use constraint::Constraint;
 pub use engine::{FinishReason, Sampling, Timings};
 pub use error::{Error, ErrorKind, Result, Setting, Wording};
 pub use message::{Message, Role};
@@ -73,6 +78,7 @@ pub use runtime::{
     Reply, Request, Runtime, SavedModel, Sequence, Settings, Status, TierUse, TurnSize, Update, devices, models,
 };
 pub use session::{ChangeKind, Forget, History, Holders, IfTaken, Loss, Transcript, Turn, Version};
+pub use tool::{Tool, ToolCall, ToolChoice};
 
 /// The `retake` command. It is public only so that the binary can call it.
 #[cfg(feature = "cli")]

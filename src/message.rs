@@ -1,6 +1,7 @@
 //! A message of a conversation.
 
 use crate::error::Result;
+use crate::tool::ToolCall;
 
 /// Who a message is from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -12,6 +13,8 @@ pub enum Role {
     User,
     /// The model.
     Assistant,
+    /// A tool, with the result of a call.
+    Tool,
 }
 
 /// A message. In JSON it has OpenAI's shape, and its content may be a string or a list of text parts.
@@ -24,6 +27,10 @@ pub struct Message {
     pub content: String,
     /// What a thinking model wrote before its answer.
     pub reasoning: Option<String>,
+    /// The calls that the model made after any text.
+    pub tool_calls: Vec<ToolCall>,
+    /// For a tool's message, the id of the call that it answers.
+    pub tool_call_id: Option<String>,
 }
 
 impl Message {
@@ -32,7 +39,12 @@ impl Message {
 
     /// A message with no reasoning.
     pub fn new(role: Role, content: impl Into<String>) -> Self {
-        Self { role, content: content.into(), reasoning: None }
+        Self { role, content: content.into(), reasoning: None, tool_calls: Vec::new(), tool_call_id: None }
+    }
+
+    /// The result of the call with this id.
+    pub fn tool_result(call_id: impl Into<String>, content: impl Into<String>) -> Self {
+        Self { tool_call_id: Some(call_id.into()), ..Self::new(Role::Tool, content) }
     }
 
     /// Refuses text that a chat would refuse as a message: empty, or over the limit.
@@ -43,6 +55,15 @@ impl Message {
             error!(Request, "the prompt is over the limit of 8 MiB").with_hint("shorten it")
         );
         Ok(())
+    }
+
+    /// Whether it is the result of this call.
+    pub(crate) fn answers(&self, call: &ToolCall) -> bool {
+        self.tool_call_id.as_ref() == Some(&call.id)
+    }
+
+    pub(crate) fn is_tool_use(&self) -> bool {
+        self.role == Role::Tool || !self.tool_calls.is_empty()
     }
 
     pub(crate) fn user(content: impl Into<String>) -> Self {

@@ -1,11 +1,12 @@
 //! One job on its way: its tokens so far, how many have K/V, and what it does with a step's logits.
 
 use super::draft::{Draftee, Drafter, Pursuit, Scout, Tally, Text};
-use super::job::{FinishReason, Flow, Goal, Job, Outcome};
+use super::job::{FinishReason, Flow, Generate, Goal, Job, Outcome};
 use super::lease::Lease;
-use super::sampler::Sampler;
+use super::sampler::{Bars, Sampler};
 use crate::cache::{Errand, Key, Match};
 use crate::error::{Error, Result, Setting};
+use crate::guide::{self, Next};
 use crate::step::Token;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -138,7 +139,11 @@ impl Active {
         let Goal::Generate(goal) = &self.job.goal else { return };
         let Some(sources) = &goal.draft_sources else { return };
         let reply = Draftee { text: text_of(&self.job, &self.keys), max_tokens: goal.max_tokens };
-        let drafts = self.drafter.propose(reply, sources, scout, tally);
+        let forced = match goal.guide.as_ref().map(|guide| guide.next()) {
+            Some(Next::Forced(tokens)) => tokens,
+            _ => &[],
+        };
+        let drafts = self.drafter.propose(reply, forced, sources, scout, tally);
         self.drafts = drafts.len();
         self.rows.extend(drafts);
     }
@@ -180,9 +185,10 @@ impl Active {
         self.job.sink.progress(computed.min(total), total);
     }
 
-    pub fn report(self, reason: Result<FinishReason>, lease: Option<Lease>) {
+    /// Gives the jobs that follow from this one. One that failed or was interrupted has none.
+    pub fn report(self, reason: Result<FinishReason>, lease: Option<Lease>) -> Vec<Job> {
         let reused = self.reused.unwrap_or_default();
-        self.job.sink.finish(reason.map(|reason| Outcome { reason, reused, drafted: self.drafted, lease }));
+        self.job.sink.finish(reason.map(|reason| Outcome { reason, reused, drafted: self.drafted, lease }))
     }
 
     fn score<'a>(&mut self, each_row: impl Iterator<Item = &'a [f32]>) {
@@ -199,30 +205,13 @@ impl Active {
 
     /// Samples a token from each row for as long as the drafts were right, and returns how many were.
     fn sample<'a>(&mut self, each_row: impl Iterator<Item = &'a [f32]>, known: usize, sampler: &mut Sampler) -> usize {
-        let Goal::Generate(goal) = &self.job.goal else { return 0 };
         let mut accepted = 0;
         for logits in each_row {
             // Only here is it known that the row counts. That of a wrong draft may hold anything.
-            if !are_finite(logits) {
-                self.finish = Some(Err(overflowed()));
-                break;
-            }
-            let generated = self.generated();
-            let ids = &mut self.job.tokens.ids;
-            let token =
-                sampler.sample(logits, &goal.sampling, &goal.suppressed, goal.seed, goal.first_index + generated, ids);
-            if let Some(sources) = &goal.draft_sources {
-                self.drafter.echo.observe(ids, sources, token);
-            }
-            ids.push(token);
-            self.keys.push(token);
-            if self.job.sink.token(token, logits) == Flow::Stop || goal.end_tokens.contains(&token) {
-                self.finish = Some(Ok(FinishReason::Stop));
-            } else if generated + 1 == goal.max_tokens {
-                self.finish = Some(Ok(FinishReason::Length));
-            }
+            self.finish =
+                if are_finite(logits) { self.add_token(logits, sampler).transpose() } else { Some(Err(overflowed())) };
             // The next logits came after the draft, so they count only if the draft was this very token.
-            if self.finish.is_some() || self.rows.get(known + accepted) != Some(&token) {
+            if self.finish.is_some() || self.rows.get(known + accepted) != self.keys.last() {
                 break;
             }
             accepted += 1;
@@ -230,6 +219,41 @@ impl Active {
         self.drafted += accepted;
         accepted
     }
+
+    /// Says why the reply has ended, if it has.
+    fn add_token(&mut self, logits: &[f32], sampler: &mut Sampler) -> Result<Option<FinishReason>> {
+        let generated = self.generated();
+        let Goal::Generate(goal) = &mut self.job.goal else { return Ok(None) };
+        let ids = &mut self.job.tokens.ids;
+        let mut among = |allowed| {
+            let bars = Bars { suppressed: &goal.suppressed, allowed };
+            sampler.sample(logits, &goal.sampling, bars, goal.seed, goal.first_index + generated, ids)
+        };
+        let token = match goal.guide.as_ref().map(|guide| guide.next()) {
+            None => among(None),
+            Some(Next::Among(allowed)) => among(Some(allowed)),
+            Some(Next::Forced(tokens)) => Some(tokens[0]),
+            Some(Next::End) => return Ok(Some(FinishReason::Stop)),
+        };
+        let token = token.ok_or_else(guide::dead_end)?;
+        if let Some(sources) = &goal.draft_sources {
+            self.drafter.echo.observe(ids, sources, token);
+        }
+        ids.push(token);
+        self.keys.push(token);
+        if self.job.sink.token(token, logits) == Flow::Stop || ends_with(goal, token)? {
+            return Ok(Some(FinishReason::Stop));
+        }
+        Ok((generated + 1 == goal.max_tokens).then_some(FinishReason::Length))
+    }
+}
+
+/// A reply that can't go on ends at once, with no step for an end token.
+fn ends_with(goal: &mut Generate, token: Token) -> Result<bool> {
+    let is_end_token = goal.end_tokens.contains(&token);
+    let Some(guide) = goal.guide.as_mut().filter(|_| !is_end_token) else { return Ok(is_end_token) };
+    guide.accept(token)?;
+    Ok(matches!(guide.next(), Next::End))
 }
 
 fn text_of<'a>(job: &'a Job, keys: &'a [Key]) -> Text<'a> {

@@ -195,6 +195,8 @@ impl Core {
         self.pause_scout(&mut active);
         let hold = self.cache.close(self.runner.slots(), trail, active.computed_keys());
         self.starved_at_bytes = None;
-        active.report(reason, Some(self.leases.issue(hold)));
+        for sequel in active.report(reason, Some(self.leases.issue(hold))).into_iter().rev() {
+            self.waiting.push_front(Active::new(sequel));
+        }
     }
 }

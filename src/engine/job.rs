@@ -5,6 +5,7 @@ use super::sampler::Sampling;
 use super::tokens::Tokens;
 use crate::cache::{Match, Terms};
 use crate::error::Result;
+use crate::guide::Guide;
 use crate::step::Token;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -49,6 +50,7 @@ pub struct Generate {
     pub end_tokens: Arc<[Token]>,
     /// Tokens that are never chosen.
     pub suppressed: Arc<[Token]>,
+    pub guide: Option<Box<dyn Guide>>,
     /// If drafts are on: tokens to propose from besides the sequence's own.
     pub draft_sources: Option<Vec<Token>>,
 }
@@ -58,7 +60,8 @@ pub trait Sink: Send {
     /// How much of the prompt has its K/V.
     fn progress(&mut self, _done: usize, _total: usize) {}
     fn token(&mut self, token: Token, logits: &[f32]) -> Flow;
-    fn finish(self: Box<Self>, outcome: Result<Outcome>);
+    /// The jobs that it gives run next, before any that wait.
+    fn finish(self: Box<Self>, outcome: Result<Outcome>) -> Vec<Job>;
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -69,15 +72,17 @@ pub enum Flow {
 
 /// Why a reply ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum FinishReason {
-    /// An end token or a stop string.
+    /// An end token, a stop string, or the end of what a constraint allows.
     Stop,
     /// The token limit, or the end of the context.
     Length,
     /// The caller stopped it.
     Interrupted,
+    /// The model has called tools, and waits for their results.
+    ToolCalls,
 }
 
 pub struct Outcome {

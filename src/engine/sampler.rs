@@ -68,6 +68,39 @@ impl Sampling {
 /// A token, after its logit or its weight.
 type Candidate = (f32, Token);
 
+/// Which tokens can't be chosen.
+#[derive(Clone, Copy, Default)]
+pub struct Bars<'a> {
+    pub suppressed: &'a [Token],
+    /// A bit for each token, if only some are allowed.
+    pub allowed: Option<&'a [u32]>,
+}
+
+impl Bars<'_> {
+    fn are_none(self) -> bool {
+        self.suppressed.is_empty() && self.allowed.is_none()
+    }
+
+    fn apply(self, logits: &mut [f32]) {
+        for &token in self.suppressed {
+            if let Some(logit) = logits.get_mut(token as usize) {
+                *logit = f32::NEG_INFINITY;
+            }
+        }
+        for (block, &bits) in logits.chunks_mut(u32::BITS as usize).zip(self.allowed.unwrap_or_default()) {
+            match bits {
+                0 => block.fill(f32::NEG_INFINITY),
+                u32::MAX => {}
+                _ => {
+                    for (place, logit) in block.iter_mut().enumerate() {
+                        *logit = if bits >> place & 1 == 1 { *logit } else { f32::NEG_INFINITY };
+                    }
+                }
+            }
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct Sampler {
     penalized: Vec<f32>,
@@ -75,37 +108,33 @@ pub struct Sampler {
 }
 
 impl Sampler {
-    /// `suppressed` are tokens that are never chosen.
+    /// Gives nothing if every token is barred.
     pub fn sample(
         &mut self,
         logits: &[f32],
         settings: &Sampling,
-        suppressed: &[Token],
+        bars: Bars,
         seed: u64,
         index: usize,
         history: &[Token],
-    ) -> Token {
+    ) -> Option<Token> {
         let mut logits = logits;
         let penalty = settings.repeat_penalty;
-        if penalty != 1.0 || !suppressed.is_empty() {
+        if penalty != 1.0 || !bars.are_none() {
             logits.clone_into(&mut self.penalized);
             for &token in history.iter().rev().take(PENALTY_WINDOW) {
                 let logit = logits[token as usize];
                 self.penalized[token as usize] = if logit > 0.0 { logit / penalty } else { logit * penalty };
             }
-            for &token in suppressed {
-                if let Some(logit) = self.penalized.get_mut(token as usize) {
-                    *logit = f32::NEG_INFINITY;
-                }
-            }
+            bars.apply(&mut self.penalized);
             logits = &self.penalized;
         }
         let candidates = &mut self.candidates;
         let count = if settings.temperature == 0.0 { 1 } else { settings.top_k };
         best(logits, count.max(1), candidates);
-        let Some(&(peak, first)) = candidates.first() else { return 0 };
+        let &(peak, first) = candidates.first()?;
         if count == 1 {
-            return first;
+            return Some(first);
         }
         if count == 0 {
             candidates.clear();
@@ -120,7 +149,7 @@ impl Sampler {
             keep_top_share(candidates, settings.top_p);
         }
         candidates.retain(|&(weight, _)| weight >= settings.min_p);
-        draw(candidates, noise(seed, index)).unwrap_or(first)
+        draw(candidates, noise(seed, index)).or(Some(first))
     }
 }
 

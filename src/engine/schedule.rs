@@ -96,7 +96,9 @@ impl Core {
                     self.waiting.insert(index, active);
                     return;
                 }
-                Err(cause) => active.report(Err(cause), None),
+                Err(cause) => {
+                    active.report(Err(cause), None);
+                }
             }
         }
     }

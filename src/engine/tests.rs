@@ -1,4 +1,4 @@
-use super::sampler::Sampler;
+use super::sampler::{Bars, Sampler};
 use super::*;
 use crate::cache::{self, Account, Bounds, Cache, Ledger, Rule, Storing};
 use crate::error::{ErrorKind, Result};
@@ -22,9 +22,10 @@ impl Sink for Collector {
         Flow::Continue
     }
 
-    fn finish(self: Box<Self>, outcome: Result<Outcome>) {
+    fn finish(self: Box<Self>, outcome: Result<Outcome>) -> Vec<Job> {
         let Self { tokens, answer } = *self;
         let _ = answer.send(outcome.map(|outcome| (tokens, Outcome { lease: None, ..outcome })));
+        Vec::new()
     }
 }
 
@@ -70,7 +71,9 @@ pub fn watched(on_step: impl FnMut(usize) + Send + 'static) -> Fake {
 pub fn cold(prompt: &[Token], count: usize) -> Vec<Token> {
     let mut hash = prompt.iter().fold(0, |hash, &token| fake::mix(hash, token));
     let next = |index| {
-        let token = Sampler::default().sample(&fake::logits(hash), &Sampling::default(), &[], 7, index, &[]);
+        let token = Sampler::default()
+            .sample(&fake::logits(hash), &Sampling::default(), Bars::default(), 7, index, &[])
+            .unwrap();
         hash = fake::mix(hash, token);
         token
     };
@@ -100,6 +103,7 @@ pub fn generate(max_tokens: usize, draft_sources: Option<Vec<Token>>) -> Goal {
         max_tokens,
         end_tokens: [].into(),
         suppressed: [].into(),
+        guide: None,
         draft_sources,
     })
 }
@@ -364,15 +368,19 @@ fn sampling_follows_the_probabilities_within_each_cut() {
     for (settings, expected) in cases {
         let mut shares = [0.0_f64; 4];
         for index in 0..10_000 {
-            shares[sampler.sample(&logits, &settings, &[], 3, index, &[1, 1]) as usize] += 1e-4;
+            shares[sampler.sample(&logits, &settings, Bars::default(), 3, index, &[1, 1]).unwrap() as usize] += 1e-4;
         }
         for (share, expected) in shares.into_iter().zip(expected) {
             let tolerance = if expected == 0.0 { 0.0 } else { 0.02 };
             assert!((share - expected).abs() <= tolerance, "{settings:?}: {shares:?}");
         }
     }
-    assert_eq!(sampler.sample(&[1.0, 3.0, 3.0], &greedy, &[], 0, 0, &[]), 1);
-    assert_eq!(sampler.sample(&[1.0, 3.0, 3.0], &greedy, &[1, 2, 9], 0, 0, &[]), 0);
+    assert_eq!(sampler.sample(&[1.0, 3.0, 3.0], &greedy, Bars::default(), 0, 0, &[]), Some(1));
+    let mut best =
+        |suppressed, allowed| sampler.sample(&[1.0, 3.0, 3.0], &greedy, Bars { suppressed, allowed }, 0, 0, &[]);
+    assert_eq!(best(&[1, 2, 9], None), Some(0));
+    assert_eq!(best(&[], Some(&[0b101])), Some(2));
+    assert_eq!(best(&[2], Some(&[0b100])), None);
 }
 
 #[test]

@@ -128,6 +128,11 @@ impl Error {
         Self { setting: Some(setting), ..self }
     }
 
+    /// Puts the setting's name before the message.
+    pub(crate) fn blaming(self, setting: Setting) -> Self {
+        Self { message: Phrase::from(setting).then(": ").then(self.message), setting: Some(setting), ..self }
+    }
+
     pub(crate) fn with_kind(self, kind: ErrorKind) -> Self {
         Self { kind, ..self }
     }

@@ -1,15 +1,16 @@
 //! Turns the tokens that the engine samples into a request's updates and its finished reply.
 
 use super::loading::Model;
-use super::mailbox::{Finished, Mailbox};
-use super::prompt::Encoded;
-use super::reply::{Reply, Update};
+use super::mailbox::{Finished, Outlet};
+use super::reply::{Reply, Update, milliseconds};
 use super::request::Inner;
 use super::settings::Settings;
-use crate::engine::{self, FinishReason, Flow, Outcome, Sink, sampler};
+use super::weighing::Weighing;
+use crate::engine::{FinishReason, Flow, Job, Outcome, Sink, sampler};
 use crate::error::{Error, Result};
 use crate::step::Token;
-use crate::text::{Piece, Stream};
+use crate::text::{CallPiece, Piece, Stream};
+use crate::tool::ToolCall;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -24,47 +25,49 @@ pub struct Assembly {
     logprobs: Option<usize>,
     kept_logits: Option<Vec<Vec<f32>>>,
     may_continue: bool,
+    calling: Option<Calling>,
     pub keeps_lease: bool,
+    pub weighing: Option<Weighing>,
 }
 
-/// Tells the caller even if the engine dies with the request.
-struct Outlet(Arc<Mailbox>);
-
-impl Drop for Outlet {
-    fn drop(&mut self) {
-        self.0.close(Err(engine::stopped()));
-    }
+/// For a reply that may call tools.
+struct Calling {
+    /// Ids come from the prompt, since a template may print them, and the next reply must depend on nothing else.
+    ids: blake3::Hasher,
+    /// The call that has begun.
+    open: Option<ToolCall>,
 }
 
 impl Assembly {
     pub fn new(
         model: Arc<Model>,
-        mailbox: Arc<Mailbox>,
-        reply: Reply,
-        prompt: &Encoded,
+        outlet: Outlet,
+        prompt: &[Token],
+        seed: u64,
+        stream: Stream,
         settings: &Settings,
         inner: &Inner,
     ) -> Self {
-        let tokenizer = &model.language.tokenizer;
-        let mut stream = Stream::new(settings.stop.clone(), prompt.start);
-        if prompt.opens_message && tokenizer.adds_space {
-            stream.drop_leading_space();
-        }
-        for &token in &prompt.tokens.ids[prompt.len() - inner.continued.unwrap_or(0)..] {
-            stream.resume_after(&tokenizer.bytes(token));
-        }
+        let calling =
+            || Calling { ids: blake3::Hasher::new().update(bytemuck::cast_slice(prompt)).clone(), open: None };
         Self {
             model,
-            outlet: Outlet(mailbox),
-            reply,
+            outlet,
+            reply: Reply::begun(prompt, seed, settings),
             stream,
             hasher: blake3::Hasher::new(),
             started: Instant::now(),
             logprobs: settings.logprobs,
             kept_logits: inner.keep_logits.then(Vec::new),
             may_continue: inner.continued.is_some(),
+            calling: (!settings.tools.is_empty()).then(calling),
             keeps_lease: false,
+            weighing: None,
         }
+    }
+
+    pub fn mark_approximate(&mut self) {
+        self.reply.approximate = true;
     }
 
     /// Adds a token to the reply, with any log-probabilities.
@@ -85,53 +88,94 @@ impl Assembly {
         self.reply.top_logprobs.get_or_insert_default().push(top_logprobs.clone());
         Update::Token { id, logprob: Some(logprob), top_logprobs }
     }
+
+    /// What the stream is given for a token.
+    fn bytes_of(&self, token: Token) -> Vec<u8> {
+        let language = &self.model.language;
+        if language.end_tokens.contains(&token) {
+            return Vec::new();
+        }
+        let marker = self.calling.as_ref().and_then(|_| language.notation().text_of(token));
+        marker.map_or_else(|| language.tokenizer.bytes(token), Vec::from)
+    }
+
+    fn updates_of(&mut self, piece: Piece) -> Vec<Update> {
+        let mut updates = Vec::new();
+        updates.extend((!piece.reasoning.is_empty()).then_some(Update::Reasoning(piece.reasoning)));
+        updates.extend((!piece.answer.is_empty()).then_some(Update::Text(piece.answer)));
+        for piece in piece.calls {
+            updates.extend(self.add_to_calls(piece));
+        }
+        updates
+    }
+
+    fn add_to_calls(&mut self, piece: CallPiece) -> Option<Update> {
+        let Calling { ids, open } = self.calling.as_mut()?;
+        Some(match piece {
+            CallPiece::Name(name) => {
+                let id = ToolCall::id_from(ids.update(name.as_bytes()).finalize());
+                *open = Some(ToolCall::new(&id, &name, ""));
+                Update::CallStart { id, name }
+            }
+            CallPiece::Arguments(json) => {
+                open.as_mut()?.arguments += &json;
+                Update::Arguments(json)
+            }
+            CallPiece::End => {
+                let call = open.take().filter(ToolCall::has_json_arguments)?;
+                self.reply.tool_calls.push(call.clone());
+                Update::Call(call)
+            }
+        })
+    }
 }
 
 impl Sink for Assembly {
     fn progress(&mut self, done: usize, total: usize) {
-        self.outlet.0.post([Update::Prompt { done, total }]);
+        self.outlet.post([Update::Prompt { done, total }]);
     }
 
     fn token(&mut self, token: Token, logits: &[f32]) -> Flow {
         let recorded = self.record(token, logits);
-        let language = &self.model.language;
-        let bytes = if language.end_tokens.contains(&token) { Vec::new() } else { language.tokenizer.bytes(token) };
-        let piece = self.stream.push(&bytes);
-        self.outlet.0.post([recorded].into_iter().chain(updates_of(piece)));
+        let piece = self.stream.push(&self.bytes_of(token));
+        let updates = self.updates_of(piece);
+        self.outlet.post([recorded].into_iter().chain(updates));
         if self.stream.is_stopped() { Flow::Stop } else { Flow::Continue }
     }
 
-    fn finish(self: Box<Self>, outcome: Result<Outcome>) {
-        let Self { outlet, mut reply, mut stream, hasher, started, kept_logits, may_continue, keeps_lease, .. } = *self;
+    fn finish(mut self: Box<Self>, outcome: Result<Outcome>) -> Vec<Job> {
+        let outcome = outcome.and_then(|outcome| {
+            self.outlet.hold(outcome.lease.clone().filter(|_| self.keeps_lease));
+            let is_nothing = outcome.reason == FinishReason::Interrupted && self.reply.token_ids.is_empty();
+            if is_nothing { Err(Error::interrupted()) } else { Ok(outcome) }
+        });
         let outcome = match outcome {
             Ok(outcome) => outcome,
-            Err(cause) => return outlet.0.close(Err(cause)),
+            Err(cause) => {
+                self.outlet.close(Err(cause));
+                return Vec::new();
+            }
         };
-        outlet.0.hold(outcome.lease.filter(|_| keeps_lease));
-        if outcome.reason == FinishReason::Interrupted && reply.token_ids.is_empty() {
-            return outlet.0.close(Err(Error::interrupted()));
-        }
-        let rest = if may_continue { stream.suspend() } else { stream.finish() };
-        outlet.0.post(updates_of(rest));
+        let rest = if self.may_continue { self.stream.suspend() } else { self.stream.finish() };
+        let updates = self.updates_of(rest);
+        self.outlet.post(updates);
+
+        let Self { outlet, mut reply, stream, hasher, started, kept_logits, weighing, .. } = *self;
+        let has_called = outcome.reason == FinishReason::Stop && !reply.tool_calls.is_empty();
         reply.text = stream.whole.answer;
         reply.reasoning = Some(stream.whole.reasoning).filter(|text| !text.is_empty());
-        reply.finish_reason = outcome.reason;
+        reply.finish_reason = if has_called { FinishReason::ToolCalls } else { outcome.reason };
         reply.cached_tokens = outcome.reused.len;
         reply.disk_tokens = outcome.reused.from_disk;
         reply.drafted_tokens = outcome.drafted;
         reply.logits_hash = hasher.finalize().to_hex().to_string();
-        reply.total_ms = milliseconds(started);
+        reply.end_clock(started);
 
-        outlet.0.close(Ok(Finished { reply, logits: kept_logits.unwrap_or_default() }));
+        let finished = Finished { reply, logits: kept_logits.unwrap_or_default() };
+        if let Some(weighing) = weighing {
+            return weighing.begin(outlet, finished, started, outcome.lease);
+        }
+        outlet.close(Ok(finished));
+        Vec::new()
     }
-}
-
-fn updates_of(piece: Piece) -> impl Iterator<Item = Update> {
-    let reasoning = (!piece.reasoning.is_empty()).then_some(Update::Reasoning(piece.reasoning));
-    let answer = (!piece.answer.is_empty()).then_some(Update::Text(piece.answer));
-    reasoning.into_iter().chain(answer)
-}
-
-fn milliseconds(since: Instant) -> f64 {
-    since.elapsed().as_micros() as f64 / 1000.0
 }

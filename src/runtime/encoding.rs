@@ -1,7 +1,7 @@
 //! Between a runtime's callers and its tokens: the template, the tokenizer, and the check that a prompt fits.
 
 use super::instance::Runtime;
-use super::prompt::{Encoded, Given, Prompt};
+use super::prompt::{Encoded, Given, Prompt, without_last_space};
 use super::request::Goal;
 use super::settings::Settings;
 use crate::cache::common_len;
@@ -9,6 +9,8 @@ use crate::engine::Tokens;
 use crate::error::{Error, Result, Setting};
 use crate::message::{Message, Role};
 use crate::step::Token;
+use crate::text::Start;
+use crate::tool::Tool;
 use std::fmt::Display;
 
 /// No vocabulary has a longer token, so text of more than this many bytes a position can be refused unread.
@@ -50,7 +52,7 @@ impl Runtime {
     }
 
     /// Tokenizes a prompt ahead of its requests, and refuses one that a request for a reply would. The result belongs
-    /// to this model, and has the date and the thinking of these settings built in.
+    /// to this model, and has the date, the thinking, the tools and the reply's start of these settings built in.
     pub fn encode(&self, prompt: Prompt, settings: &Settings) -> Result<Prompt> {
         let encoded = self.encode_any_length(prompt, settings)?;
         self.check_fit(&encoded, &Goal::Reply)?;
@@ -63,24 +65,65 @@ impl Runtime {
             Given::Text(text) => {
                 self.check_size(&[&text])?;
                 let ids = self.first_token().into_iter().chain(self.tokenize(&text)?).collect();
-                Ok(Encoded::plain(Tokens::new(ids)))
+                self.with_reply_start(Encoded::plain(Tokens::new(ids)), settings)
             }
-            Given::Encoded(encoded) => Ok(encoded),
+            Given::Encoded(encoded) => self.with_reply_start(encoded, settings),
         }
     }
 
     pub(super) fn render(&self, messages: &[Message], settings: &Settings) -> Result<Encoded> {
         ensure!(!messages.is_empty(), error!(Request, "there are no messages").with_hint("give at least one"));
         ensure!(messages.len() <= self.context(), self.too_long(format_args!("over {}", messages.len())));
-        self.check_bytes(messages.iter().map(|message| message.content.len()).sum())?;
+        self.check_bytes(messages.iter().map(|message| message.content.len() + arguments_len(message)).sum())?;
         // Escaping and rendering copy the text several times.
         self.check_size(&messages.iter().map(|message| self.surely_rendered(message)).collect::<Vec<_>>())?;
-        let language = self.language();
-        let escaped: Vec<Message> = messages.iter().map(|message| self.escape(message)).collect();
-        let text = language.template.render(&escaped, language.template.in_own_terms(settings.rendering()?))?;
+        let text = self.render_text(messages, settings)?;
         self.check_size(&[&text])?;
-        let start = language.thinking.map(|markers| markers.start_after(&text)).unwrap_or_default();
-        Ok(Encoded { tokens: Tokens::new(language.tokenizer.encode(&text)?), opens_message: true, start })
+        let prompt = Encoded {
+            tokens: Tokens::new(self.language().tokenizer.encode(&text)?),
+            opens_message: true,
+            start: self.start_after(&text, settings),
+            reply_start: None,
+            shows_tools: !settings.tools.is_empty(),
+        };
+        self.with_reply_start(prompt, settings)
+    }
+
+    fn render_text(&self, messages: &[Message], settings: &Settings) -> Result<String> {
+        let language = self.language();
+        let escaped = messages.iter().map(|message| self.escape(message)).collect::<Result<Vec<_>>>()?;
+        let rendering = language.template.in_own_terms(settings.rendering()?);
+        if settings.tools.is_empty() && !messages.iter().any(Message::is_tool_use) {
+            return language.template.render(&escaped, rendering);
+        }
+        let tools: Vec<Tool> = settings.tools.iter().map(|tool| language.tokenizer.escape_tool(tool)).collect();
+        language.tool_support().render(&language.template, escaped, &tools, rendering)
+    }
+
+    /// A model that is kept from its usual first words may take to reasoning instead, so where thinking is off, a
+    /// grammar doesn't offer it.
+    fn start_after(&self, prompt: &str, settings: &Settings) -> Start {
+        let Some(markers) = self.language().thinking else { return Start::Answer };
+        let is_off = settings.think == Some(false) || prompt.trim_end().ends_with(markers.close);
+        match markers.start_after(prompt) {
+            Start::MayReason(_) if is_off && settings.is_guided() => Start::Answer,
+            start => start,
+        }
+    }
+
+    /// Ends a prompt with the start of its reply, unless it has that.
+    fn with_reply_start(&self, mut prompt: Encoded, settings: &Settings) -> Result<Encoded> {
+        let Some(start) = settings.reply_start.as_ref().filter(|_| prompt.reply_start.is_none()) else {
+            return Ok(prompt);
+        };
+        self.check_size(&[start])?;
+        let language = self.language();
+        let (skip, at_answer) = prompt.start.skip_to_answer(&language.gap());
+        let given = without_last_space(start);
+        let exact = language.tokenizer.encode_exactly(given).filter(|_| !prompt.opens_message);
+        prompt.tokens.ids.extend(language.tokenizer.encode(&skip)?);
+        prompt.tokens.ids.extend(exact.map_or_else(|| self.tokenize(given), Ok)?);
+        Ok(Encoded { opens_message: false, start: at_answer, reply_start: Some(start.clone()), ..prompt })
     }
 
     /// A template may trim a message, and leave out a reply's reasoning.
@@ -91,14 +134,16 @@ impl Runtime {
     }
 
     /// A message that is safe to put into the template, with any reasoning that a reply has inline set apart.
-    fn escape(&self, message: &Message) -> Message {
-        let language = self.language();
-        let (reasoning, content) = language.reasoning_and_answer(message);
-        Message {
+    fn escape(&self, message: &Message) -> Result<Message> {
+        let tokenizer = &self.language().tokenizer;
+        let (reasoning, content) = self.language().reasoning_and_answer(message);
+        Ok(Message {
             role: message.role,
-            content: language.tokenizer.escape(content),
-            reasoning: reasoning.map(|text| language.tokenizer.escape(text)),
-        }
+            content: tokenizer.escape(content),
+            reasoning: reasoning.map(|text| tokenizer.escape(text)),
+            tool_calls: message.tool_calls.iter().map(|call| tokenizer.escape_call(call)).collect::<Result<_>>()?,
+            tool_call_id: message.tool_call_id.as_ref().map(|id| tokenizer.escape(id)),
+        })
     }
 
     /// The tokens that any next question after `messages` will begin with.
@@ -173,4 +218,8 @@ impl Runtime {
             .with_hint(hint)
             .about(Setting::Context)
     }
+}
+
+fn arguments_len(message: &Message) -> usize {
+    message.tool_calls.iter().map(|call| call.arguments.len()).sum()
 }

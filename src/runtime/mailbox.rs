@@ -1,10 +1,11 @@
 //! Where the engine's thread leaves a request's updates and its outcome, and whom it wakes. It never blocks the engine.
 
 use super::reply::{Reply, Update};
-use crate::engine::Lease;
+use crate::engine::{self, Lease};
 use crate::error::Result;
 use std::collections::VecDeque;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::ops::Deref;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Poll, Waker};
 
 #[derive(Default)]
@@ -27,6 +28,23 @@ pub struct Finished {
     pub reply: Reply,
     /// Each token's logits, if they were asked for.
     pub logits: Vec<Vec<f32>>,
+}
+
+/// The engine's end of a mailbox, which tells the caller even if the engine dies with the request.
+pub struct Outlet(pub Arc<Mailbox>);
+
+impl Deref for Outlet {
+    type Target = Mailbox;
+
+    fn deref(&self) -> &Mailbox {
+        &self.0
+    }
+}
+
+impl Drop for Outlet {
+    fn drop(&mut self) {
+        self.close(Err(engine::stopped()));
+    }
 }
 
 impl Mailbox {

@@ -9,6 +9,7 @@ mod choices;
 mod claim;
 pub mod devices;
 mod encoding;
+mod guidance;
 mod handle;
 mod home;
 mod host;
@@ -32,6 +33,7 @@ mod status;
 mod submit;
 mod tiers;
 mod upkeep;
+mod weighing;
 
 pub use chat::{Chat, Fill, LastTurn, Miss, TurnSize};
 pub use chats::{ChatInfo, Chats, Import};

@@ -23,6 +23,9 @@ pub(super) struct Encoded {
     pub opens_message: bool,
     /// Whether the reply begins with reasoning, or may.
     pub start: Start,
+    /// The start of the reply, if the tokens end with that.
+    pub reply_start: Option<String>,
+    pub shows_tools: bool,
 }
 
 impl Prompt {
@@ -57,7 +60,7 @@ impl Prompt {
 
 impl Encoded {
     pub fn plain(tokens: Tokens) -> Self {
-        Self { tokens, opens_message: false, start: Start::Answer }
+        Self { tokens, opens_message: false, start: Start::Answer, reply_start: None, shows_tools: false }
     }
 
     pub fn len(&self) -> usize {
@@ -69,4 +72,9 @@ impl From<Encoded> for Prompt {
     fn from(encoded: Encoded) -> Self {
         Self(Given::Encoded(encoded))
     }
+}
+
+/// As much of a reply's start as the prompt has. A last space is left to the model, since tokens begin with theirs.
+pub(super) fn without_last_space(reply_start: &str) -> &str {
+    reply_start.strip_suffix(' ').unwrap_or(reply_start)
 }

@@ -3,19 +3,28 @@
 use super::settings::Settings;
 use crate::engine::FinishReason;
 use crate::message::{Message, Role};
-use serde::Serialize;
+use crate::tool::ToolCall;
+use serde::{Serialize, Serializer};
+use std::time::Instant;
 
 /// A finished reply. It serializes as the record that `--json` prints.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(tag = "type", rename = "reply")]
 #[non_exhaustive]
 pub struct Reply {
-    /// The answer, without reasoning or any stop string.
+    /// The answer, without reasoning, calls or any stop string.
     pub text: String,
     /// What a thinking model wrote first.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reasoning: Option<String>,
-    /// Every sampled token, the end token included.
+    /// The calls that it made. One that a limit cut short isn't among them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tool_calls: Vec<ToolCall>,
+    /// Where the answer is one of [several](crate::Constraint::Choices), each with its log-probability as the whole
+    /// answer. A reply that ended in its reasoning, or in calls, has none.
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "as_object")]
+    pub choice_logprobs: Option<Vec<(String, f32)>>,
+    /// Every sampled token, any end token included.
     pub token_ids: Vec<u32>,
     /// Why it ended.
     pub finish_reason: FinishReason,
@@ -56,6 +65,8 @@ impl Reply {
         Self {
             text: String::new(),
             reasoning: None,
+            tool_calls: Vec::new(),
+            choice_logprobs: None,
             token_ids: Vec::new(),
             finish_reason: FinishReason::Interrupted,
             seed,
@@ -74,15 +85,28 @@ impl Reply {
         }
     }
 
+    pub(super) fn end_clock(&mut self, started: Instant) {
+        self.total_ms = milliseconds(started);
+    }
+
     /// The reply as the next message of its conversation.
     pub fn message(&self) -> Message {
-        Message { reasoning: self.reasoning.clone(), ..Message::new(Role::Assistant, &self.text) }
+        let answer = Message::new(Role::Assistant, &self.text);
+        Message { reasoning: self.reasoning.clone(), tool_calls: self.tool_calls.clone(), ..answer }
     }
 
     /// Tokens a second after the first.
     pub fn decode_tps(&self) -> f64 {
         self.token_ids.len().saturating_sub(1) as f64 * 1000.0 / (self.total_ms - self.first_token_ms).max(1e-3)
     }
+}
+
+pub(super) fn milliseconds(since: Instant) -> f64 {
+    since.elapsed().as_micros() as f64 / 1000.0
+}
+
+fn as_object<S: Serializer>(pairs: &Option<Vec<(String, f32)>>, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(pairs.iter().flatten().map(|(name, value)| (name, value)))
 }
 
 /// What a [`Handle`](crate::Handle) gives while its reply is made.
@@ -111,13 +135,26 @@ pub enum Update {
     Reasoning(String),
     /// More of the answer. The pieces are whole characters, and join to [`Reply::text`].
     Text(String),
+    /// A call begins. No text follows the first.
+    #[non_exhaustive]
+    CallStart {
+        /// The call's id.
+        id: String,
+        /// The tool's name.
+        name: String,
+    },
+    /// More of its arguments. The pieces join to [`ToolCall::arguments`].
+    Arguments(String),
+    /// That call is whole.
+    Call(ToolCall),
 }
 
 impl Update {
     pub(super) fn as_event(&self) -> Event<'_> {
         match self {
             &Self::Prompt { done, total } => Event::Prompt { done, total },
-            Self::Token { .. } => Event::Waiting,
+            Self::Token { .. } | Self::CallStart { .. } | Self::Arguments(_) => Event::Waiting,
+            Self::Call(call) => Event::Call(call),
             Self::Reasoning(text) => Event::Reasoning(text),
             Self::Text(text) => Event::Text(text),
         }
@@ -144,4 +181,6 @@ pub enum Event<'a> {
     Waiting,
     /// In a [replay](crate::Chat::replay), the reply to this turn begins.
     Turn(usize),
+    /// The model has made a call.
+    Call(&'a ToolCall),
 }

@@ -205,6 +205,9 @@ impl Sequence {
     fn request(&self, tokens: &Tokens, goal: Goal) -> Request {
         let mut request = Request::new(Encoded::plain(tokens.clone()).into(), &self.settings);
         request.settings.max_tokens = None;
+        if goal != Goal::Reply {
+            request.settings = request.settings.unguided();
+        }
         Request { goal, storing: Storing::Evicted, hold: true, ..request }
     }
 }

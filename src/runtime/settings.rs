@@ -1,9 +1,11 @@
 //! What a reply depends on, besides the model and the messages.
 
 use crate::cache::Priorities;
+use crate::constraint::Constraint;
 use crate::engine::Sampling;
-use crate::error::{Result, Setting};
-use crate::text::Rendering;
+use crate::error::{Error, Result, Setting, excerpt, suggestion};
+use crate::text::{self, Rendering};
+use crate::tool::{Tool, ToolChoice};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -29,6 +31,21 @@ pub struct Settings {
     /// How hard to think, for a model whose template takes that. Any other refuses it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub effort: Option<Effort>,
+    /// What the answer must fit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub constraint: Option<Constraint>,
+    /// What the model may call. A call's arguments always fit its tool's schema.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tools: Vec<Tool>,
+    /// Whether it must, or mustn't.
+    #[serde(skip_serializing_if = "ToolChoice::is_auto")]
+    pub tool_choice: ToolChoice,
+    /// Allows only one call in a reply.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub single_call: bool,
+    /// The answer begins with this text, and the model goes on from it, with no reasoning.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reply_start: Option<String>,
     /// What a chat does when it outgrows the context.
     pub overflow: Overflow,
     /// The date that templates print, as `2025-01-15`. By default today's; a chat keeps the day that it began.
@@ -81,7 +98,7 @@ impl Effort {
 }
 
 impl Settings {
-    /// Refuses settings that are out of range, as any request with them would.
+    /// Refuses settings that are out of range or can't be enforced, as any request with them would.
     pub fn validate(&self) -> Result<()> {
         self.sampling.validate()?;
         ensure!(
@@ -101,7 +118,55 @@ impl Settings {
                 .about(Setting::Logprobs)
         );
         self.rendering()?;
+        self.constraint.as_ref().map_or(Ok(()), text::check_constraint)?;
+        text::check_tools(&self.tools)?;
+        self.check_tool_choice()?;
+        self.check_conflicts()
+    }
+
+    /// Settings without tools may be a preset's, whose requests bring their own.
+    fn check_tool_choice(&self) -> Result<()> {
+        let (ToolChoice::Named(name), [_, ..]) = (&self.tool_choice, &self.tools[..]) else { return Ok(()) };
+        let names = || self.tools.iter().map(|tool| tool.name.as_str()).chain(["auto", "none", "required"]);
+        ensure!(
+            self.tools.iter().any(|tool| tool.name == *name),
+            Error::invalid(Setting::ToolChoice, format!("names `{}`, which is no tool", excerpt(name, 40)))
+                .with_hint(suggestion(name, names()).unwrap_or("give auto, none, required or a tool's name".into()))
+        );
         Ok(())
+    }
+
+    /// Refuses two settings of which one would have to be ignored.
+    fn check_conflicts(&self) -> Result<()> {
+        let conflict = |one: Setting, other: Setting, why: &str| {
+            Error::invalid(one, phrase!["can't go with ", other, ", since ", why]).with_hint("leave one out")
+        };
+        if let Some(constraint) = self.constraint.as_ref().filter(|_| !self.stop.is_empty()) {
+            return Err(conflict(Setting::Stop, constraint.setting(), "an answer that it cut wouldn't fit"));
+        }
+        let Some(start) = &self.reply_start else { return Ok(()) };
+        ensure!(!start.is_empty(), Error::invalid(Setting::ReplyStart, "is empty").with_hint("leave it out"));
+        ensure!(self.think != Some(true), conflict(Setting::ReplyStart, Setting::Think, "reasoning would come first"));
+        ensure!(
+            !self.tool_choice.forces_a_call(),
+            conflict(Setting::ReplyStart, Setting::ToolChoice, "a reply that must be a call has no text")
+        );
+        Ok(())
+    }
+
+    /// Whether it asks for a call, and has nothing to call.
+    pub(super) fn lacks_tools(&self) -> bool {
+        self.tool_choice.forces_a_call() && self.tools.is_empty()
+    }
+
+    /// Whether anything but sampling and stop strings shapes the reply.
+    pub(crate) fn is_guided(&self) -> bool {
+        self.constraint.is_some() || !self.tools.is_empty() || self.reply_start.is_some()
+    }
+
+    /// The same settings for a reply that nothing else shapes.
+    pub(crate) fn unguided(self) -> Self {
+        Self { constraint: None, tools: Vec::new(), tool_choice: ToolChoice::Auto, reply_start: None, ..self }
     }
 
     /// Fixes the date at today's, unless there is one.
@@ -149,7 +214,8 @@ impl Settings {
             })?,
             None => today(),
         };
-        Ok(Rendering::new(date, self.think, self.effort.map(Effort::name)))
+        let think = self.think.or(self.reply_start.as_ref().map(|_| false));
+        Ok(Rendering::new(date, think, self.effort.map(Effort::name)))
     }
 }
 

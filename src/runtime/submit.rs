@@ -2,18 +2,21 @@
 
 use super::assembly::Assembly;
 use super::claim::Claim;
+use super::guidance::Guidance;
 use super::handle::Handle;
 use super::instance::Runtime;
-use super::mailbox::Mailbox;
+use super::mailbox::{Mailbox, Outlet};
 use super::prompt::{Encoded, Prompt};
 use super::reply::{Event, Reply};
 use super::request::{Goal, Inner, Request};
 use super::settings::{Settings, fresh_seed};
+use super::weighing::Weighing;
 use crate::cache::{Id, Priorities, Storing, Terms};
 use crate::engine::{self, Generate, Job, Wishes};
-use crate::error::Result;
+use crate::error::{Error, Result, Setting};
 use crate::message::Message;
 use crate::step::Token;
+use crate::text::Start;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
@@ -35,27 +38,47 @@ impl Runtime {
     /// and each gets the bits that it would get alone.
     pub fn submit(&self, request: Request) -> Result<Handle> {
         let Request { prompt, mut settings, goal, storing, salt, hold, inner } = request;
-        let mut prompt = self.encode_any_length(prompt, &settings)?;
         settings.validate()?;
+        ensure!(
+            inner.continued.is_none() || settings.reply_start.is_none(),
+            Error::invalid(Setting::ReplyStart, "isn't for a sequence").with_hint("append that text instead")
+        );
+        let mut prompt = self.encode_any_length(prompt, &settings)?;
         self.check_fit(&prompt, &goal)?;
-        if matches!(goal, Goal::Score(_)) {
-            // The given tokens are the reply's text, whatever they hold.
+        if goal != Goal::Reply {
+            // Any given tokens are the reply's text, whatever they hold.
             prompt = Encoded::plain(prompt.tokens);
-            settings.stop.clear();
+            settings = Settings { stop: Vec::new(), ..settings.unguided() };
+        }
+        if matches!(goal, Goal::Score(_)) {
             settings.logprobs.get_or_insert(0);
         }
+        ensure!(
+            !settings.lacks_tools(),
+            Error::invalid(Setting::ToolChoice, "asks for a call, and there are no tools").with_hint(phrase![
+                "give ",
+                Setting::Tools,
+                ", or leave it out"
+            ])
+        );
+        let Guidance { guide, stream, choices } = self.guidance(&prompt, &settings, inner.continued)?;
 
         let seed = settings.seed.unwrap_or_else(fresh_seed);
-        let mut reply = Reply::begun(&prompt.tokens.ids, seed, &settings);
-        reply.approximate = prompt.tokens.is_marked() && self.options().cache;
         let mailbox = Arc::new(Mailbox::default());
-        let mut assembly = Assembly::new(self.model().clone(), mailbox.clone(), reply, &prompt, &settings, &inner);
+        let outlet = Outlet(mailbox.clone());
+        let mut assembly =
+            Assembly::new(self.model().clone(), outlet, &prompt.tokens.ids, seed, stream, &settings, &inner);
         assembly.keeps_lease = hold;
+        if prompt.tokens.is_marked() && self.options().cache {
+            assembly.mark_approximate();
+        }
 
         let mut tokens = prompt.tokens;
         let prompt_len = tokens.ids.len();
         let goal = match goal {
-            Goal::Reply => engine::Goal::Generate(self.generation(prompt_len, seed, &settings, &inner)),
+            Goal::Reply => {
+                engine::Goal::Generate(Generate { guide, ..self.generation(prompt_len, seed, &settings, &inner) })
+            }
             Goal::Prefill => engine::Goal::Prefill,
             Goal::Score(scored) => {
                 tokens.ids.extend(scored);
@@ -70,6 +93,17 @@ impl Runtime {
         let terms =
             Terms { priorities: settings.priorities, ..self.terms(&salt, &inner.claim, storing, tokens.ids.len()) };
         let wishes = Arc::new(Wishes::default());
+        if !choices.is_empty() && inner.continued.unwrap_or(0) == 0 {
+            assembly.weighing = Some(Weighing {
+                choices,
+                prompt: tokens.clone(),
+                may_reason: !matches!(prompt.start, Start::Answer | Start::FinalChannel),
+                terms: terms.clone(),
+                wishes: wishes.clone(),
+                end_tokens: self.language().end_tokens.clone(),
+                context: self.context(),
+            });
+        }
         self.engine().submit(Job {
             edges: self.edges(&tokens.ids),
             tokens,
@@ -108,6 +142,7 @@ impl Runtime {
             max_tokens: settings.max_tokens.unwrap_or(usize::MAX).min(self.context() - prompt_len),
             end_tokens: if inner.past_end_tokens { [].into() } else { self.language().end_tokens.clone() },
             suppressed: self.language().suppressed.clone(),
+            guide: None,
             draft_sources: self.options().drafts.then(|| inner.draft_sources.clone()),
         }
     }

@@ -5,7 +5,7 @@ use super::intake::Intake;
 use super::metrics::Metrics;
 use super::queue::Queue;
 use crate::wire::openai::objects::Card;
-use crate::{Result, Runtime};
+use crate::{Error, Result, Runtime, Setting};
 
 pub struct Server {
     pub runtime: Runtime,
@@ -18,7 +18,11 @@ pub struct Server {
 
 impl Server {
     pub fn new(runtime: &Runtime, config: Config) -> Result<Self> {
-        config.preset.settings.validate()?;
+        runtime.check_settings(&config.preset.settings)?;
+        ensure!(
+            config.preset.settings.tools.is_empty() && !config.preset.settings.tool_choice.forces_a_call(),
+            Error::invalid(Setting::Tools, "isn't for the server").with_hint("leave it out")
+        );
         let card = Card {
             name: runtime.saved_model().short_name().into(),
             fingerprint: runtime.fingerprint(),

@@ -16,7 +16,7 @@ pub enum ChangeKind {
     Rewind,
     /// `erase` or `erase_shifted`
     Erase,
-    /// `edit` or `edit_reply`
+    /// `edit`, `edit_reply` or `edit_result`
     Edit,
     /// `set_system`
     System,
@@ -30,6 +30,8 @@ pub enum ChangeKind {
     Switch,
     /// `drop_name`
     Drop,
+    /// `give_result`
+    Result,
 }
 
 impl ChangeKind {
@@ -48,6 +50,7 @@ impl ChangeKind {
             Action::Fork => Self::Fork,
             Action::Switch => Self::Switch,
             Action::Drop => Self::Drop,
+            Action::Result => Self::Result,
             Action::Start | Action::Reopen | Action::Forget | Action::Undo | Action::Redo => return None,
         })
     }

@@ -1,5 +1,6 @@
 //! A new session, whose first operation holds the messages that it starts with.
 
+use super::answer::Answer;
 use super::core::Session;
 use super::history::FIRST_BRANCH;
 use super::log::{Action, Change, EMPTY_HEAD, Head, Operation, Revision, TurnIds};
@@ -37,7 +38,11 @@ impl Session {
 /// Stores the messages' texts, and returns the version that they make.
 fn add_messages(writer: &Writer, messages: &[Message]) -> Result<Revision> {
     let mut revision = Revision::same_turns_as(EMPTY_HEAD);
-    for (index, message) in messages.iter().enumerate() {
+    let goes_on_in_the_turn =
+        |earlier: &Message, next: &Message| earlier.is_tool_use() && matches!(next.role, Role::Assistant | Role::Tool);
+    let mut index = 0;
+    for group in messages.chunk_by(goes_on_in_the_turn) {
+        let message = &group[0];
         let text = NewText { reasoning: message.reasoning.as_deref(), ..NewText::plain(&message.content) };
         match message.role {
             Role::System => {
@@ -52,10 +57,26 @@ fn add_messages(writer: &Writer, messages: &[Message]) -> Result<Revision> {
                 let id = writer.add_text(text)?;
                 revision.insert.push(TurnIds { lineage: id, question: Some(id), reply: None });
             }
-            Role::Assistant => add_reply(writer, &mut revision.insert, text)?,
+            Role::Assistant | Role::Tool => {
+                check_results(group, index)?;
+                add_reply(writer, &mut revision.insert, Answer::new(group.into(), None).as_text(None))?;
+            }
         }
+        index += group.len();
     }
     Ok(revision)
+}
+
+/// `first` is the index of the first of these messages, which are all that a turn has after its question.
+fn check_results(messages: &[Message], first: usize) -> Result<()> {
+    for (index, message) in messages.iter().enumerate().filter(|(_, message)| message.role == Role::Tool) {
+        let calling = messages[..index].iter().rfind(|earlier| earlier.role != Role::Tool);
+        ensure!(
+            calling.is_some_and(|calling| calling.tool_calls.iter().any(|call| message.answers(call))),
+            error!(Request, "message {} is a tool's result without its call", first + index + 1).with_hint("remove it")
+        );
+    }
+    Ok(())
 }
 
 /// A reply completes the last turn if that has none, and is otherwise a turn without a question.

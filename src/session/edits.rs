@@ -1,18 +1,13 @@
 //! The changes to a session's turns and settings, and their undoing, each as one operation. Turns count from 1.
 
+use super::answer::Answer;
 use super::core::Session;
 use super::history::{History, Placed};
-use super::log::{Action, Change, Head, Operation, Revision, TextId, TurnIds};
+use super::log::{Action, Change, Head, Operation, Revision, TurnIds};
 use super::store::{NewText, Writer};
 use crate::error::Result;
-use crate::message::Role;
+use crate::message::{Message, Role};
 use std::ops::{Range, RangeInclusive};
-
-pub struct Answer {
-    pub text: String,
-    pub reasoning: Option<String>,
-    pub seed: Option<u64>,
-}
 
 impl Session {
     /// Adds a turn to the history that the caller saw. If another process has moved the branch since, the turn goes on
@@ -23,7 +18,7 @@ impl Session {
         self.commit(|history, writer| {
             history.check_remembered(&seen)?;
             let lineage = writer.add_text(NewText::plain(question))?;
-            let reply = add_answer(writer, lineage, answer)?;
+            let reply = writer.add_text(answer.as_text(Some(lineage)))?;
             let turn = TurnIds { lineage, question: Some(lineage), reply: Some(reply) };
             let end = history.len_at(seen.head);
             let revision = splice(history, seen.head, end..end, vec![turn]);
@@ -85,11 +80,12 @@ impl Session {
                 Some(seen) => history.find_again(&seen.turn)?,
                 None => select_one(history, number)?,
             };
-            let id = writer.add_text(NewText { lineage: Some(turn.lineage), ..NewText::plain(text) })?;
+            let lineage = Some(turn.lineage);
             if role == Role::User {
-                turn.question = Some(id);
+                turn.question = Some(writer.add_text(NewText { lineage, ..NewText::plain(text) })?);
             } else {
-                turn.reply = Some(id);
+                let messages = [history.read_turn(turn).settled_tool_use(), &[Message::new(role, text)]].concat();
+                turn.reply = Some(writer.add_text(Answer::new(messages, None).as_text(lineage))?);
             }
             Ok(replace_turns(history, Action::Edit, place..place + 1, vec![turn]))
         })
@@ -125,16 +121,11 @@ impl Session {
     }
 }
 
-fn add_answer(writer: &Writer, lineage: TextId, answer: &Answer) -> Result<TextId> {
-    let Answer { text, reasoning, seed } = answer;
-    writer.add_text(NewText { lineage: Some(lineage), content: text, reasoning: reasoning.as_deref(), seed: *seed })
-}
-
 /// Stores an answer for each turn, and returns the turns with them as their replies.
 fn add_answers(writer: &Writer, turns: &[Placed], answers: &[Answer]) -> Result<Vec<TurnIds>> {
     let mut answered = Vec::new();
     for (placed, answer) in turns.iter().zip(answers) {
-        let reply = add_answer(writer, placed.turn.lineage, answer)?;
+        let reply = writer.add_text(answer.as_text(Some(placed.turn.lineage)))?;
         answered.push(TurnIds { reply: Some(reply), ..placed.turn });
     }
     Ok(answered)

@@ -127,7 +127,7 @@ impl History {
 
     fn doom(&self, target: &Target, reader: &Reader) -> Result<Doom> {
         let gone = self.gone_with(target);
-        let lost: Vec<&str> = self.texts_in(&gone).map(|(_, text)| text.content.trim()).collect();
+        let lost: Vec<&str> = self.texts_in(&gone).flat_map(|(_, text)| text.contents()).map(str::trim).collect();
         let shown = self.shown_texts();
         let is_shown = |line: &Line| shown.iter().any(|id| self.texts[id].content.contains(line.text.trim()));
         let mut lines = reader.lines()?;
@@ -154,8 +154,16 @@ impl History {
             let role = roles.get(&id).copied().unwrap_or(Role::User);
             let message = Message { reasoning: text.reasoning.clone(), ..Message::new(role, &text.content) };
             let list = if shown.contains(&id) { &mut loss.shown } else { &mut loss.hidden };
-            list.push(message);
+            list.extend_from_slice(&text.tool_use);
+            list.extend((!text.is_open).then_some(message));
         }
+        // Each version of a turn has its own copy of the calls and results so far.
+        let mut listed = loss.shown.clone();
+        loss.hidden.retain(|message| {
+            let is_copy = message.is_tool_use() && listed.contains(message);
+            listed.extend(message.is_tool_use().then(|| message.clone()));
+            !is_copy
+        });
         loss
     }
 }

@@ -243,7 +243,8 @@ impl History {
         let reply = ids.reply.map(|id| &self.texts[&id]);
         Turn {
             question: question.map(|text| text.content.as_str()),
-            reply: reply.map(|text| text.content.as_str()),
+            tool_use: reply.map_or(&[], |text| &text.tool_use),
+            reply: reply.filter(|text| !text.is_open).map(|text| text.content.as_str()),
             reasoning: reply.and_then(|text| text.reasoning.as_deref()),
             seed: reply.and_then(|text| text.seed),
         }

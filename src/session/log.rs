@@ -55,6 +55,8 @@ pub enum Action {
     Forget,
     Undo,
     Redo,
+    /// A tool's result, with any reply that it led to.
+    Result,
 }
 
 /// A version as a splice of an earlier one, so that it takes little room however long the chat is.

@@ -3,6 +3,7 @@
 //! A session is an append-only log of operations, and its history is whatever replaying that log gives. A change is
 //! made inside one transaction, against the log as it is then, so two processes on one session lose nothing.
 
+mod answer;
 mod apply;
 mod branches;
 mod change_kind;
@@ -20,8 +21,8 @@ mod store;
 mod transcript;
 
 pub use self::core::Session;
+pub use answer::Answer;
 pub use change_kind::ChangeKind;
-pub use edits::Answer;
 pub use forget::{Forget, Loss};
 pub use history::History;
 pub use log::Action;

@@ -1,6 +1,7 @@
 //! A version of a conversation, as text that is borrowed from its history.
 
 use crate::message::{Message, Role};
+use crate::tool::ToolCall;
 
 /// One version of a conversation.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -12,13 +13,15 @@ pub struct Transcript<'a> {
     pub turns: Vec<Turn<'a>>,
 }
 
-/// A question and its reply. An imported turn may lack either.
+/// A question and its reply, with any calls and results between them. An imported turn may lack either.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Turn<'a> {
     /// What the user wrote.
     pub question: Option<&'a str>,
-    /// The answer.
+    /// The model's messages with calls, each followed by the results that it has had.
+    pub tool_use: &'a [Message],
+    /// The answer. There is none while calls wait for their results.
     pub reply: Option<&'a str>,
     /// What a thinking model wrote before it.
     pub reasoning: Option<&'a str>,
@@ -54,13 +57,30 @@ impl Transcript<'_> {
 
 impl<'a> Turn<'a> {
     pub(crate) fn asking(question: &'a str) -> Self {
-        Self { question: Some(question), reply: None, reasoning: None, seed: None }
+        Self { question: Some(question), tool_use: &[], reply: None, reasoning: None, seed: None }
+    }
+
+    /// The calls that it ends with, and that have no result yet.
+    pub fn waiting_calls(&self) -> Vec<&'a ToolCall> {
+        let last =
+            self.tool_use.chunk_by(|_, next| next.role == Role::Tool).next_back().filter(|_| self.reply.is_none());
+        let Some([calling, results @ ..]) = last else { return Vec::new() };
+        calling.tool_calls.iter().filter(|call| !results.iter().any(|result| result.answers(call))).collect()
+    }
+
+    /// The calls and results that stay when the model's last message is replaced: all but those of one that waits.
+    pub(crate) fn settled_tool_use(&self) -> &'a [Message] {
+        let last_calling = self.tool_use.iter().rposition(|message| message.role != Role::Tool);
+        &self.tool_use[..last_calling.filter(|_| !self.waiting_calls().is_empty()).unwrap_or(self.tool_use.len())]
+    }
+
+    pub(crate) fn after_question(&self) -> Vec<Message> {
+        let reasoning = self.reasoning.map(Into::into);
+        let reply = self.reply.map(|text| Message { reasoning, ..Message::new(Role::Assistant, text) });
+        self.tool_use.iter().cloned().chain(reply).collect()
     }
 
     fn messages(self) -> impl Iterator<Item = Message> {
-        let question = self.question.map(Message::user);
-        let reasoning = self.reasoning.map(Into::into);
-        let reply = self.reply.map(|text| Message { reasoning, ..Message::new(Role::Assistant, text) });
-        question.into_iter().chain(reply)
+        self.question.map(Message::user).into_iter().chain(self.after_question())
     }
 }

@@ -1,5 +1,10 @@
-//! Between text and tokens: the chat template, the tokenizer, and a reply's text as it streams.
+//! Between text and tokens: the chat template, the tokenizer, grammars, and a reply's parts as they stream.
 
+mod calls;
+mod escaping;
+mod grammar;
+mod needles;
+mod schema;
 mod stream;
 mod template;
 #[cfg(test)]
@@ -7,6 +12,8 @@ mod tests;
 mod thinking;
 mod tokenizer;
 
+pub use calls::{CallPiece, CallReader, Notation, ToolSupport};
+pub use grammar::{Follower, Outline, Vocabulary, check_constraint, check_tools};
 pub use stream::{Piece, Stream};
 pub use template::{Rendering, Template};
 pub use thinking::{Start, Thinking};

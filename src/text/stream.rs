@@ -1,8 +1,10 @@
 //! A reply's text as it arrives. No piece splits a character or holds the beginning of a stop string, and the pieces
-//! join to the whole reply. Reasoning is set apart from the answer.
+//! join to the whole reply. Reasoning and calls are set apart from the answer.
 
+use super::calls::{CallPiece, CallReader};
+use super::needles::{self, first_of};
 use super::thinking::{Start, Thinking, header};
-use std::mem::discriminant;
+use std::mem::{self, discriminant};
 
 pub struct Stream {
     utf8: encoding_rs::Decoder,
@@ -12,9 +14,14 @@ pub struct Stream {
     has_channels: bool,
     /// Whether a space is to be dropped, should the first text begin with one.
     drop_space: bool,
+    /// For a constrained answer, of which nothing may be dropped: all that stands between it and any reasoning.
+    exact_gap: Option<String>,
+    calls: Option<CallReader>,
+    /// The start of the answer, which the prompt has, until that is given out.
+    given: String,
     /// Text that can't be given out yet.
     held: String,
-    /// All that has been given out.
+    /// All the text that has been given out.
     pub whole: Piece,
 }
 
@@ -22,6 +29,7 @@ pub struct Stream {
 pub struct Piece {
     pub reasoning: String,
     pub answer: String,
+    pub calls: Vec<CallPiece>,
 }
 
 #[derive(Clone, Copy)]
@@ -33,6 +41,8 @@ enum Phase {
     /// White space between the reasoning and the answer is dropped.
     Between,
     Answer,
+    /// No text follows these.
+    Calls,
     Stopped,
 }
 
@@ -46,14 +56,37 @@ enum More {
 impl Stream {
     pub fn new(stops: Vec<String>, start: Start) -> Self {
         let phase = match start {
-            Start::Answer => Phase::Answer,
+            Start::Answer | Start::FinalChannel => Phase::Answer,
             Start::MayReason(markers) => Phase::Opening(markers),
             Start::Reasoning(markers) => Phase::Reasoning(markers),
             Start::Channels => Phase::Header,
         };
-        let has_channels = start == Start::Channels;
-        let utf8 = encoding_rs::UTF_8.new_decoder_without_bom_handling();
-        Self { utf8, stops, phase, has_channels, drop_space: false, held: String::new(), whole: Piece::default() }
+        Self {
+            utf8: encoding_rs::UTF_8.new_decoder_without_bom_handling(),
+            stops,
+            phase,
+            has_channels: matches!(start, Start::Channels | Start::FinalChannel),
+            drop_space: false,
+            exact_gap: None,
+            calls: None,
+            given: String::new(),
+            held: String::new(),
+            whole: Piece::default(),
+        }
+    }
+
+    /// For an answer that a grammar holds to a constraint, and puts just this between it and any reasoning.
+    pub fn keep_answer_exact(&mut self, gap: String) {
+        self.exact_gap = Some(gap);
+    }
+
+    pub fn read_calls(&mut self, reader: CallReader) {
+        self.calls = Some(reader);
+    }
+
+    /// Gives this out before the first of the model's own text.
+    pub fn begin_answer_with(&mut self, text: &str) {
+        self.given = text.into();
     }
 
     /// For a tokenizer that puts a space before a message's text. Call it before giving any bytes.
@@ -103,7 +136,8 @@ impl Stream {
 
     /// Takes from the held text all that later text can't change.
     fn release(&mut self, more: More) -> Piece {
-        let mut piece = Piece::default();
+        let mut piece = Piece { answer: mem::take(&mut self.given), ..Piece::default() };
+        self.whole.answer += &piece.answer;
         // A phase may end within the held text, and leave the rest to another.
         loop {
             let before = discriminant(&self.phase);
@@ -121,6 +155,10 @@ impl Stream {
                     self.whole.answer += &answer;
                     piece.answer += &answer;
                 }
+                Phase::Calls => {
+                    let reader = self.calls.as_mut().expect("only a reader finds calls");
+                    piece.calls.extend(reader.push(&mem::take(&mut self.held)));
+                }
                 Phase::Stopped => {}
             }
             if discriminant(&self.phase) == before {
@@ -134,6 +172,8 @@ impl Stream {
         let text = self.held.trim_start();
         if !header::BEGINNINGS.iter().any(|beginning| text.starts_with(beginning) || beginning.starts_with(text)) {
             self.phase = Phase::Answer;
+        } else if self.calls.as_ref().is_some_and(|calls| calls.is_named_in(header_in(&self.held))) {
+            self.phase = Phase::Calls;
         } else if let Some((own, after)) = text.split_once(header::END) {
             self.phase =
                 if own.contains(header::REASONING) { Phase::Reasoning(Thinking::CHANNELS) } else { Phase::Answer };
@@ -168,6 +208,13 @@ impl Stream {
     }
 
     fn look_for_answer(&mut self) {
+        if let Some(gap) = &self.exact_gap {
+            if !gap.starts_with(&self.held) {
+                self.held.drain(..common_start(gap, &self.held));
+                self.phase = Phase::Answer;
+            }
+            return;
+        }
         let text = self.held.trim_start();
         if !text.is_empty() {
             self.held = text.into();
@@ -176,32 +223,58 @@ impl Stream {
     }
 
     fn take_answer(&mut self, more: More) -> String {
-        // A search takes time for the whole of its needle, however short the text.
-        let fitting = self.stops.iter().filter(|stop| stop.len() <= self.held.len());
-        let first_stop = fitting.filter_map(|stop| self.held.find(stop)).min();
-        let part_ends: &[&str] = if self.has_channels { &[Thinking::CHANNELS.close] } else { &[] };
-        if let Some(marker) = part_ends.first()
-            && let Some(end) = self.held.find(marker).filter(|&end| first_stop.is_none_or(|stop| end <= stop))
-        {
-            self.phase = Phase::Header;
-            let answer = self.held[..end].into();
-            self.held.drain(..end + marker.len());
-            return answer;
+        let has_parts = self.has_channels && self.exact_gap.is_none();
+        let part_ends: &[&str] = if has_parts { &[Thinking::CHANNELS.close] } else { &[] };
+        let ends = [
+            (self.start_of_calls(), Phase::Calls),
+            (first_of(&self.held, part_ends), Phase::Header),
+            (first_of(&self.held, &self.stops), Phase::Stopped),
+        ];
+        let found = ends.into_iter().filter_map(|(end, phase)| Some((end?, phase)));
+        let Some((end, phase)) = found.min_by_key(|&(end, _)| end) else {
+            let safe = safe_end(&self.held, &self.stops, more).min(safe_end(&self.held, part_ends, more));
+            return self.held.drain(..safe.min(self.end_before_any_call(more))).collect();
+        };
+        self.phase = phase;
+        let answer = self.held.drain(..end).collect();
+        if let Phase::Header = phase {
+            self.held.drain(..Thinking::CHANNELS.close.len());
         }
-        if first_stop.is_some() {
-            self.phase = Phase::Stopped;
-        }
-        let end = first_stop
-            .unwrap_or_else(|| safe_end(&self.held, &self.stops, more).min(safe_end(&self.held, part_ends, more)));
-        self.held.drain(..end).collect()
+        answer
+    }
+
+    /// The white space before them is theirs.
+    fn start_of_calls(&self) -> Option<usize> {
+        let calls = self.calls.as_ref()?;
+        let is_at_start = self.beginnings().iter().any(|beginning| self.held.trim_start().starts_with(beginning));
+        let opener = if is_at_start { 0 } else { first_of(&self.held, &calls.openers)? };
+        Some(self.held[..opener].trim_end().len())
+    }
+
+    /// How much of the held text is sure not to belong to calls.
+    fn end_before_any_call(&self, more: More) -> usize {
+        let Some(calls) = self.calls.as_ref().filter(|_| more == More::MayCome) else { return self.held.len() };
+        let may_be_at_start = self.beginnings().iter().any(|beginning| beginning.starts_with(self.held.trim_start()));
+        let end = if may_be_at_start { 0 } else { needles::safe_end(&self.held, &calls.openers) };
+        self.held[..end].trim_end().len()
+    }
+
+    fn beginnings(&self) -> &[String] {
+        self.calls.as_ref().filter(|_| self.whole.answer.is_empty()).map_or(&[], |calls| &calls.beginnings)
     }
 }
 
 /// How much of `text` is sure to come before any needle, when it holds no whole one.
 fn safe_end(text: &str, needles: &[impl AsRef<str>], more: More) -> usize {
-    if more == More::None {
-        return text.len();
-    }
-    let may_start = |&at: &usize| needles.iter().any(|needle| needle.as_ref().starts_with(&text[at..]));
-    text.char_indices().map(|(at, _)| at).find(may_start).unwrap_or(text.len())
+    if more == More::None { text.len() } else { needles::safe_end(text, needles) }
+}
+
+/// As much of a part's header as has come.
+fn header_in(text: &str) -> &str {
+    text.split_once(header::END).map_or(text, |(own, _)| own)
+}
+
+/// How many bytes of white space two texts begin with alike.
+fn common_start(gap: &str, text: &str) -> usize {
+    gap.chars().zip(text.chars()).take_while(|(one, other)| one == other).map(|(c, _)| c.len_utf8()).sum()
 }

@@ -39,7 +39,7 @@ fn reasoning_is_set_apart_however_the_text_is_split() {
     ] {
         for size in 1..text.len() {
             let whole = stream(&["stop"], start, &text.as_bytes().chunks(size).collect::<Vec<_>>());
-            assert_eq!(whole, Piece { reasoning: "why stop".into(), answer: "so ".into() });
+            assert_eq!(whole, Piece { reasoning: "why stop".into(), answer: "so ".into(), calls: Vec::new() });
         }
     }
     assert_eq!(stream(&[], Start::MayReason(markers), &[b"<th", b"at> <think>"]).answer, "<that> <think>");
@@ -54,7 +54,10 @@ fn each_known_pair_of_markers_sets_reasoning_apart() {
     ] {
         let prompt = if template.ends_with("<think>") { template } else { "" };
         let start = Thinking::of_template(template).unwrap().start_after(prompt);
-        assert_eq!(stream(&[], start, &[reply.as_bytes()]), Piece { reasoning: "why".into(), answer: "so".into() });
+        assert_eq!(
+            stream(&[], start, &[reply.as_bytes()]),
+            Piece { reasoning: "why".into(), answer: "so".into(), calls: Vec::new() }
+        );
     }
     assert_eq!(Thinking::of_template("<|user|>{{ text }}<|end|>"), None);
 }
@@ -73,7 +76,11 @@ fn channels_are_set_apart_and_their_headers_are_left_out() {
     ] {
         for size in 1..=text.len() {
             let whole = stream(&["stop"], Start::Channels, &text.as_bytes().chunks(size).collect::<Vec<_>>());
-            assert_eq!(whole, Piece { reasoning: reasoning.into(), answer: answer.into() }, "{text}");
+            assert_eq!(
+                whole,
+                Piece { reasoning: reasoning.into(), answer: answer.into(), calls: Vec::new() },
+                "{text}"
+            );
         }
     }
 }

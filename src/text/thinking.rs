@@ -19,6 +19,8 @@ pub enum Start {
     Reasoning(Thinking),
     /// It is in parts, each with a [`header`].
     Channels,
+    /// The same, where the prompt has opened the last part, which is the answer.
+    FinalChannel,
 }
 
 /// What begins each part of a reply that is in channels, as in `<|start|>assistant<|channel|>final<|message|>`.
@@ -26,6 +28,24 @@ pub mod header {
     pub const BEGINNINGS: [&str; 3] = ["<|start|>", "<|channel|>", "to="];
     pub const REASONING: &str = "<|channel|>analysis";
     pub const END: &str = "<|message|>";
+    /// What follows the end of any part but the last.
+    pub const NEXT: &str = "<|start|>assistant";
+    /// The rest of the header of what a model says before its calls.
+    pub const PREAMBLE: &str = "<|channel|>commentary<|message|>";
+    /// The same for its answer.
+    pub const FINALS: [&str; 2] = ["<|channel|>final<|message|>", "<|channel|>final <|constrain|>json<|message|>"];
+}
+
+impl Start {
+    /// What takes a prompt from here to the answer, with no reasoning, and where the reply stands then.
+    pub fn skip_to_answer(self, gap: &str) -> (String, Self) {
+        match self {
+            Self::Reasoning(markers) => (format!("\n{}{gap}", markers.close), Self::Answer),
+            Self::Channels => (header::FINALS[0].into(), Self::FinalChannel),
+            Self::MayReason(_) => (String::new(), Self::Answer),
+            Self::Answer | Self::FinalChannel => (String::new(), self),
+        }
+    }
 }
 
 impl Thinking {

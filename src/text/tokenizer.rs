@@ -5,7 +5,7 @@
 
 use crate::error::Result;
 use crate::step::Token;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use tokenizers::{AddedToken, Model, NormalizedString, OffsetReferential, OffsetType, PreTokenizer};
 
 /// Unicode sets these aside for a program's internal use. One in the text itself is written after another.
@@ -18,7 +18,7 @@ const MOST_EXTRA_TOKENS: usize = 1024;
 
 pub struct Tokenizer {
     inner: tokenizers::Tokenizer,
-    markers: Vec<Token>,
+    markers: HashSet<Token>,
     /// The first characters of markers.
     openers: Vec<char>,
     /// Added tokens that start like markers but are ordinary text, such as HTML tags.
@@ -33,13 +33,13 @@ pub struct Tokenizer {
 impl Tokenizer {
     /// Special tokens decode to nothing, unless one of the `visible` markers begins with them.
     pub fn new(inner: tokenizers::Tokenizer, template: &str, visible: &[&str]) -> Self {
-        let mut markers = Vec::new();
+        let mut markers = HashSet::new();
         let mut openers = Vec::new();
         let mut lookalikes = Vec::new();
         let mut added = HashMap::new();
         for (id, token) in inner.get_added_tokens_decoder() {
             if is_marker(&token, template) {
-                markers.push(id);
+                markers.insert(id);
                 openers.extend(token.content.chars().next());
             } else if is_bracketed(&token.content) {
                 lookalikes.push(token.content.clone());
@@ -62,6 +62,15 @@ impl Tokenizer {
         self.inner.token_to_id(token)
     }
 
+    /// The token of the marker that is spelt so.
+    pub fn marker(&self, spelling: &str) -> Option<Token> {
+        self.id(spelling).filter(|token| self.markers.contains(token))
+    }
+
+    pub fn marker_spelling(&self, token: Token) -> Option<String> {
+        self.markers.contains(&token).then(|| self.inner.id_to_token(token))?
+    }
+
     /// The marker that `text` begins with, after any white space.
     pub fn leading_marker(&self, text: &str) -> Option<Token> {
         let first = *self.encode(text.trim_start()).ok()?.first()?;
@@ -82,7 +91,7 @@ impl Tokenizer {
     pub fn escape(&self, text: &str) -> String {
         let mut escaped = String::with_capacity(text.len());
         for (at, c) in text.char_indices() {
-            if c == ESCAPE || c == BREAK {
+            if is_escape_mark(c) {
                 escaped.push(ESCAPE);
             }
             escaped.push(c);
@@ -97,6 +106,23 @@ impl Tokenizer {
     pub fn encode(&self, text: &str) -> Result<Vec<Token>> {
         self.try_encode(text)
             .map_err(|cause| error!(Model, "the tokenizer failed ({cause})").with_hint("get the model again"))
+    }
+
+    /// Tokens whose bytes are just those of this plain text, as in the middle of a message. There are none if the
+    /// tokenizer changes the text, or lacks one of its characters.
+    pub fn encode_exactly(&self, text: &str) -> Option<Vec<Token>> {
+        // Any space that the tokenizer adds goes before this, which joins nothing after it.
+        const LEAD: &str = "\u{2}";
+        ["", LEAD].into_iter().find_map(|lead| {
+            let mut tokens = self.encode(&self.escape(&format!("{lead}{text}"))).ok()?;
+            let mut rest = text.as_bytes();
+            let mut first = tokens.len();
+            while !rest.is_empty() {
+                first = first.checked_sub(1)?;
+                rest = rest.strip_suffix(&self.bytes(tokens[first])[..])?;
+            }
+            Some(tokens.split_off(first))
+        })
     }
 
     fn try_encode(&self, text: &str) -> tokenizers::Result<Vec<Token>> {
@@ -130,6 +156,11 @@ impl Tokenizer {
     }
 }
 
+/// Whether `c` is one of those that escaping adds.
+pub fn is_escape_mark(c: char) -> bool {
+    c == ESCAPE || c == BREAK
+}
+
 /// A marker is a special token, one that starts with `<|`, or a bracketed one that the template mentions.
 fn is_marker(token: &AddedToken, template: &str) -> bool {
     let text = &token.content;
@@ -149,7 +180,7 @@ fn unescape(part: &mut NormalizedString) {
     let mut dropped_first = 0;
     let mut after_escape = false;
     for c in part.get().chars() {
-        let is_text = after_escape || (c != ESCAPE && c != BREAK);
+        let is_text = after_escape || !is_escape_mark(c);
         after_escape = !after_escape && c == ESCAPE;
         if is_text {
             kept.push((c, 0));

@@ -13,7 +13,7 @@ const LIVE_REPLY_TOKENS: usize = 8;
 ///
 /// A chat that [is approximate](Chat::is_approximate) passes by differing.
 pub fn check_chat(chat: &Chat, mut on_progress: impl FnMut(Progress) -> ControlFlow<()>) -> Result<Stage> {
-    let mut settings = chat.settings();
+    let mut settings = chat.settings().unguided();
     settings.seed = Some(0);
     settings.max_tokens = Some(LIVE_REPLY_TOKENS);
     let mut judge = Judge::new(chat.runtime(), settings, &mut on_progress)?;

@@ -4,7 +4,7 @@ use super::judge::{Judge, REPLY_TOKENS};
 use super::stage::{Progress, Stage};
 use super::{chats, fuzz, reference, stages};
 use crate::runtime::probe;
-use crate::{History, Result, Runtime, Settings};
+use crate::{History, Result, Runtime, Setting, Settings};
 use std::ops::ControlFlow;
 
 const SCRIPT: &str = include_str!("../../prompts/demo.txt");
@@ -66,6 +66,15 @@ impl Plan<'_> {
         ensure!(
             self.prompts.len() >= Self::LEAST_PROMPTS,
             error!(Request, "the script has too few prompts").with_hint("give three or more")
+        );
+        ensure!(
+            !self.settings.is_guided(),
+            error!(Setting, "a verification compares free replies").with_hint(phrase![
+                "leave out any constraint, ",
+                Setting::Tools,
+                " and ",
+                Setting::ReplyStart
+            ])
         );
         // A model that the reference can't read is refused before any stage runs.
         let stock = if self.reference { Some(probe::reference(runtime)?) } else { None };

@@ -1,7 +1,7 @@
 //! One conversation as a file of its own.
 
 use super::openai;
-use crate::{Message, Result};
+use crate::{Message, Result, ToolCall};
 use serde_json::{Value, json};
 
 /// Messages in OpenAI's shape, as `{"messages": [...]}` on one line.
@@ -13,7 +13,14 @@ pub fn export_json(messages: &[Message]) -> String {
 pub fn export_markdown(title: &str, messages: &[Message]) -> String {
     let mut text = format!("# {title}\n");
     for message in messages {
-        text += &format!("\n## {:?}\n\n{}\n", message.role, message.content);
+        let id = message.tool_call_id.as_ref().map(|id| format!(" ({id})")).unwrap_or_default();
+        text += &format!("\n## {:?}{id}\n", message.role);
+        if !message.content.is_empty() || message.tool_calls.is_empty() {
+            text += &format!("\n{}\n", message.content);
+        }
+        for ToolCall { id, name, arguments } in &message.tool_calls {
+            text += &format!("\nCalls {name} ({id}):\n\n    {}\n", arguments.replace('\n', "\n    "));
+        }
     }
     text
 }

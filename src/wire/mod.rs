@@ -3,6 +3,8 @@
 //! The functions here write and read the files of `retake sessions export` and `import`.
 
 mod chat_file;
+pub(crate) mod choices;
 pub(crate) mod openai;
+pub(crate) mod sharegpt;
 
 pub use chat_file::{export_json, export_markdown, import_json};

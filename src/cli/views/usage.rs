@@ -1,11 +1,12 @@
 //! What a chat's replies cost: the context that they fill, and what the cache did.
 
-use crate::cli::terminal::{DIM, counted};
+use crate::cli::terminal::{DIM, counted, excerpt};
 use crate::{Fill, FinishReason, Miss, Reply, Status};
 use bytesize::ByteSize;
 
 /// How wide the context is drawn.
 const CELLS: usize = 40;
+const SHOWN_CHOICES: usize = 8;
 
 pub fn reply_line(reply: &Reply) -> String {
     let Reply { cached_tokens, disk_tokens, .. } = *reply;
@@ -14,12 +15,21 @@ pub fn reply_line(reply: &Reply) -> String {
     let disk = if disk_tokens > 0 { format!(" ({disk_tokens} from disk)") } else { String::new() };
     let speed = if generated > 1 { format!(" at {:.0} tokens/s", reply.decode_tps()) } else { String::new() };
     let ending = match reply.finish_reason {
-        FinishReason::Stop => "",
+        FinishReason::Stop | FinishReason::ToolCalls => "",
         FinishReason::Length => " · cut at the token limit",
         FinishReason::Interrupted => " · interrupted",
     };
     let approximate = if reply.approximate { " · approximate" } else { "" };
     format!("{cached_tokens} reused{disk} · {computed} computed · {generated} generated{speed}{ending}{approximate}")
+}
+
+/// The likeliest choices, each with its log-probability.
+pub fn choices_line(reply: &Reply) -> Option<String> {
+    let mut choices = reply.choice_logprobs.clone()?;
+    choices.sort_by(|one, other| other.1.total_cmp(&one.1));
+    let shown = choices.iter().take(SHOWN_CHOICES).map(|(text, logprob)| format!("{} {logprob:.2}", excerpt(text, 24)));
+    let more = if choices.len() > SHOWN_CHOICES { " · …" } else { "" };
+    Some(format!("log-probabilities: {}{more}", shown.collect::<Vec<_>>().join(" · ")))
 }
 
 pub fn context(fill: &Fill, context: usize) -> String {

@@ -7,6 +7,8 @@ use super::tally::Tally;
 use crate::step::Token;
 
 pub const MOST_DRAFTS: usize = 15;
+/// Forced tokens can't miss, so only the memory of their logits bounds them.
+const MOST_FORCED: usize = 48;
 
 #[derive(Default)]
 pub struct Drafter {
@@ -15,9 +17,11 @@ pub struct Drafter {
 }
 
 impl Drafter {
+    /// `forced` are tokens that are sure to come next.
     pub fn propose(
         &mut self,
         reply: Draftee,
+        forced: &[Token],
         sources: &[Token],
         mut scout: Option<&mut Scout>,
         tally: &mut Tally,
@@ -25,6 +29,13 @@ impl Drafter {
         let mut drafts = Vec::new();
         let mut chance = 1.0;
         let mut ending = Ending::of(reply.text.tokens, sources);
+        for &token in forced.iter().take(reply.room().min(MOST_FORCED)) {
+            tally.add(chance);
+            drafts.push(token);
+            ending.push(token);
+            // It reads these at its next guess, all at once.
+            scout = None;
+        }
         while drafts.len() < reply.room().min(MOST_DRAFTS) && tally.pays(chance) {
             let echoed = self.echo.guess(&mut ending);
             let opening = Opening { drafts: &drafts, chance, rival_chance: echoed.map_or(0.0, |(_, chance)| chance) };

@@ -48,7 +48,7 @@ impl Chat {
         self.change(|session| session.edit(turn, Role::User, text))
     }
 
-    /// Changes a turn's reply, and keeps everything else.
+    /// Changes a turn's reply, and keeps everything else. The text takes the place of any calls that wait.
     pub fn edit_reply(&mut self, turn: usize, text: &str) -> Result<()> {
         Message::check_text(text)?;
         self.change(|session| session.edit(turn, Role::Assistant, text))
@@ -97,8 +97,8 @@ impl Chat {
     pub(super) fn set_settings_by(&mut self, action: Action, mut settings: Settings) -> Result<()> {
         settings.validate()?;
         let now = self.settings();
-        if settings.effort != now.effort {
-            self.runtime.language().template.check(settings.rendering()?)?;
+        if settings.effort != now.effort || settings.is_guided() {
+            self.runtime.check_settings(&settings)?;
         }
         settings.date = settings.date.or_else(|| now.date.clone());
         if settings.to_saved() != now.to_saved() {

@@ -7,6 +7,7 @@ mod forgetting;
 mod miss;
 mod opening;
 mod outlook;
+mod results;
 mod state;
 mod turns;
 mod window;

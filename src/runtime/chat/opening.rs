@@ -107,8 +107,7 @@ impl Chat {
         settings: &Settings,
         messages: &[Message],
     ) -> Result<Self> {
-        settings.validate()?;
-        runtime.language().template.check(settings.rendering()?)?;
+        runtime.check_settings(settings)?;
         let setup = runtime.saved_model().to_setup();
         let saved = settings.clone().dated().to_saved();
         Ok(Self::resume(runtime, chats, Session::create(&chats.store, name, &setup, saved, messages, IfTaken::Refuse)?))

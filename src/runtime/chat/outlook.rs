@@ -74,6 +74,6 @@ impl Chat {
     }
 
     pub(super) fn prefill_request(&self, tokens: Tokens) -> Request {
-        Request { goal: Goal::Prefill, ..self.request(Encoded::plain(tokens), &self.settings()) }
+        Request { goal: Goal::Prefill, ..self.request(Encoded::plain(tokens), &self.settings().unguided()) }
     }
 }

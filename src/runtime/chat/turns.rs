@@ -12,6 +12,7 @@ use crate::runtime::reply::{Event, Reply};
 use crate::runtime::settings::{Settings, fresh_seed};
 use crate::session::{Action, Answer, Turn};
 use crate::step::Token;
+use crate::tool::ToolChoice;
 use std::ops::ControlFlow;
 
 /// How much of what a prompt shares with the last goes before the part that was rolled back, for drafts to match on.
@@ -29,7 +30,7 @@ impl Chat {
         Message::check_text(question)?;
         self.sync()?;
         let reply = self.answer(self.view_with(question)?, &self.settings(), &[], on_event)?;
-        let branch = self.session.ask(question, &answer_of(&reply))?;
+        let branch = self.session.ask(question, &Answer::new(vec![reply.message()], Some(reply.seed)))?;
         if let Some(last_turn) = &mut self.last_turn {
             last_turn.moved_to = branch;
         }
@@ -37,15 +38,15 @@ impl Chat {
     }
 
     /// Gets another reply to a turn, with a new seed. The old reply and the turns after it stay on a branch, which
-    /// [`last_turn`](Self::last_turn) names.
+    /// [`last_turn`](Self::last_turn) names. Calls that have all their results are kept, with those.
     pub fn retry(&mut self, turn: usize, on_event: impl FnMut(Event) -> ControlFlow<()>) -> Result<Reply> {
         self.history().check_range(turn..=turn)?;
         let mut settings = self.settings();
         let old_seed = self.history().transcript().turns[turn - 1].seed;
         // With a fixed seed, retries too can be repeated.
         settings.seed = Some(settings.seed.map_or_else(fresh_seed, |fixed| old_seed.unwrap_or(fixed).wrapping_add(1)));
-        let reply = self.answer_turn(turn, &[], &settings, on_event)?;
-        let branch = self.session.answer_again(Action::Retry, turn, &[answer_of(&reply)])?;
+        let (answer, reply) = self.answer_turn(turn, &[], &settings, on_event)?;
+        let branch = self.session.answer_again(Action::Retry, turn, &[answer])?;
         if let Some(last_turn) = &mut self.last_turn {
             last_turn.replaced_on = branch;
         }
@@ -64,12 +65,12 @@ impl Chat {
                 ControlFlow::Continue(()) => self.answer_turn(number, &answers, &settings, &mut on_event),
                 ControlFlow::Break(()) => Err(Error::interrupted()),
             };
-            let reply = match outcome {
+            let (answer, reply) = match outcome {
                 Err(cause) if cause.kind() == ErrorKind::Interrupted && number > turn => break,
                 outcome => outcome?,
             };
             let was_stopped = reply.finish_reason == FinishReason::Interrupted;
-            answers.push(answer_of(&reply));
+            answers.push(answer);
             replies.push(reply);
             if was_stopped {
                 break;
@@ -82,25 +83,44 @@ impl Chat {
         Ok(replies)
     }
 
-    /// A new reply to an existing turn. `newer` replaces the replies of the turns just before it.
+    /// Another last message from the model in an existing turn. `newer` is for the turns just before it.
     fn answer_turn(
         &mut self,
         turn: usize,
         newer: &[Answer],
         settings: &Settings,
         on_event: impl FnMut(Event) -> ControlFlow<()>,
-    ) -> Result<Reply> {
+    ) -> Result<(Answer, Reply)> {
+        let tool_use = self.history().transcript().turns[turn - 1].settled_tool_use().into();
+        self.answer_after(turn, newer, tool_use, settings, on_event)
+    }
+
+    /// A reply to an existing turn's question and these calls and results, and all that the turn then has.
+    pub(super) fn answer_after(
+        &mut self,
+        turn: usize,
+        newer: &[Answer],
+        mut tool_use: Vec<Message>,
+        settings: &Settings,
+        on_event: impl FnMut(Event) -> ControlFlow<()>,
+    ) -> Result<(Answer, Reply)> {
+        let mut settings = settings.clone();
+        // Otherwise no turn could ever end.
+        if !tool_use.is_empty() && settings.tool_choice.forces_a_call() {
+            settings.tool_choice = ToolChoice::Auto;
+        }
         let mut transcript = self.history().transcript();
         let old = transcript.turns[turn - 1];
         transcript.turns.truncate(turn - 1);
         for (earlier, answer) in transcript.turns.iter_mut().rev().zip(newer.iter().rev()) {
-            earlier.reply = Some(&answer.text);
-            earlier.reasoning = answer.reasoning.as_deref();
+            *earlier = answer.to(earlier.question);
         }
-        transcript.turns.push(Turn { reply: None, reasoning: None, ..old });
-        let view = self.counts.view(&self.runtime, &transcript, settings)?;
+        transcript.turns.push(Turn { tool_use: &tool_use, reply: None, reasoning: None, ..old });
+        let view = self.counts.view(&self.runtime, &transcript, &settings)?;
         let old_reply = self.runtime.tokenize(old.reply.unwrap_or_default())?;
-        self.answer(view, settings, &old_reply, on_event)
+        let reply = self.answer(view, &settings, &old_reply, on_event)?;
+        tool_use.push(reply.message());
+        Ok((Answer::new(tool_use, Some(reply.seed)), reply))
     }
 
     fn answer(
@@ -128,8 +148,4 @@ impl Chat {
         self.footing = Footing::new(tokens, handle.into_lease());
         Ok(reply)
     }
-}
-
-fn answer_of(reply: &Reply) -> Answer {
-    Answer { text: reply.text.clone(), reasoning: reply.reasoning.clone(), seed: Some(reply.seed) }
 }

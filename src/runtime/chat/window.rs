@@ -14,8 +14,10 @@ use std::collections::HashMap;
 
 /// At most this part of the context is kept free for a reply.
 const REPLY_DIVISOR: usize = 4;
+/// About what a call and its result take besides their text.
+const CALL_TOKENS: usize = 24;
 
-/// What the model sees of a transcript whose last turn has only its question.
+/// What the model sees of a transcript whose last turn has no reply yet.
 pub struct View {
     pub prompt: Encoded,
     pub dropped_turns: usize,
@@ -41,7 +43,7 @@ pub struct Fill {
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct TurnSize {
-    /// The question, with the template's markers for the whole turn.
+    /// The question and any calls and results, with the template's markers for the whole turn.
     pub question: usize,
     /// The reply.
     pub reply: usize,
@@ -87,7 +89,13 @@ impl Counts {
         let system = self.count(runtime, transcript.system)? + one_turn.saturating_sub(markers + 1);
         let mut turns = Vec::new();
         for turn in &transcript.turns {
-            let question = self.count(runtime, turn.question)? + markers;
+            let mut question = self.count(runtime, turn.question)? + markers;
+            for message in turn.tool_use {
+                question += self.count(runtime, Some(&message.content))? + markers / 2;
+                for call in &message.tool_calls {
+                    question += self.count(runtime, Some(&call.arguments))? + CALL_TOKENS;
+                }
+            }
             turns.push(TurnSize { question, reply: self.count(runtime, turn.reply)? });
         }
         Ok(TokenCounts { system, turns })

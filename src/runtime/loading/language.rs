@@ -5,11 +5,11 @@ use crate::error::{Error, ErrorKind, Result, Setting};
 use crate::message::{Message, Role};
 use crate::model::{Checkpoint, TextParts};
 use crate::step::Token;
-use crate::text::{Template, Thinking, Tokenizer};
-use std::sync::Arc;
+use crate::text::{Notation, Template, Thinking, Tokenizer, ToolSupport, Vocabulary};
+use std::sync::{Arc, OnceLock};
 
 pub struct Language {
-    pub tokenizer: Tokenizer,
+    pub tokenizer: Arc<Tokenizer>,
     pub template: Template,
     pub thinking: Option<Thinking>,
     /// Whether the template takes all that a reply has before the closing marker for reasoning.
@@ -20,6 +20,10 @@ pub struct Language {
     /// Tokens that are never chosen.
     pub suppressed: Arc<[Token]>,
     pub sampling: Sampling,
+    // These take time to make, and most runs need none of them.
+    tool_support: OnceLock<ToolSupport>,
+    notation: OnceLock<Arc<Notation>>,
+    vocabulary: OnceLock<Result<Arc<Vocabulary>>>,
 }
 
 impl Language {
@@ -40,12 +44,37 @@ impl Language {
             first_token: bos.filter(|_| parts.starts_with_bos),
             has_unopened_reasoning: thinking.is_some_and(|markers| template.cuts_replies_at(markers.close)),
             template,
-            tokenizer,
+            tokenizer: Arc::new(tokenizer),
             thinking,
             end_tokens: parts.end_tokens.into_iter().chain(end_of_turn).collect(),
             suppressed: parts.generation.get::<Vec<Token>>("suppress_tokens")?.unwrap_or_default().into(),
             sampling,
+            tool_support: OnceLock::new(),
+            notation: OnceLock::new(),
+            vocabulary: OnceLock::new(),
         })
+    }
+
+    pub fn tool_support(&self) -> &ToolSupport {
+        self.tool_support.get_or_init(|| ToolSupport::of(&self.template))
+    }
+
+    pub fn notation(&self) -> &Arc<Notation> {
+        self.notation.get_or_init(|| {
+            let visible = self.thinking.map(Thinking::markers).unwrap_or_default();
+            Arc::new(Notation::new(self.tool_support().format, &self.tokenizer, &visible))
+        })
+    }
+
+    /// `size` is the model's count of logits.
+    pub fn vocabulary(&self, size: usize) -> Result<&Arc<Vocabulary>> {
+        let make = || Vocabulary::new(&self.tokenizer, size, &self.end_tokens).map(Arc::new);
+        self.vocabulary.get_or_init(make).as_ref().map_err(Error::clone)
+    }
+
+    /// The white space between reasoning and its answer.
+    pub fn gap(&self) -> String {
+        self.thinking.map(|markers| self.template.gap_after(markers.close)).unwrap_or_default()
     }
 
     /// A message's reasoning and its answer. A reply may have both in its text.

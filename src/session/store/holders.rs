@@ -7,6 +7,8 @@ use rusqlite::Connection;
 const SESSIONS: &str = "
     SELECT name FROM sessions WHERE instr(name, ?1)
     OR EXISTS (SELECT 1 FROM texts WHERE session = sessions.id AND (instr(content, ?1) OR instr(reasoning, ?1)))
+    OR EXISTS (SELECT 1 FROM texts, json_tree(tool_use) AS part
+               WHERE session = sessions.id AND part.type = 'text' AND instr(part.atom, ?1))
     OR EXISTS (SELECT 1 FROM operations, json_tree(body, '$.changes') AS part
                WHERE session = sessions.id AND part.type = 'text' AND instr(part.atom, ?1))
     ORDER BY name";

@@ -11,6 +11,7 @@ mod prefixes;
 mod purges;
 mod records;
 mod sessions;
+mod tool_use;
 
 pub use database::Store;
 pub use failure::removed;

@@ -3,7 +3,9 @@
 use super::database::Store;
 use super::failure::{damaged, explain, removed};
 use super::purges::{self, PurgeId};
+use super::tool_use;
 use crate::error::{Error, Result};
+use crate::message::Message;
 use crate::session::log::{Operation, TextId};
 use rusqlite::{Connection, Params, Row, params};
 use std::ops::Deref;
@@ -26,11 +28,27 @@ pub struct Text {
     pub content: String,
     pub reasoning: Option<String>,
     pub seed: Option<u64>,
+    /// The calls and results that come before a reply.
+    pub tool_use: Vec<Message>,
+    /// Whether there are only those so far.
+    pub is_open: bool,
 }
 
 impl Text {
     pub fn holds(&self, needle: &str) -> bool {
-        self.content.contains(needle) || self.reasoning.as_ref().is_some_and(|reasoning| reasoning.contains(needle))
+        let mut texts = vec![&self.content];
+        texts.extend(&self.reasoning);
+        for message in &self.tool_use {
+            texts.push(&message.content);
+            texts.extend(&message.reasoning);
+        }
+        let mut calls = self.tool_use.iter().flat_map(|message| &message.tool_calls);
+        texts.iter().any(|text| text.contains(needle)) || calls.any(|call| call.holds(needle))
+    }
+
+    /// Its own text, and that of each call's message and each result.
+    pub fn contents(&self) -> impl Iterator<Item = &str> {
+        self.tool_use.iter().map(|message| message.content.as_str()).chain([self.content.as_str()])
     }
 }
 
@@ -45,14 +63,16 @@ pub struct Line {
 pub struct NewText<'a> {
     /// A text without a lineage begins one.
     pub lineage: Option<TextId>,
-    pub content: &'a str,
+    /// There is none only after calls or results.
+    pub content: Option<&'a str>,
     pub reasoning: Option<&'a str>,
     pub seed: Option<u64>,
+    pub tool_use: &'a [Message],
 }
 
 impl<'a> NewText<'a> {
     pub fn plain(content: &'a str) -> Self {
-        Self { lineage: None, content, reasoning: None, seed: None }
+        Self { lineage: None, content: Some(content), reasoning: None, seed: None, tool_use: &[] }
     }
 }
 
@@ -100,7 +120,7 @@ impl Reader<'_> {
     }
 
     pub fn texts_after(&self, id: TextId) -> Result<Vec<(TextId, Text)>> {
-        let query = "SELECT id, coalesce(lineage, id), content, reasoning, seed, checksum FROM texts
+        let query = "SELECT id, coalesce(lineage, id), content, reasoning, seed, checksum, tool_use FROM texts
                      WHERE session = ?1 AND id > ?2 ORDER BY id";
         self.rows(query, id, read_text)
     }
@@ -146,11 +166,13 @@ impl Writer<'_> {
     }
 
     pub fn add_text(&self, text: NewText) -> Result<TextId> {
-        let NewText { lineage, content, reasoning, seed } = text;
-        let checksum = text_checksum(content, reasoning);
+        let NewText { lineage, content, reasoning, seed, tool_use } = text;
+        let tool_use = tool_use::write(tool_use, content.is_none());
+        let content = content.unwrap_or_default();
+        let checksum = text_checksum(content, reasoning, tool_use.as_deref());
         self.execute(
-            "INSERT INTO texts VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6)",
-            params![self.session, lineage, content, reasoning, seed.map(u64::cast_signed), checksum],
+            "INSERT INTO texts VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7)",
+            params![self.session, lineage, content, reasoning, seed.map(u64::cast_signed), checksum, tool_use],
         )?;
         Ok(self.db.last_insert_rowid())
     }
@@ -194,14 +216,20 @@ fn read_operation(row: &Row, number: usize) -> rusqlite::Result<Option<Operation
 
 fn read_text(row: &Row) -> rusqlite::Result<Option<(TextId, Text)>> {
     let id = row.get(0)?;
+    let stored: Option<String> = row.get(6)?;
+    let Some((tool_use, is_open)) = stored.as_deref().map_or(Some(Default::default()), tool_use::read) else {
+        return Ok(None);
+    };
     let text = Text {
         lineage: row.get(1)?,
         content: row.get(2)?,
         reasoning: row.get(3)?,
         seed: row.get::<_, Option<i64>>(4)?.map(i64::cast_unsigned),
+        tool_use,
+        is_open,
     };
     let checksum: i64 = row.get(5)?;
-    let is_sound = checksum == text_checksum(&text.content, text.reasoning.as_deref());
+    let is_sound = checksum == text_checksum(&text.content, text.reasoning.as_deref(), stored.as_deref());
     Ok(is_sound.then_some((id, text)))
 }
 
@@ -209,8 +237,8 @@ fn operation_checksum(number: usize, body: &str) -> i64 {
     checksum(&[&number.to_string(), body])
 }
 
-fn text_checksum(content: &str, reasoning: Option<&str>) -> i64 {
-    checksum(&[content, reasoning.unwrap_or_default()])
+fn text_checksum(content: &str, reasoning: Option<&str>, tool_use: Option<&str>) -> i64 {
+    checksum(&[&[content, reasoning.unwrap_or_default()], tool_use.as_slice()].concat())
 }
 
 fn checksum(parts: &[&str]) -> i64 {

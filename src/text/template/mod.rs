@@ -2,13 +2,13 @@
 
 mod jinja;
 mod json;
+mod views;
 
 use crate::error::{Error, Result, Setting};
 use crate::message::{Message, Role};
+use crate::tool::{Tool, ToolCall};
 use jinja::{NAME, RAISED, compile, raise};
-use minijinja::value::Serde;
 use minijinja::{Environment, ErrorKind, Value};
-use serde::Serialize;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::path::Path;
@@ -18,10 +18,12 @@ const EFFORT: &str = "reasoning_effort";
 /// Real templates take a few hundred instructions for each message.
 const FUEL: u64 = 2_000_000;
 const FUEL_PER_MESSAGE: u64 = 10_000;
+/// As how many messages a tool counts.
+const TOOL_WEIGHT: usize = 10;
 const OUTPUT_LIMIT_BYTES: usize = 64 << 20;
 
 /// For renderings that only find out what a template does.
-const PROBING: Rendering = Rendering::new(jiff::civil::date(2025, 1, 15), None, None);
+pub const PROBING: Rendering = Rendering::new(jiff::civil::date(2025, 1, 15), None, None);
 
 pub struct Template {
     /// A model without a usable template can still continue plain text.
@@ -98,6 +100,14 @@ impl Template {
         Some(self.with_earlier_reply(REPLY)?.split_once(REPLY)?.1.into())
     }
 
+    /// The white space between reasoning and its answer, as far as a prompt that turns thinking off shows it.
+    pub fn gap_after(&self, close: &str) -> String {
+        let prompt =
+            self.render(&[Message::user("a")], Rendering { think: Some(false), ..PROBING }).unwrap_or_default();
+        let shown = prompt.rsplit_once(close).map(|(_, gap)| gap).filter(|gap| gap.trim().is_empty());
+        shown.unwrap_or(if close == "</think>" { "\n\n" } else { "" }).into()
+    }
+
     fn with_earlier_reply(&self, reply: &str) -> Option<String> {
         self.render(&[Message::user("a"), Message::new(Role::Assistant, reply), Message::user("c")], PROBING).ok()
     }
@@ -121,27 +131,36 @@ impl Template {
 
     /// The prompt for a reply to `messages`.
     pub fn render(&self, messages: &[Message], rendering: Rendering) -> Result<String> {
+        self.render_with_tools(messages, &[], rendering)
+    }
+
+    /// The same with tools, which the template may ignore.
+    pub fn render_with_tools(&self, messages: &[Message], tools: &[Tool], rendering: Rendering) -> Result<String> {
         let mut environment = self.environment.clone()?;
         self.check(rendering)?;
-        environment.set_fuel(Some(FUEL + FUEL_PER_MESSAGE * messages.len() as u64));
+        environment.set_fuel(Some(FUEL + FUEL_PER_MESSAGE * (messages.len() + TOOL_WEIGHT * tools.len()) as u64));
         environment.add_function("strftime_now", move |format: &str| {
             let midnight = rendering.date.at(0, 0, 0, 0);
             jiff::fmt::strtime::format(format, midnight).map_err(|cause| raise(cause.to_string()))
         });
         let template = environment.get_template(NAME).map_err(explain)?;
         let mut out = Limited(Vec::new());
-        template.render_captured_to(self.variables(messages, rendering), &mut out).map_err(explain)?;
+        template.render_captured_to(self.variables(messages, tools, rendering)?, &mut out).map_err(explain)?;
         Ok(String::from_utf8(out.0).expect("a template writes only text"))
     }
 
-    fn variables(&self, messages: &[Message], rendering: Rendering) -> Value {
-        let messages: Vec<MessageView> = messages.iter().map(MessageView::of).collect();
+    fn variables(&self, messages: &[Message], tools: &[Tool], rendering: Rendering) -> Result<Value> {
+        let list = |view: fn(&Tool) -> Value| Value::from(tools.iter().map(view).collect::<Vec<_>>());
         let mut variables = vec![
-            ("messages", Value::from(Serde(&messages))),
+            ("messages", views::messages(messages)?),
             ("add_generation_prompt", true.into()),
-            ("tools", Value::from(())),
+            ("tools", if tools.is_empty() { Value::from(()) } else { list(views::tool) }),
             ("documents", Value::from(())),
         ];
+        if !tools.is_empty() {
+            // SmolLM3 takes them under this name.
+            variables.push(("xml_tools", list(views::function)));
+        }
         variables.extend(self.special_tokens.iter().map(|(role, text)| (role.as_str(), text.as_str().into())));
         if let Some(think) = rendering.think {
             variables.push((SWITCH, think.into()));
@@ -152,28 +171,18 @@ impl Template {
         if let Some(effort) = rendering.effort {
             variables.push((EFFORT, effort.into()));
         }
-        Value::from_pairs(variables)
+        Ok(Value::from_pairs(variables))
     }
 }
 
-/// A message in the shape that transformers gives to templates.
-#[derive(Serialize)]
-struct MessageView<'a> {
-    role: &'static str,
-    content: &'a str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    reasoning_content: Option<&'a str>,
+/// As a template's `tojson` would write them.
+pub fn tools_as_json(tools: &[Tool]) -> Result<String> {
+    json::on_one_line(&tools.iter().map(views::tool).collect::<Vec<_>>().into()).map_err(explain)
 }
 
-impl<'a> MessageView<'a> {
-    fn of(message: &'a Message) -> Self {
-        let role = match message.role {
-            Role::System => "system",
-            Role::User => "user",
-            Role::Assistant => "assistant",
-        };
-        Self { role, content: &message.content, reasoning_content: message.reasoning.as_deref() }
-    }
+/// A call's arguments as `tojson` would write them, with each string changed.
+pub fn rewrite_arguments(call: &ToolCall, change: &dyn Fn(&str) -> String) -> Result<String> {
+    json::on_one_line(&json::read_arguments(call, change)?).map_err(explain)
 }
 
 fn explain(cause: minijinja::Error) -> Error {

@@ -1,10 +1,11 @@
 //! Messages in OpenAI's shape, which is also how [`Message`] and [`Role`] serialize.
 
-use crate::{Error, ErrorKind, Message, Result, Role, Setting};
+use super::tool;
+use crate::{Error, ErrorKind, Message, Result, Role, Setting, ToolCall};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
-const NOT_TEXT: [&str; 3] = ["tool_calls", "function_call", "audio"];
+const NOT_TEXT: [&str; 2] = ["function_call", "audio"];
 /// A request's text parts get a newline between them. [`Message`]'s own conversions were released without one.
 const AS_RELEASED: &str = "";
 
@@ -16,13 +17,36 @@ pub fn messages(list: &Value) -> Result<Vec<Message>> {
     let numbered = |(message, number): (&Value, usize)| {
         read(message, "\n").map_err(|cause| cause.within(format_args!("in message {number}, ")).about(setting))
     };
-    list.iter().zip(1..).map(numbered).collect()
+    let mut messages = list.iter().zip(1..).map(numbered).collect::<Result<Vec<_>>>()?;
+    pair_results(&mut messages).map_err(|cause| cause.about(setting))?;
+    Ok(messages)
+}
+
+/// Refuses a result that no call asked for. Data sets often have no ids, so calls get one, and results the next one's.
+fn pair_results(messages: &mut [Message]) -> Result<()> {
+    let mut unanswered: Vec<String> = Vec::new();
+    for (message, number) in messages.iter_mut().zip(1..) {
+        if message.role != Role::Tool {
+            for (index, call) in message.tool_calls.iter_mut().enumerate().filter(|(_, call)| call.id.is_empty()) {
+                call.id = ToolCall::id_from(blake3::hash(format!("{number} {index}").as_bytes()));
+            }
+            unanswered = message.tool_calls.iter().map(|call| call.id.clone()).collect();
+            continue;
+        }
+        let answered = unanswered.iter().position(|id| message.tool_call_id.as_ref().is_none_or(|own| own == id));
+        let answered = answered.ok_or_else(|| {
+            error!(Request, "message {number} is a tool's result, but for no call that waits for one")
+                .with_hint("put it after the message with its call, and give it that call's id")
+        })?;
+        message.tool_call_id = Some(unanswered.remove(answered));
+    }
+    Ok(())
 }
 
 fn read(message: &Value, between_parts: &str) -> Result<Message> {
     let role = Role::deserialize(&message["role"]).map_err(|_| {
         error!(Request, "the role {} isn't supported", message["role"])
-            .with_hint("use system, developer, user or assistant")
+            .with_hint("use system, developer, user, assistant or tool")
     })?;
     for key in NOT_TEXT {
         let is_unused = message[key].is_null() || message[key] == Value::Array(Vec::new());
@@ -35,7 +59,18 @@ fn read(message: &Value, between_parts: &str) -> Result<Message> {
         _ => return Err(error!(Request, "a message's `content` must be a string or a list of text parts")),
     };
     let reasoning = message["reasoning_content"].as_str().map(Into::into);
-    Ok(Message { reasoning, ..Message::new(role, content) })
+    let tool_calls = calls_in(message)?;
+    ensure!(tool_calls.is_empty() || role == Role::Assistant, error!(Request, "only the assistant makes calls"));
+    let tool_call_id = message["tool_call_id"].as_str().filter(|_| role == Role::Tool).map(Into::into);
+    Ok(Message { reasoning, tool_calls, tool_call_id, ..Message::new(role, content) })
+}
+
+fn calls_in(message: &Value) -> Result<Vec<ToolCall>> {
+    match &message["tool_calls"] {
+        Value::Null => Ok(Vec::new()),
+        Value::Array(calls) => calls.iter().zip(1..).map(|(call, number)| tool::call(call, number)).collect(),
+        _ => Err(error!(Request, "`tool_calls` must be a list")),
+    }
 }
 
 fn text_of(part: &Value) -> Result<&str> {
@@ -65,6 +100,10 @@ struct MessageShape {
     content: String,
     #[serde(rename = "reasoning_content", skip_serializing_if = "Option::is_none")]
     reasoning: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty", serialize_with = "tool::write_calls")]
+    tool_calls: Vec<ToolCall>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tool_call_id: Option<String>,
 }
 
 impl Serialize for Message {
@@ -80,6 +119,7 @@ enum RoleName {
     System,
     User,
     Assistant,
+    Tool,
 }
 
 impl Serialize for Role {

@@ -11,7 +11,9 @@ mod message;
 pub mod objects;
 #[cfg(feature = "serve")]
 pub mod response;
+mod tool;
 
 pub use batch_line::BatchLine;
 pub use fields::settings;
 pub use message::messages;
+pub use tool::{GUIDANCE_FIELDS, schema, take_guidance, tools};
