@@ -5,13 +5,19 @@ use crate::error::excerpt;
 use crate::{Error, Result, Setting};
 
 /// Where a prompt is looked for. An earlier group wins; two names from one group are ambiguous.
-const PROMPT_NAMES: [&[&str]; 3] = [
+const PROMPT_NAMES: [&[&str]; 4] = [
     &["prompt", "messages", "turns"],
     &["prompts", "question", "questions", "instruction", "input", "query"],
     &["text", "message", "content"],
+    &CONVERSATION_NAMES,
 ];
+/// ShareGPT's names for a conversation.
+pub const CONVERSATION_NAMES: [&str; 2] = ["conversations", "conversation"];
+/// What an `instruction` is about, in Alpaca's rows and in Dolly's.
+const MATTER_NAMES: [&str; 2] = ["input", "context"];
 
-/// The fields, among `names`, that the prompt is made of. For a template, there is one for each pair of braces.
+/// The fields, among `names`, that the prompt is made of. For a template, there is one for each pair of braces. Any
+/// others are joined.
 pub fn prompt_fields<'a>(reading: &Reading, names: &[&'a str]) -> Result<Vec<&'a str>> {
     let listing = || excerpt(&names.join(", "), 200);
     let need = |wanted: &str, setting: Setting| {
@@ -22,17 +28,27 @@ pub fn prompt_fields<'a>(reading: &Reading, names: &[&'a str]) -> Result<Vec<&'a
         })
     };
     if let Some(template) = &reading.template {
-        return Template::parse(template)?.columns.iter().map(|column| need(column, Setting::Template)).collect();
+        let with_listing = |cause: Error| {
+            let hint = cause.hint().map(|hint| format!("{hint}; ")).unwrap_or_default();
+            cause.with_hint(format!("{hint}the columns are: {}", listing()))
+        };
+        let template = Template::parse(template).map_err(with_listing)?;
+        return template.columns.iter().map(|column| need(column, Setting::Template)).collect();
     }
     if let Some(column) = &reading.column {
         return Ok(vec![need(column, Setting::Column)?]);
     }
     for group in PROMPT_NAMES {
-        let found: Vec<&str> =
-            names.iter().copied().filter(|name| group.contains(&normalized(name).as_str())).collect();
+        let among = |group: &[&str]| -> Vec<&'a str> {
+            names.iter().copied().filter(|name| group.contains(&normalized(name).as_str())).collect()
+        };
+        let mut found = among(group);
+        let is_instruction = found.iter().any(|name| normalized(name) == "instruction");
+        let matter = if is_instruction { among(&MATTER_NAMES) } else { Vec::new() };
+        found.retain(|name| !matter.contains(name));
         match found[..] {
             [] => {}
-            [_] => return Ok(found),
+            [_] => return Ok([found, matter].concat()),
             [one, other, ..] => {
                 let hint = phrase!["choose with ", Setting::Column, ", or join them with ", Setting::Template];
                 return Err(error!(Request, "the prompt could be `{one}` or `{other}`").with_hint(hint));

@@ -1,12 +1,15 @@
 //! A file of prompts, which is read as rows as often as need be. Text, CSV and JSON Lines are streamed; a JSON array
 //! and a workbook are read whole.
 
-use super::columns::Template;
+use super::extras::Extras;
+use super::own_settings::looks_like_a_setting;
 use super::reading::{Format, Reading};
 use super::records::Records;
 use super::row::Row;
+use super::survey::Survey;
 use super::{delimited, detect, text, workbook};
-use crate::{Error, Result, Setting, lines, platform};
+use crate::error::excerpt;
+use crate::{Error, Result, Setting, Settings, lines, platform};
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
@@ -23,12 +26,14 @@ pub struct PromptFile {
     survey: Survey,
 }
 
-#[derive(Default)]
-struct Survey {
-    rows: usize,
-    /// The names of all carried fields.
-    columns: Vec<String>,
-    header_under_titles: Option<usize>,
+/// A column that neither reaches the model nor sets anything, and only travels along.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct UnusedColumn {
+    /// Its name.
+    pub name: String,
+    /// Whether other programs have a setting of that name.
+    pub looks_like_a_setting: bool,
 }
 
 pub(super) type Rows<'a> = Box<dyn Iterator<Item = Result<Row>> + 'a>;
@@ -50,9 +55,21 @@ impl PromptFile {
         Self::new(name, copy, reading)
     }
 
-    /// How many rows it has, which is at least one.
+    /// How many rows it has within any limit, which is at least one.
     pub fn row_count(&self) -> usize {
-        self.survey.rows
+        self.survey.rows.min(self.reading.limit.unwrap_or(usize::MAX))
+    }
+
+    /// Any of these may be a part of the question that the model won't see.
+    pub fn unused_columns(&self) -> Vec<UnusedColumn> {
+        let unused =
+            |name: &String| UnusedColumn { name: name.clone(), looks_like_a_setting: looks_like_a_setting(name) };
+        self.survey.unused.iter().map(unused).collect()
+    }
+
+    /// Whether a row has `choices`, which limit its answer but aren't in its prompt.
+    pub fn has_own_choices(&self) -> bool {
+        self.survey.has_own_choices
     }
 
     /// The line of a table's header, if there are titles above it. Those are skipped.
@@ -70,11 +87,19 @@ impl PromptFile {
     }
 
     pub(super) fn rows(&self) -> Result<Rows<'_>> {
-        Ok(self.rows_of(self.records()?))
+        Ok(Box::new(self.rows_of(self.records()?).take(self.row_count())))
     }
 
-    pub(super) fn carried_columns(&self) -> &[String] {
-        &self.survey.columns
+    pub(super) fn carried_columns(&self) -> Vec<String> {
+        self.survey.columns.iter().cloned().collect()
+    }
+
+    /// What its records will have under these settings.
+    pub(super) fn extras(&self, settings: &Settings) -> Extras {
+        let mut extras = self.survey.extras.clone();
+        extras.add(settings);
+        extras.fields.extend(self.reading.expect.as_ref().map(|_| "correct"));
+        extras
     }
 
     pub(super) fn hash(&self) -> Result<blake3::Hash> {
@@ -103,19 +128,29 @@ impl PromptFile {
         let name = self.name.display();
         let records = self.records()?;
         let mut survey = Survey { header_under_titles: records.header_under_titles, ..Survey::default() };
+        // The first row's error, for as long as the template has failed on every row.
+        let mut template_fault = None;
         for row in self.rows_of(records) {
-            survey.rows += 1;
-            for (column, _) in row?.carried {
-                if !survey.columns.contains(&column) {
-                    survey.columns.push(column);
-                }
-                ensure!(
-                    survey.columns.len() <= MOST_COLUMNS,
-                    error!(Request, "{name} has over {MOST_COLUMNS} columns").with_hint("remove some")
-                );
-            }
+            let row = row?;
+            let fault = row.ask.as_ref().err().filter(|cause| cause.setting() == Some(Setting::Template));
+            template_fault = if survey.rows == 0 { fault.cloned() } else { template_fault.filter(|_| fault.is_some()) };
+            survey.add(row);
+            ensure!(
+                survey.columns.len() + survey.extras.answer_fields.len() <= MOST_COLUMNS,
+                error!(Request, "{name} has over {MOST_COLUMNS} columns").with_hint("remove some")
+            );
         }
         ensure!(survey.rows > 0, error!(Request, "{name} has no prompts").with_hint("put at least one in it"));
+        if let Some(fault) = template_fault {
+            return Err(self.in_file(fault));
+        }
+        if let Some(column) = self.reading.expect.as_ref().filter(|_| !survey.expects_any) {
+            let listing = excerpt(&Vec::from_iter(survey.columns).join(", "), 200);
+            let hint = if listing.is_empty() { "add one".into() } else { format!("choose among: {listing}") };
+            return Err(error!(Request, "{name} has no column `{column}` with values")
+                .with_hint(hint)
+                .about(Setting::Expect));
+        }
         Ok(survey)
     }
 
@@ -136,10 +171,9 @@ impl PromptFile {
 }
 
 fn check(reading: &Reading) -> Result<()> {
-    let Some(template) = &reading.template else { return Ok(()) };
-    Template::parse(template)?;
+    ensure!(reading.limit != Some(0), Error::invalid(Setting::Limit, "0 leaves no rows").with_hint("give 1 or more"));
     ensure!(
-        reading.column.is_none(),
+        reading.template.is_none() || reading.column.is_none(),
         Error::invalid(Setting::Template, phrase!["names its own columns, so it can't go with ", Setting::Column])
             .with_hint("leave one out")
     );

@@ -21,22 +21,27 @@
 mod columns;
 mod delimited;
 mod detect;
+mod extras;
 mod file;
 mod layout;
+mod marking;
 mod output;
+mod own_settings;
 mod pump;
 mod reading;
 mod records;
 mod resume;
 mod row;
 mod run;
+mod survey;
 mod table;
 mod text;
 mod workbook;
 
-pub use file::PromptFile;
 #[cfg(fuzzing)]
 pub(crate) use file::parse_every_way;
+pub use file::{PromptFile, UnusedColumn};
+pub use marking::Score;
 pub use output::{Destination, Existing};
 pub use reading::{Format, Reading};
 pub use row::Row;

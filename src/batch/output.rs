@@ -5,7 +5,7 @@ use super::layout::Layout;
 use super::reading::extension;
 use super::resume::{self, Done, Origin};
 use super::row::Row;
-use crate::{Error, Reply, Result, Setting, platform};
+use crate::{Error, Reply, Result, Setting, Settings, platform};
 use std::fs::{File, OpenOptions};
 use std::io::Write;
 use std::iter::Peekable;
@@ -70,8 +70,8 @@ pub(super) struct Output<'a> {
 }
 
 impl<'a> Output<'a> {
-    pub fn to_writer(out: &'a mut dyn Write) -> Self {
-        Self { out: Box::new(out), layout: Layout::JsonLines }
+    pub fn to_writer(out: &'a mut dyn Write, layout: Layout) -> Self {
+        Self { out: Box::new(out), layout }
     }
 
     pub fn create(path: &Path, layout: Layout, origin: &Origin) -> Result<Self> {
@@ -87,9 +87,15 @@ impl<'a> Output<'a> {
     }
 
     /// Takes the rows that the file has whole out of `rows`, and cuts off whatever follows them in the file.
-    pub fn resume(path: &Path, layout: Layout, origin: &Origin, rows: &mut Peekable<Rows>) -> Result<(Self, Done)> {
+    pub fn resume(
+        path: &Path,
+        layout: Layout,
+        origin: &Origin,
+        rows: &mut Peekable<Rows>,
+        settings: &Settings,
+    ) -> Result<(Self, Done)> {
         let file = open_alone(path)?;
-        let Some(done) = resume::skip_done(path, &file, &layout, rows)? else {
+        let Some(done) = resume::skip_done(path, &file, &layout, rows, settings)? else {
             drop(file);
             return Ok((Self::create(path, layout, origin)?, Done::default()));
         };
@@ -97,8 +103,12 @@ impl<'a> Output<'a> {
         Ok((Self { out: Box::new(file), layout }, done))
     }
 
-    pub fn write(&mut self, row: &Row, replies: &[Result<Reply>]) -> Result<()> {
-        let records = replies.iter().enumerate().map(|(index, outcome)| self.layout.record(row, index, outcome));
+    /// `is_correct` is said of the last reply.
+    pub fn write(&mut self, row: &Row, replies: &[Result<Reply>], is_correct: Option<bool>) -> Result<()> {
+        let record = |(index, outcome)| {
+            self.layout.record(row, index, outcome, is_correct.filter(|_| index + 1 == replies.len()))
+        };
+        let records = replies.iter().enumerate().map(record);
         let bytes = records.collect::<Vec<_>>().concat();
         self.out.write_all(&bytes).and_then(|()| self.out.flush()).map_err(Error::output)
     }

@@ -3,7 +3,6 @@
 
 use super::records::at_line;
 use super::row::{Ask, Content, Row};
-use crate::wire::openai;
 use crate::{Handle, Message, Preset, Prompt, Reply, Request, Result, Role, Runtime, Storing};
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -107,7 +106,7 @@ impl Answering {
             messages.insert(0, Message::new(Role::System, system));
         }
         let mut request = preset.request(Prompt::messages(messages));
-        request.settings = openai::settings(&ask.settings, request.settings)?;
+        request.settings = ask.settings.over(request.settings)?;
         request.storing = Storing::Reused;
         request.hold = self.replies.len() + 1 < self.row.records();
         Ok(request)

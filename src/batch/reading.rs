@@ -18,6 +18,10 @@ pub struct Reading {
     pub comments: bool,
     /// Takes a text file's lines as the turns of one chat.
     pub conversation: bool,
+    /// The column that each row's last answer is compared with.
+    pub expect: Option<String>,
+    /// Takes only this many rows, from the first.
+    pub limit: Option<usize>,
 }
 
 /// The format of a prompt file.

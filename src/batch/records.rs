@@ -38,3 +38,8 @@ pub fn as_text(value: &Value) -> String {
         other => other.to_string(),
     }
 }
+
+/// A table's cell holds a list or an object as text.
+pub fn json_in_cell(value: Value) -> Value {
+    value.as_str().and_then(|text| serde_json::from_str(text).ok()).unwrap_or(value)
+}

@@ -3,11 +3,15 @@
 //! Progress is read from the output itself. A hidden file beside it says which input and settings it came from.
 
 use super::file::{PromptFile, Rows};
-use super::layout::Layout;
+use super::layout::{Layout, Table, unguarded};
+use super::marking::{Expectation, Score};
+use super::reading::Reading;
 use super::records::as_text;
-use crate::{Error, Preset, Result, Runtime, Setting, files, platform};
+use crate::{Error, Preset, Result, Runtime, Setting, Settings, files, platform};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use serde_json::value::RawValue;
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader};
 use std::iter::Peekable;
@@ -23,10 +27,11 @@ pub struct Origin {
 }
 
 /// The rows that an output has whole.
-#[derive(Clone, Copy, Default)]
+#[derive(Default)]
 pub struct Done {
     pub rows: usize,
     pub failed: usize,
+    pub score: Score,
     /// Where the last of them ends.
     pub end: u64,
 }
@@ -34,8 +39,9 @@ pub struct Done {
 impl Origin {
     pub fn new(file: &PromptFile, runtime: &Runtime, preset: &Preset) -> Result<Self> {
         let Preset { system, settings, .. } = preset;
-        let setup =
-            format!("{:?} {system:?} {settings:?} {} {}", file.reading, runtime.fingerprint(), runtime.context());
+        // A run of the first rows may be resumed with more.
+        let reading = Reading { limit: None, ..file.reading.clone() };
+        let setup = format!("{reading:?} {system:?} {settings:?} {} {}", runtime.fingerprint(), runtime.context());
         Ok(Self {
             input: file.hash()?.to_string(),
             setup: blake3::hash(setup.as_bytes()).to_string(),
@@ -67,11 +73,17 @@ impl Origin {
 }
 
 /// Passes over the rows that the output has whole. Gives nothing for a table that hasn't even its header.
-pub fn skip_done(path: &Path, output: &File, layout: &Layout, rows: &mut Peekable<Rows>) -> Result<Option<Done>> {
+pub fn skip_done(
+    path: &Path,
+    output: &File,
+    layout: &Layout,
+    rows: &mut Peekable<Rows>,
+    settings: &Settings,
+) -> Result<Option<Done>> {
     let name = path.display();
     let mut records = whole_records(output, layout);
     let mut done = Done::default();
-    if let Layout::Table { .. } = layout {
+    if layout.table.is_some() {
         let Some(header) = records.next() else { return Ok(None) };
         done.end = header.end;
     }
@@ -87,9 +99,15 @@ pub fn skip_done(path: &Path, output: &File, layout: &Layout, rows: &mut Peekabl
         done.end = last.end;
         done.rows += 1;
         done.failed += usize::from(found.iter().any(|record| record.failed));
+        if let Some(expectation) = Expectation::of(row, settings) {
+            done.score.count(expectation, &last.text, last.is_correct);
+        }
         rows.next();
     }
-    ensure!(records.next().is_none(), refusal(format!("{name} has more records than the input gives"), "restore it"));
+    ensure!(
+        records.next().is_none(),
+        refusal(format!("{name} has more records than the input gives"), "restore it, or raise any limit")
+    );
     Ok(Some(done))
 }
 
@@ -108,13 +126,15 @@ struct Written {
     end: u64,
     id: String,
     failed: bool,
+    text: String,
+    is_correct: bool,
 }
 
 /// The records up to the first that is cut short.
 fn whole_records<'a>(file: &'a File, layout: &Layout) -> impl Iterator<Item = Written> + use<'a> {
-    let records: Box<dyn Iterator<Item = Written>> = match layout {
-        Layout::JsonLines => Box::new(json_records(file)),
-        Layout::Table { delimiter, .. } => Box::new(table_records(file, *delimiter)),
+    let records: Box<dyn Iterator<Item = Written>> = match &layout.table {
+        None => Box::new(json_records(file)),
+        Some(table) => Box::new(table_records(file, table)),
     };
     records.take_while(|record| ends_line(file, record.end)).fuse()
 }
@@ -124,20 +144,37 @@ fn json_records(file: &File) -> impl Iterator<Item = Written> {
     BufReader::new(file).split(b'\n').map_while(move |line| {
         let line = line.ok()?;
         end += line.len() as u64 + 1;
-        let record: Value = serde_json::from_slice(&line).ok()?;
-        Some(Written { end, id: as_text(&record["id"]), failed: record["type"] == "error" })
+        // A call's arguments may hold a number that no value can.
+        let record: HashMap<String, &RawValue> = serde_json::from_slice(&line).ok()?;
+        let field =
+            |name| record.get(name).and_then(|json| serde_json::from_str(json.get()).ok()).unwrap_or(Value::Null);
+        Some(Written {
+            end,
+            id: as_text(&field("id")),
+            failed: field("type") == "error",
+            text: as_text(&field("text")),
+            is_correct: field("correct") == true,
+        })
     })
 }
 
-fn table_records(file: &File, delimiter: u8) -> impl Iterator<Item = Written> {
-    let mut csv = csv::ReaderBuilder::new().delimiter(delimiter).has_headers(false).from_reader(file);
+fn table_records<'a>(file: &'a File, table: &Table) -> impl Iterator<Item = Written> + use<'a> {
+    let [text_at, correct_at] = ["text", "correct"].map(|name| table.columns.iter().position(|column| column == name));
+    let mut csv = csv::ReaderBuilder::new().delimiter(table.delimiter).has_headers(false).from_reader(file);
     std::iter::from_fn(move || {
         let mut record = csv::ByteRecord::new();
         if !csv.read_byte_record(&mut record).ok()? {
             return None;
         }
         let id = String::from_utf8_lossy(record.get(0)?).into();
-        Some(Written { end: csv.position().byte(), id, failed: record.iter().next_back() == Some(b"error") })
+        let cell = |at: Option<usize>| String::from_utf8_lossy(at.and_then(|at| record.get(at)).unwrap_or_default());
+        Some(Written {
+            end: csv.position().byte(),
+            id,
+            failed: record.iter().next_back() == Some(b"error"),
+            text: unguarded(&cell(text_at)).into(),
+            is_correct: cell(correct_at) == "true",
+        })
     })
 }
 

@@ -2,6 +2,7 @@
 
 use super::file::{PromptFile, Rows};
 use super::layout::Layout;
+use super::marking::{Expectation, Score};
 use super::output::{Destination, Existing, Output};
 use super::pump::{Answering, Pump};
 use super::resume::Origin;
@@ -24,6 +25,8 @@ pub struct Batch<'a> {
     rows: Peekable<Rows<'a>>,
     output: Option<Output<'a>>,
     totals: Totals,
+    /// If the file has a column to compare with.
+    score: Option<Score>,
 }
 
 /// What happens while a batch runs.
@@ -39,6 +42,8 @@ pub enum Progress<'a> {
     },
     /// A chance to stop.
     Waiting,
+    /// All rows are done, and this is how they compare with [`Reading::expect`](super::Reading::expect).
+    Scored(&'a Score),
 }
 
 /// What a batch has done. Tokens are counted only for this run.
@@ -65,13 +70,17 @@ impl<'a> Batch<'a> {
         preset: Preset,
         destination: Destination<'a>,
     ) -> Result<Self> {
-        preset.settings.validate()?;
+        runtime.check_settings(&preset.settings)?;
         destination.check(file)?;
         let rows = file.rows()?.peekable();
-        let mut batch = Self { wording: |_| None, runtime, preset, rows, output: None, totals: Totals::default() };
+        let score = file.reading.expect.as_ref().map(|_| Score::default());
+        let mut batch =
+            Self { wording: |_| None, runtime, preset, rows, output: None, totals: Totals::default(), score };
         match destination {
             Destination::None => {}
-            Destination::Writer(out) => batch.output = Some(Output::to_writer(out)),
+            Destination::Writer(out) => {
+                batch.output = Some(Output::to_writer(out, Layout::json_lines(file.extras(&batch.preset.settings))));
+            }
             Destination::File(path, existing) => batch.open(file, path, existing)?,
         }
         batch.preset.settings = batch.preset.settings.dated();
@@ -97,8 +106,9 @@ impl<'a> Batch<'a> {
             while let Some(Answering { row, replies }) = pump.take_answered() {
                 let worded = |outcome: Result<Reply>| outcome.map_err(|cause| cause.worded(self.wording));
                 let replies: Vec<_> = replies.into_iter().map(worded).collect();
+                let is_correct = self.score.as_mut().and_then(|score| mark(score, &row, &replies, &self.preset));
                 if let Some(output) = &mut self.output {
-                    output.write(&row, &replies)?;
+                    output.write(&row, &replies, is_correct)?;
                 }
                 self.totals.count(&replies);
                 ensure!(
@@ -108,17 +118,22 @@ impl<'a> Batch<'a> {
             }
             ensure!(on_progress(Progress::Waiting).is_continue(), Error::interrupted());
         }
+        if let Some(score) = &self.score {
+            // There is nothing left to stop.
+            let _ = on_progress(Progress::Scored(score));
+        }
         Ok(self.totals)
     }
 
     fn open(&mut self, file: &PromptFile, path: &Path, existing: Existing) -> Result<()> {
-        let layout = Layout::of_file(path, file.carried_columns());
+        let layout = Layout::of_file(path, &file.carried_columns(), file.extras(&self.preset.settings));
         let mut origin = Origin::new(file, self.runtime, &self.preset)?;
         let is_begun = path.metadata().is_ok_and(|meta| meta.len() > 0);
         self.output = Some(if existing == Existing::Resume && is_begun {
             origin = origin.earlier(path)?;
-            let (output, done) = Output::resume(path, layout, &origin, &mut self.rows)?;
+            let (output, done) = Output::resume(path, layout, &origin, &mut self.rows, &self.preset.settings)?;
             self.totals = Totals { rows: done.rows, failed: done.failed, ..Totals::default() };
+            self.score = self.score.take().map(|_| done.score);
             output
         } else {
             Output::create(path, layout, &origin)?
@@ -126,6 +141,15 @@ impl<'a> Batch<'a> {
         self.preset.settings.date = origin.date;
         Ok(())
     }
+}
+
+/// Counts a row, and says whether its last reply is right, if it has one and expects anything.
+fn mark(score: &mut Score, row: &Row, replies: &[Result<Reply>], preset: &Preset) -> Option<bool> {
+    let expectation = Expectation::of(row, &preset.settings)?;
+    let reply = replies.last()?.as_ref().ok();
+    let is_correct = reply.map(|reply| expectation.is_met_by(reply));
+    score.count(expectation, reply.map_or("", |reply| &reply.text), is_correct == Some(true));
+    is_correct
 }
 
 impl Totals {

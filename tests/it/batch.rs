@@ -66,7 +66,7 @@ fn an_ambiguous_or_oversized_file_names_its_cause() {
         ("question,query\na,b\n".into(), "`question` or `query`"),
         ("id,prompt\n1,fine\n2,\"open\n3,lost\n".into(), "line 3 opens a quote"),
         ("id,sentence,kind\n1,Why?,math\n2,How?,text\n3,When?,art\n".into(), "--column"),
-        ("instruction,input\nTranslate,Good morning\n".into(), "--template"),
+        ("question,input\nTranslate,Good morning\n".into(), "--template"),
         ("id,prompt\n1,\"first\n2,\"second\"\n".into(), "line 2: a quote opens"),
         ("prompt,prompt\na,b\n".into(), "`prompt`"),
         ("prompt,note,note\na,b,c\n".into(), "two columns named `note`"),

@@ -1,0 +1,120 @@
+//! The settings that a row has of its own.
+
+use super::columns;
+use super::records::{Fields, as_text, json_in_cell};
+use crate::wire::{choices, openai};
+use crate::{Constraint, Result, Setting, Settings};
+use serde_json::Value;
+
+const CONSTRAINTS: [&str; 4] = ["schema", "regex", "grammar", "choices"];
+const OTHERS: [&str; 2] = ["stop", "reply_start"];
+/// Other programs take these as settings. In a row they only travel along, and may well mean something else.
+const LOOKALIKES: [&str; 25] = [
+    "model",
+    "n",
+    "top_p",
+    "top_k",
+    "min_p",
+    "repeat_penalty",
+    "repetition_penalty",
+    "frequency_penalty",
+    "presence_penalty",
+    "logit_bias",
+    "logprobs",
+    "top_logprobs",
+    "max_new_tokens",
+    "max_completion_tokens",
+    "max_output_tokens",
+    "stop_sequences",
+    "think",
+    "effort",
+    "reasoning_effort",
+    "chat_template_kwargs",
+    "function",
+    "functions",
+    "json_schema",
+    "guided_choice",
+    "guided_json",
+];
+
+#[derive(Default)]
+pub struct OwnSettings {
+    /// Those that OpenAI has, under its names.
+    body: Fields,
+    constraint: Option<Constraint>,
+    reply_start: Option<String>,
+}
+
+impl OwnSettings {
+    pub fn new(body: Fields) -> Self {
+        Self { body, ..Self::default() }
+    }
+
+    /// Reads the fields that shape the reply, but for those that are `used` already, and adds their names to these.
+    pub fn read(&mut self, fields: &Fields, used: &mut Vec<String>) -> Result<()> {
+        for (column, value) in fields {
+            let normalized = columns::normalized(column);
+            let mut known = CONSTRAINTS.into_iter().chain(OTHERS).chain(openai::GUIDANCE_FIELDS);
+            let Some(name) = known.find(|&name| name == normalized && !used.contains(column)) else { continue };
+            used.push(column.clone());
+            if !as_text(value).is_empty() {
+                self.set(name, value).map_err(|cause| cause.blaming(Setting::Field(name)))?;
+            }
+        }
+        ensure!(
+            self.constraint.is_none() || !self.body.contains_key("response_format"),
+            error!(Request, "`response_format` can't go with another constraint").with_hint("leave one out")
+        );
+        Ok(())
+    }
+
+    fn set(&mut self, name: &str, value: &Value) -> Result<()> {
+        let constraint = match name {
+            "schema" => openai::schema(&json_in_cell(value.clone())),
+            "regex" => Constraint::Regex(as_text(value)),
+            "grammar" => Constraint::Grammar(as_text(value)),
+            "choices" => choices::typed(&as_text(value))?,
+            "reply_start" => {
+                self.reply_start = Some(as_text(value));
+                return Ok(());
+            }
+            "stop" => {
+                let list = Some(json_in_cell(value.clone())).filter(Value::is_array);
+                self.body.insert(name.into(), list.unwrap_or_else(|| as_text(value).into()));
+                return Ok(());
+            }
+            _ => {
+                self.body.insert(name.into(), json_in_cell(value.clone()));
+                return Ok(());
+            }
+        };
+        ensure!(
+            self.constraint.replace(constraint).is_none(),
+            error!(Request, "the row has another constraint too").with_hint("leave one out")
+        );
+        Ok(())
+    }
+
+    /// `settings`, but for these.
+    pub fn over(&self, settings: Settings) -> Result<Settings> {
+        let (settings, rest) = self.guiding(settings)?;
+        openai::settings(&rest.into(), settings)
+    }
+
+    /// The same with only those that decide what a record has, and with no checks. Also gives the others.
+    pub fn guiding(&self, mut settings: Settings) -> Result<(Settings, Fields)> {
+        let mut rest = self.body.clone();
+        openai::take_guidance(&mut rest, &mut settings)?;
+        settings.constraint = self.constraint.clone().or(settings.constraint);
+        settings.reply_start = self.reply_start.clone().or(settings.reply_start);
+        Ok((settings, rest))
+    }
+
+    pub fn choices(&self) -> Option<&[String]> {
+        self.constraint.as_ref()?.choices()
+    }
+}
+
+pub fn looks_like_a_setting(column: &str) -> bool {
+    LOOKALIKES.contains(&columns::normalized(column).as_str())
+}
