@@ -3,12 +3,14 @@
 use super::conclusion::Conclusion;
 use super::flags::Flags;
 use super::terminal::{self, counted};
-use super::{input, interrupt, wording};
-use crate::batch::{Batch, Destination, Existing, Format, Progress, PromptFile, Reading, Totals};
-use crate::{ErrorKind, Result, Timings};
+use super::{input, interrupt, views, wording};
+use crate::batch::{Batch, Destination, Existing, Format, Progress, PromptFile, Reading, Score, Totals, UnusedColumn};
+use crate::{Constraint, ErrorKind, Result, Timings};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
+
+const LISTED_CHARS: usize = 600;
 
 #[derive(clap::Args)]
 #[group(id = "batch")]
@@ -42,6 +44,12 @@ pub struct Args {
     /// Treat a text file's lines as the turns of one chat
     #[arg(long)]
     conversation: bool,
+    /// Compare each answer with this column, and report the accuracy
+    #[arg(long, value_name = "COLUMN")]
+    expect: Option<String>,
+    /// Run only the first N rows
+    #[arg(long, value_name = "N")]
+    limit: Option<usize>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -63,16 +71,40 @@ pub fn run(args: &Args, flags: &Flags) -> Result<Conclusion> {
         None => Destination::Writer(&mut standard_output),
     };
     destination.check(&file)?;
+    name_what_is_unused(&file);
     let started = flags.start(None)?;
+    let constraint = started.preset.settings.constraint.clone();
     let mut batch = Batch::new(&started.runtime, &file, started.preset, destination)?;
     batch.wording = wording::flag;
 
     interrupt::catch();
     let began = Instant::now();
     let resumed = batch.rows_done();
-    let totals = run_with_bar(batch, file.row_count(), args)?;
+    let (totals, score) = run_with_bar(batch, file.row_count(), args)?;
     summarize(&totals, resumed, began.elapsed(), &started.runtime.status()?.timings);
+    if let Some(score) = score {
+        terminal::summary(views::score(&score, constraint.as_ref().and_then(Constraint::choices).unwrap_or_default()));
+    }
     Ok(Conclusion::of(totals.failed))
+}
+
+/// No part of a question, and no setting, is passed over in silence.
+fn name_what_is_unused(file: &PromptFile) {
+    let (settings, others): (Vec<_>, Vec<_>) =
+        file.unused_columns().into_iter().partition(|column| column.looks_like_a_setting);
+    let listed = |columns: Vec<UnusedColumn>| {
+        let names: Vec<String> = columns.iter().map(|column| format!("`{}`", column.name)).collect();
+        terminal::excerpt(&names.join(", "), LISTED_CHARS)
+    };
+    if !settings.is_empty() {
+        terminal::warn(format_args!("not taken as a setting, only copied: {}; use a flag instead", listed(settings)));
+    }
+    if !others.is_empty() {
+        terminal::note(format_args!("not in the prompts, only copied: {}; --template puts columns in", listed(others)));
+    }
+    if file.has_own_choices() {
+        terminal::note("`choices` limits each answer, but isn't in the prompts; --template puts columns in");
+    }
 }
 
 /// Also says so if rows above the header are skipped.
@@ -105,6 +137,8 @@ impl Args {
             sheet: self.sheet.clone(),
             comments: self.comments,
             conversation: self.conversation,
+            expect: self.expect.clone(),
+            limit: self.limit,
         }
     }
 
@@ -119,7 +153,7 @@ impl Args {
     }
 }
 
-fn run_with_bar(batch: Batch, rows: usize, args: &Args) -> Result<Totals> {
+fn run_with_bar(batch: Batch, rows: usize, args: &Args) -> Result<(Totals, Option<Score>)> {
     let mut done = batch.rows_done();
     // Records on the terminal show the progress themselves.
     let has_bar = args.output.is_some() || terminal::width().is_none();
@@ -127,7 +161,11 @@ fn run_with_bar(batch: Batch, rows: usize, args: &Args) -> Result<Totals> {
     if let Some(bar) = &bar {
         bar.reset_eta();
     }
+    let mut score = None;
     let outcome = batch.run(|progress| {
+        if let Progress::Scored(whole) = progress {
+            score = Some(whole.clone());
+        }
         if let Progress::Row { .. } = progress {
             done += 1;
             if let Some(bar) = &bar {
@@ -140,7 +178,7 @@ fn run_with_bar(batch: Batch, rows: usize, args: &Args) -> Result<Totals> {
     if args.output.is_some() && outcome.as_ref().is_err_and(|cause| cause.kind() == ErrorKind::Interrupted) {
         terminal::note(format_args!("interrupted after {done} of {rows} rows; add --resume to finish"));
     }
-    outcome
+    Ok((outcome?, score))
 }
 
 fn summarize(totals: &Totals, resumed: usize, elapsed: Duration, timings: &Timings) {

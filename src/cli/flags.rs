@@ -1,5 +1,6 @@
 //! The flags that commands share.
 
+use super::guidance::GuidanceFlags;
 use super::terminal::Form;
 use crate::{Device, DraftModel, Dtype, Effort, KvType, Overflow, Quant, Result};
 use bytesize::ByteSize;
@@ -14,6 +15,8 @@ pub struct Flags {
     pub model: ModelFlags,
     #[command(flatten)]
     pub reply: ReplyFlags,
+    #[command(flatten)]
+    pub guidance: GuidanceFlags,
     #[command(flatten)]
     pub cache: CacheFlags,
 }

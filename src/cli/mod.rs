@@ -10,6 +10,7 @@ mod chat;
 mod conclusion;
 mod devices;
 mod flags;
+mod guidance;
 mod input;
 mod interrupt;
 mod models;

@@ -3,8 +3,8 @@
 use super::flags::Flags;
 use super::startup::Started;
 use super::terminal::{self, Live, counted};
-use super::{input, interrupt};
-use crate::{Error, FinishReason, Message, Prompt, Reply, Result, Runtime};
+use super::{input, interrupt, views};
+use crate::{Error, FinishReason, Message, Prompt, Reply, Result, Runtime, Settings};
 use std::io::{BufRead, IsTerminal};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
@@ -38,14 +38,17 @@ pub fn run(args: &Args, flags: &Flags) -> Result<()> {
     let reply = outcome?;
     if flags.json {
         terminal::json(&reply)?;
+    } else if let Some(line) = views::choices_line(&reply) {
+        terminal::note(line);
     }
-    warn_if_cut(&runtime, &reply);
+    warn_if_cut(&runtime, &preset.settings, &reply);
     ensure!(reply.finish_reason != FinishReason::Interrupted, Error::interrupted());
     Ok(())
 }
 
-/// Tells of an end that the user may not expect: that of the context, or any before the answer began.
-pub fn warn_if_cut(runtime: &Runtime, reply: &Reply) {
+/// Tells of an end that the user may not expect: that of the context, any before the answer began, or one that leaves
+/// it unfit.
+pub fn warn_if_cut(runtime: &Runtime, settings: &Settings, reply: &Reply) {
     if reply.finish_reason != FinishReason::Length {
         return;
     }
@@ -65,6 +68,13 @@ pub fn warn_if_cut(runtime: &Runtime, reply: &Reply) {
         terminal::warn(format_args!(
             "the reply stopped at the end of the context ({context} tokens); --ctx sets its size"
         ));
+    } else if settings.constraint.is_some() || !settings.tools.is_empty() {
+        let unfinished = if settings.constraint.is_some() {
+            "so it may not fit"
+        } else {
+            "so any call that had only begun is left out"
+        };
+        terminal::warn(format_args!("the reply was cut at the token limit, {unfinished}; raise --max-tokens"));
     }
 }
 

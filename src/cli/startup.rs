@@ -100,6 +100,7 @@ impl Flags {
         if !flags.stop.is_empty() {
             settings.stop.clone_from(&flags.stop);
         }
+        self.guidance.apply(&mut settings)?;
         settings.validate()?;
         Ok(settings)
     }

@@ -133,7 +133,8 @@ impl Repl {
                 text: set::show(&settings),
             });
         }
-        self.chat.set_settings(set::change(settings, key, value)?).map_err(|cause| cause.worded(set::key_of))?;
+        let changed = set::change(settings, key, value).and_then(|settings| self.chat.set_settings(settings));
+        changed.map_err(|cause| cause.worded(set::key_of))?;
         let is_idle = key == "think" && !self.chat.runtime().thinks();
         let remark = if is_idle { ", though this model doesn't think" } else { "" };
         Ok(Response::Done(format!("{key} is now {value}{remark}")))

@@ -20,7 +20,7 @@ const fn command(name: &'static str, usage: &'static str, about: &'static str, h
     Command { syntax: Syntax { name, usage }, about, handler }
 }
 
-static COMMANDS: [Command; 27] = [
+static COMMANDS: [Command; 28] = [
     command("/undo", "", "take back the last change, whatever it was", Repl::undo),
     command("/redo", "", "make it again", Repl::redo),
     command("/retry", "[N]", "get another reply; the old one stays on a branch", Repl::retry),
@@ -45,6 +45,7 @@ static COMMANDS: [Command; 27] = [
     command("/diff", "BRANCH [BRANCH]", "show where two branches or marks differ", Repl::diff),
     command("/read", "FILE", "put a file before your next message", Repl::attach),
     command("/editor", "", "write a message in $EDITOR", Repl::compose),
+    command("/result", "[ID] TEXT", "answer a tool call; after the last, the model goes on", Repl::result),
     command("/system", "[TEXT]", "show or set the system prompt; `off` removes it", Repl::system),
     command("/set", "[KEY VALUE]", "show or change the settings", Repl::set),
     command("/history", "", "show the turns with their numbers", Repl::history),
@@ -73,7 +74,7 @@ pub fn parse(line: &str) -> Result<Input<'_>> {
     // Several lines are a paste, unless they are a command's text.
     let is_paste = line.trim_end().contains('\n');
     if let Some(command) = COMMANDS.iter().find(|command| command.syntax.is_called(word))
-        && (!is_paste || (command.syntax.takes("TEXT") && line[word.len()..].starts_with(' ')))
+        && (!is_paste || (command.syntax.takes_text() && line[word.len()..].starts_with(' ')))
     {
         ensure!(
             rest.is_empty() || !command.syntax.usage.is_empty(),

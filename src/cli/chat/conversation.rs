@@ -114,10 +114,16 @@ impl Repl {
                 counted(reply.dropped_turns, "turn")
             ));
         }
-        run::warn_if_cut(self.chat.runtime(), &reply);
+        run::warn_if_cut(self.chat.runtime(), &self.chat.settings(), &reply);
         match self.form {
             Form::Json => terminal::json(&reply)?,
-            Form::Text => terminal::note(views::reply_line(&reply)),
+            Form::Text => {
+                for line in
+                    [views::choices_line(&reply), Some(views::reply_line(&reply)), self.waiting_note()].iter().flatten()
+                {
+                    terminal::note(line);
+                }
+            }
         }
         self.last_reply = Some(reply);
         Ok(())

@@ -84,10 +84,16 @@ fn list(heading: &str, messages: &[Message]) {
     for message in messages.iter().take(LISTED) {
         let kind = match message.role {
             Role::System => "system",
-            Role::Assistant => "reply",
+            Role::Assistant if message.tool_calls.is_empty() => "reply",
+            Role::Assistant => "call",
+            Role::Tool => "result",
             _ => "question",
         };
-        terminal::note(format_args!("  {kind:10}{}", terminal::excerpt(&message.content, EXCERPT_CHARS)));
+        let text = message
+            .tool_calls
+            .first()
+            .map_or(message.content.clone(), |call| format!("{} {}", call.name, call.arguments));
+        terminal::note(format_args!("  {kind:10}{}", terminal::excerpt(&text, EXCERPT_CHARS)));
     }
     if messages.len() > LISTED {
         terminal::note(format_args!("  and {} more", messages.len() - LISTED));

@@ -11,6 +11,7 @@ mod looks;
 mod quotes;
 mod repl;
 mod replies;
+mod results;
 mod set;
 mod syntax;
 

@@ -19,8 +19,7 @@ pub fn unquoted(line: &str, commands: &[Syntax]) -> String {
 fn split<'a>(line: &'a str, commands: &[Syntax]) -> Option<(&'a str, &'a str)> {
     let (lead, quoted) = line.split_once(QUOTES)?;
     let words: Vec<&str> = lead.split_whitespace().collect();
-    let begins_text =
-        |command: &Syntax| command.is_called(words[0]) && command.arguments_before_text() == Some(words.len() - 1);
+    let begins_text = |command: &Syntax| command.is_called(words[0]) && command.has_text_after(words.len() - 1);
     let follows_command = lead.starts_with('/') && lead.ends_with(' ') && commands.iter().any(begins_text);
     (lead.is_empty() || follows_command).then_some((lead, quoted))
 }

@@ -1,12 +1,13 @@
 //! The settings that /set shows and changes.
 
 use crate::cli::flags::{parse_effort, parse_overflow, parse_switch};
-use crate::cli::wording;
+use crate::cli::terminal::excerpt;
+use crate::cli::{guidance, wording};
 use crate::error::{Result, suggestion};
-use crate::{Setting, Settings};
+use crate::{Constraint, Setting, Settings};
 use std::str::FromStr;
 
-pub const KEYS: [&str; 12] = [
+pub const KEYS: [&str; 19] = [
     "temperature",
     "top-k",
     "top-p",
@@ -19,11 +20,25 @@ pub const KEYS: [&str; 12] = [
     "effort",
     "overflow",
     "date",
+    "schema",
+    "regex",
+    "grammar",
+    "choices",
+    "reply-start",
+    "tools",
+    "tool-choice",
 ];
+/// How much of a long value is shown.
+const VALUE_CHARS: usize = 60;
 
 pub fn show(settings: &Settings) -> String {
     let sampling = settings.sampling;
     let or_none = |value: Option<String>| value.unwrap_or_else(|| "none".into());
+    let constraint = |key: &str| {
+        let own = settings.constraint.as_ref().filter(|constraint| key_of(constraint.setting()) == Some(key));
+        or_none(own.map(|constraint| excerpt(&source_of(constraint), VALUE_CHARS)))
+    };
+    let tools: Vec<&str> = settings.tools.iter().map(|tool| tool.name.as_str()).collect();
     let values = [
         sampling.temperature.to_string(),
         sampling.top_k.to_string(),
@@ -37,11 +52,26 @@ pub fn show(settings: &Settings) -> String {
         or_none(settings.effort.map(|effort| effort.name().into())),
         format!("{:?}", settings.overflow).to_lowercase(),
         or_none(settings.date.clone()),
+        constraint("schema"),
+        constraint("regex"),
+        constraint("grammar"),
+        constraint("choices"),
+        or_none(settings.reply_start.as_ref().map(|text| format!("{text:?}"))),
+        or_none((!tools.is_empty()).then(|| tools.join(", "))),
+        settings.tool_choice.to_string(),
     ];
     KEYS.iter().zip(values).map(|(key, value)| format!("{key:16}{value}")).collect::<Vec<_>>().join("\n")
 }
 
-/// The value `none` clears a setting that can be absent.
+fn source_of(constraint: &Constraint) -> String {
+    match constraint {
+        Constraint::Schema(schema) => schema.to_string(),
+        Constraint::Regex(text) | Constraint::Grammar(text) => text.clone(),
+        Constraint::Choices(choices) => format!("{choices:?}"),
+    }
+}
+
+/// The value `none` clears a setting that can be absent. A constraint replaces any other.
 pub fn change(mut settings: Settings, key: &str, value: &str) -> Result<Settings> {
     let given = Some(value).filter(|&value| value != "none");
     match key.replace('_', "-").as_str() {
@@ -57,6 +87,17 @@ pub fn change(mut settings: Settings, key: &str, value: &str) -> Result<Settings
         "effort" => settings.effort = given.map(parse_effort).transpose()?,
         "overflow" => settings.overflow = parse_overflow(value)?,
         "date" => settings.date = Some(value.into()),
+        "schema" | "regex" | "grammar" | "choices" | "reply-start" | "tools" | "tool-choice" if value.is_empty() => {
+            return Err(error!(Setting, "give a value"));
+        }
+        "schema" => settings.constraint = given.map(guidance::schema).transpose()?,
+        "regex" => settings.constraint = given.map(|pattern| Constraint::Regex(pattern.into())),
+        "grammar" => settings.constraint = given.map(|path| guidance::grammar(path.as_ref())).transpose()?,
+        "choices" => settings.constraint = given.map(guidance::choices).transpose()?,
+        // In JSON's quotes, it can end with a space.
+        "reply-start" => settings.reply_start = given.map(|text| serde_json::from_str(text).unwrap_or(text.into())),
+        "tools" => settings.tools = given.map(guidance::tools).transpose()?.unwrap_or_default(),
+        "tool-choice" => settings.tool_choice = value.into(),
         _ => {
             let hint = suggestion(key, KEYS).unwrap_or_else(|| "/set lists them".into());
             return Err(error!(Request, "there is no setting `{key}`").with_hint(hint));

@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 #[derive(Clone, Copy)]
 pub struct Syntax {
     pub name: &'static str,
-    /// Its arguments. Their names tell what can be completed, and `TEXT` may span lines.
+    /// Its arguments. Their names tell what can be completed, and `TEXT` and `VALUE` may span lines.
     pub usage: &'static str,
 }
 
@@ -21,9 +21,17 @@ impl Syntax {
         self.name.eq_ignore_ascii_case(name)
     }
 
-    /// How many words stand between its name and its text, if it takes one.
-    pub fn arguments_before_text(&self) -> Option<usize> {
-        self.usage.split(' ').position(|argument| argument.contains("TEXT"))
+    /// Whether its text may begin after this many words. An id may be left out.
+    pub fn has_text_after(&self, words: usize) -> bool {
+        self.text_place().is_some_and(|place| words == place || (self.takes("[ID]") && words + 1 == place))
+    }
+
+    pub fn takes_text(&self) -> bool {
+        self.text_place().is_some()
+    }
+
+    fn text_place(&self) -> Option<usize> {
+        self.usage.split(' ').position(|argument| argument.contains("TEXT") || argument.contains("VALUE"))
     }
 
     pub fn takes(&self, argument: &str) -> bool {

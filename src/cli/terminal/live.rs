@@ -1,12 +1,12 @@
-//! Shows a reply while it is made: a bar for a long prompt, dim reasoning, and then the answer.
+//! Shows a reply while it is made: a bar for a long prompt, dim reasoning, the answer, and any calls.
 
 use super::markdown::Markdown;
 use super::print::{self, Form};
 use super::progress;
-use super::text::DIM;
-use crate::Event;
+use super::text::{DIM, call_line};
 use crate::cli::interrupt;
 use crate::error::Result;
+use crate::{Event, ToolCall};
 use indicatif::ProgressBar;
 use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
@@ -28,7 +28,7 @@ pub struct Live {
 enum Printer {
     /// The reply is printed as a record, afterwards.
     Silent,
-    /// What isn't a terminal gets the answer alone, exactly.
+    /// What isn't a terminal gets the answer alone, exactly, and then each call as a line of JSON.
     Plain,
     Styled(Markdown),
 }
@@ -63,6 +63,7 @@ impl Live {
             }
             Event::Reasoning(text) if self.outcome.is_ok() => self.outcome = self.print(text, Part::Reasoning),
             Event::Text(text) if self.outcome.is_ok() => self.outcome = self.print(text, Part::Answer),
+            Event::Call(call) if self.outcome.is_ok() => self.outcome = self.print_call(call),
             _ => {}
         }
         self.update_bar();
@@ -72,9 +73,23 @@ impl Live {
     /// Ends the reply's last line, and reports any failure to print.
     pub fn close(mut self) -> Result<()> {
         self.bar = None;
-        self.outcome?;
+        self.outcome.clone()?;
+        self.end_line()
+    }
+
+    fn print_call(&mut self, call: &ToolCall) -> Result<()> {
+        self.end_line()?;
+        match self.printer {
+            Printer::Silent => Ok(()),
+            Printer::Plain => print::json(call),
+            Printer::Styled(_) => print::line(call_line(call)),
+        }
+    }
+
+    fn end_line(&mut self) -> Result<()> {
+        let latest = self.latest.take();
         match &mut self.printer {
-            _ if self.latest.is_none() => Ok(()),
+            _ if latest.is_none() => Ok(()),
             Printer::Styled(markdown) => print::show(&markdown.flush()),
             Printer::Plain | Printer::Silent => print::write("\n"),
         }

@@ -9,7 +9,7 @@ mod text;
 
 pub use live::Live;
 pub use markdown::Markdown;
-pub use print::{Form, error, json, line, note, warn, width, write};
+pub use print::{Form, error, json, line, note, summary, warn, width, write};
 pub use progress::{bar, notices};
-pub use table::table;
-pub use text::{BOLD, CYAN, DIM, GREEN, RED, counted, excerpt, harmless};
+pub use table::{table, wide_table};
+pub use text::{BOLD, CYAN, DIM, GREEN, RED, call_line, counted, excerpt, harmless};

@@ -53,6 +53,11 @@ pub fn note(text: impl Display) {
     aside(format_args!("{DIM}{}{DIM:#}", harmless(&text.to_string())));
 }
 
+/// A result beside those on standard output. It may be styled.
+pub fn summary(text: impl Display) {
+    aside(format_args!("{text}"));
+}
+
 pub fn warn(text: impl Display) {
     aside(format_args!("{YELLOW}warning:{YELLOW:#} {}", harmless(&text.to_string())));
 }

@@ -5,17 +5,22 @@ use unicode_width::UnicodeWidthStr;
 
 /// Aligned columns under a heading. A heading that starts with `>` has its column to the right.
 pub fn table<const N: usize>(heading: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
-    let names = heading.map(|name| name.trim_start_matches('>').to_owned());
-    let rows: Vec<[String; N]> = rows.into_iter().collect();
+    wide_table(&heading, rows.into_iter().map(Vec::from).collect())
+}
+
+/// The same where the count of columns isn't fixed.
+pub fn wide_table(heading: &[impl AsRef<str>], rows: Vec<Vec<String>>) -> String {
+    let is_right = |column: usize| heading[column].as_ref().starts_with('>');
+    let name = |column: usize| heading[column].as_ref()[usize::from(is_right(column))..].to_owned();
+    let names: Vec<String> = (0..heading.len()).map(name).collect();
     let widest = |column: usize| rows.iter().chain([&names]).map(|row| shown_width(&row[column])).max().unwrap_or(0);
-    let widths: [usize; N] = std::array::from_fn(widest);
-    let aligned = |row: &[String; N]| {
-        let cells: [String; N] = std::array::from_fn(|column| {
-            let cell = &row[column];
+    let widths: Vec<usize> = (0..heading.len()).map(widest).collect();
+    let aligned = |row: &Vec<String>| {
+        let padded = |(column, cell): (usize, &String)| {
             let padding = " ".repeat(widths[column] - shown_width(cell));
-            if heading[column].starts_with('>') { format!("{padding}{cell}") } else { format!("{cell}{padding}") }
-        });
-        cells.join("  ").trim_end().to_owned()
+            if is_right(column) { format!("{padding}{cell}") } else { format!("{cell}{padding}") }
+        };
+        row.iter().enumerate().map(padded).collect::<Vec<_>>().join("  ").trim_end().to_owned()
     };
     let mut lines = vec![format!("{BOLD}{}{BOLD:#}", aligned(&names))];
     lines.extend(rows.iter().map(aligned));

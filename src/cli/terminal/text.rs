@@ -1,5 +1,6 @@
 //! Styles, and making text fit to show.
 
+use crate::ToolCall;
 use anstyle::{AnsiColor, Style};
 
 pub const DIM: Style = Style::new().dimmed();
@@ -25,4 +26,8 @@ pub fn excerpt(text: &str, most: usize) -> String {
 
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+pub fn call_line(ToolCall { id, name, arguments }: &ToolCall) -> String {
+    format!("{CYAN}→ {}{CYAN:#} {} {DIM}{}{DIM:#}", harmless(name), harmless(arguments), harmless(id))
 }

@@ -1,5 +1,6 @@
 //! Where two versions of a chat differ.
 
+use super::history::after_question;
 use crate::cli::terminal::{BOLD, GREEN, RED, harmless};
 use crate::{Turn, Version};
 use similar::{Algorithm, ChangeTag, TextDiff};
@@ -33,11 +34,14 @@ fn turns(old: &[Turn], new: &[Turn]) -> Vec<String> {
             let before = old[old_range.clone()].get(offset);
             let after = new[new_range.clone()].get(offset);
             let [old_question, new_question] = [before, after].map(|turn| turn?.question);
-            let [old_reply, new_reply] = [before, after].map(|turn| turn?.reply);
+            let [old_reply, new_reply] = [before, after].map(|turn| turn.map(after_question));
             if old_question != new_question || old_reply != new_reply {
                 let number = 1 + offset + if after.is_some() { new_range.start } else { old_range.start };
                 let question = words(old_question, new_question);
-                lines.push(format!("{BOLD}{number}>{BOLD:#} {question}\n{}", words(old_reply, new_reply)));
+                lines.push(format!(
+                    "{BOLD}{number}>{BOLD:#} {question}\n{}",
+                    words(old_reply.as_deref(), new_reply.as_deref())
+                ));
             }
         }
     }

@@ -2,12 +2,14 @@
 
 mod diff;
 mod history;
+mod score;
 mod stages;
 mod tree;
 mod usage;
 
 pub use diff::diff;
 pub use history::{history, history_record};
+pub use score::score;
 pub use stages::stages;
 pub use tree::tree;
-pub use usage::{context, reply_line, stats};
+pub use usage::{choices_line, context, reply_line, stats};

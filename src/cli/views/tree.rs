@@ -1,5 +1,6 @@
 //! A chat's branches and marks, as a tree of turns.
 
+use super::history::after_question;
 use crate::Version;
 use crate::cli::terminal::{CYAN, DIM, GREEN, excerpt};
 
@@ -34,7 +35,8 @@ impl Node<'_> {
             (0, Some(system)) => format!("system: {}", excerpt(system, 50)),
             (number, _) => {
                 let turn = transcript.turns[number - 1];
-                let [question, reply] = [turn.question, turn.reply].map(|text| excerpt(text.unwrap_or_default(), 28));
+                let question = excerpt(turn.question.unwrap_or_default(), 28);
+                let reply = excerpt(turn.reply.unwrap_or(after_question(&turn).trim_start_matches('→')), 28);
                 format!("{number} {question} {DIM}→ {reply}{DIM:#}")
             }
         };
