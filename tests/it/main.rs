@@ -5,11 +5,13 @@
 mod bad_input;
 mod batch;
 mod chat;
+mod constraints;
 mod correctness;
 mod crowd;
 mod devices;
 mod disk;
 mod drafts;
+mod evaluation;
 mod exactness;
 mod forget;
 #[cfg(target_os = "linux")]
@@ -24,9 +26,11 @@ mod library;
 mod paths;
 mod released;
 mod requests;
+mod schemas;
 mod secret;
 mod serve;
 mod store;
 mod support;
 mod terminal;
 mod text;
+mod tools;

@@ -108,6 +108,24 @@ fn a_store_of_version_4_opens_whole_with_its_chats_device() {
 }
 
 #[test]
+fn a_store_of_version_5_opens_whole_with_its_calls_and_results() {
+    assert_opens_whole(&Cli::new("llama"), 5);
+}
+
+#[test]
+fn a_released_chat_takes_calls_and_results_after_its_migration() {
+    let cli = Cli::new("llama");
+    std::fs::create_dir_all(cli.path("home")).unwrap();
+    cli.write(STORE, std::fs::read(fixture("store/version-1.sqlite")).unwrap());
+    let before = cli.exported("kept");
+    let script = "/set max-tokens 80\n/set stop none\n/set tools [{\"name\": \"now\"}]\n/set tool-choice now\nwhen?\n/result noon\n";
+    cli.ok(&["chat", "-s", "kept", "-m", &model("llama"), "--ctx", "2048"], script);
+    let after = cli.exported("kept");
+    assert_eq!(after[..before.len()], before);
+    assert_eq!(after[before.len() + 2]["content"], "noon");
+}
+
+#[test]
 fn a_chat_from_before_devices_were_noted_began_on_the_cpu() {
     if !has_gpu() {
         return;
