@@ -70,7 +70,11 @@ impl Runtime {
             owes_space,
         };
         if outline.constraint.is_some() {
-            stream.keep_answer_exact(format!("{gap}{}", outline.lead));
+            let opening = language.thinking.and_then(|markers| language.tokenizer.leading_marker(markers.open));
+            stream.keep_answer_exact(
+                format!("{gap}{}", outline.lead),
+                opening.map(|token| language.tokenizer.bytes(token)),
+            );
         }
         if let Some(notation) = notation {
             stream.read_calls(CallReader::new(notation, &settings.tools, outline.call_places()));

@@ -16,6 +16,8 @@ pub struct Stream {
     drop_space: bool,
     /// For a constrained answer, of which nothing may be dropped: all that stands between it and any reasoning.
     exact_gap: Option<String>,
+    /// The bytes that the first token must have to open reasoning, if it is held to that.
+    opening_token: Option<Vec<u8>>,
     calls: Option<CallReader>,
     /// The start of the answer, which the prompt has, until that is given out.
     given: String,
@@ -68,6 +70,7 @@ impl Stream {
             has_channels: matches!(start, Start::Channels | Start::FinalChannel),
             drop_space: false,
             exact_gap: None,
+            opening_token: None,
             calls: None,
             given: String::new(),
             held: String::new(),
@@ -76,8 +79,10 @@ impl Stream {
     }
 
     /// For an answer that a grammar holds to a constraint, and puts just this between it and any reasoning.
-    pub fn keep_answer_exact(&mut self, gap: String) {
+    /// The answer may spell the marker of reasoning, so if that begins with a token, only that token opens any.
+    pub fn keep_answer_exact(&mut self, gap: String, opening_token: Option<Vec<u8>>) {
         self.exact_gap = Some(gap);
+        self.opening_token = opening_token;
     }
 
     pub fn read_calls(&mut self, reader: CallReader) {
@@ -105,6 +110,11 @@ impl Stream {
     }
 
     pub fn push(&mut self, bytes: &[u8]) -> Piece {
+        if let (Some(opening), Phase::Opening(_)) = (self.opening_token.take(), self.phase)
+            && opening != bytes
+        {
+            self.phase = Phase::Answer;
+        }
         self.decode(bytes, More::MayCome);
         self.release(More::MayCome)
     }
@@ -225,15 +235,16 @@ impl Stream {
     fn take_answer(&mut self, more: More) -> String {
         let has_parts = self.has_channels && self.exact_gap.is_none();
         let part_ends: &[&str] = if has_parts { &[Thinking::CHANNELS.close] } else { &[] };
+        let surely_text = self.end_before_any_call(more);
         let ends = [
             (self.start_of_calls(), Phase::Calls),
             (first_of(&self.held, part_ends), Phase::Header),
-            (first_of(&self.held, &self.stops), Phase::Stopped),
+            (first_of(&self.held, &self.stops).filter(|&at| at < surely_text), Phase::Stopped),
         ];
         let found = ends.into_iter().filter_map(|(end, phase)| Some((end?, phase)));
         let Some((end, phase)) = found.min_by_key(|&(end, _)| end) else {
             let safe = safe_end(&self.held, &self.stops, more).min(safe_end(&self.held, part_ends, more));
-            return self.held.drain(..safe.min(self.end_before_any_call(more))).collect();
+            return self.held.drain(..safe.min(surely_text)).collect();
         };
         self.phase = phase;
         let answer = self.held.drain(..end).collect();
@@ -253,7 +264,13 @@ impl Stream {
 
     /// How much of the held text is sure not to belong to calls.
     fn end_before_any_call(&self, more: More) -> usize {
-        let Some(calls) = self.calls.as_ref().filter(|_| more == More::MayCome) else { return self.held.len() };
+        let Some(calls) = &self.calls else { return self.held.len() };
+        if calls.are_required {
+            return 0;
+        }
+        if more == More::None {
+            return self.held.len();
+        }
         let may_be_at_start = self.beginnings().iter().any(|beginning| beginning.starts_with(self.held.trim_start()));
         let end = if may_be_at_start { 0 } else { needles::safe_end(&self.held, &calls.openers) };
         self.held[..end].trim_end().len()

@@ -16,6 +16,8 @@ pub struct CallReader {
     pub openers: Vec<String>,
     /// The same for what does so only at the start of the answer.
     pub beginnings: Vec<String>,
+    /// Whether the reply can have no text, so that whatever comes is the beginning of a call.
+    pub are_required: bool,
     name_cue: String,
     arguments_cue: String,
     held: String,
@@ -42,6 +44,8 @@ pub struct CallPlaces {
     pub after_text: bool,
     /// With no opener, in a format that has such calls.
     pub bare: bool,
+    /// At once, without fail.
+    pub required: bool,
 }
 
 enum Place {
@@ -63,6 +67,7 @@ impl CallReader {
             tools: tools.into(),
             openers,
             beginnings,
+            are_required: places.required,
             name_cue: notation.in_stream(format.cue_for(Part::Name)),
             arguments_cue: notation.in_stream(format.cue_for(Part::Arguments)),
             held: String::new(),

@@ -9,7 +9,7 @@ use serde_json::json;
 use std::path::Path;
 use std::sync::Arc;
 
-const ANYWHERE: CallPlaces = CallPlaces { after_text: true, bare: true };
+const ANYWHERE: CallPlaces = CallPlaces { after_text: true, bare: true, required: false };
 const ENDS: [&str; 6] = ["<|im_end|>", "<|eot_id|>", "</s>", "<|end_of_text|>", "<|call|>", "<|tool_response>"];
 const MARKERS: &str = r#"<think> </think> <tool_call> </tool_call> <|tool_call|> <|python_tag|> [TOOL_CALLS] [ARGS]
     [CALL_ID] <|tool_call> <tool_call|> <|"|> <|channel> <channel|> <|channel|> <|message|> <|start|> <|end|>"#;
@@ -49,7 +49,8 @@ fn read<'a>(
     start: Start,
     pieces: impl Iterator<Item = &'a [u8]>,
 ) -> (String, Vec<(String, String)>) {
-    let mut stream = Stream::new(vec!["Tromsø".into()], start);
+    // Stop strings apply to text alone, and not to what may be the beginning of a call.
+    let mut stream = Stream::new(vec!["Tromsø".into(), "ll>\n".into(), "\"".into()], start);
     stream.read_calls(CallReader::new(notation, &tools(), ANYWHERE));
     let mut given: Vec<_> = pieces.map(|bytes| stream.push(bytes)).collect();
     given.push(stream.finish());
@@ -121,7 +122,7 @@ fn a_marker_that_has_a_token_is_only_text_when_it_is_spelt() {
     let tokenizer = tokenizer(&["<tool_call>"], &[]);
     let notation = Arc::new(Notation::new(&DESCRIBED, &tokenizer, &[]));
     let list = r#"[{"name": "now", "arguments": {}}]"#;
-    let quoted = format!("<tool_call>{list}");
+    let quoted = "<tool_call>[{}]".to_owned();
     let token = notation.text_of(tokenizer.marker("<tool_call>").unwrap()).unwrap();
     let (text, calls) = read(&notation, Start::Answer, [&quoted, token, list].into_iter().map(str::as_bytes));
     assert_eq!((text, calls), (quoted, vec![("now".into(), "{}".into())]));

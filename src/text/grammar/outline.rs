@@ -37,7 +37,11 @@ impl Outline<'_> {
     /// need their opener.
     pub fn call_places(&self) -> CallPlaces {
         let is_unconstrained = self.constraint.is_none();
-        let bare = self.given.is_empty() && (is_unconstrained || self.tool_choice.forces_a_call());
-        CallPlaces { after_text: is_unconstrained, bare }
+        let required = self.tool_choice.forces_a_call();
+        CallPlaces {
+            after_text: is_unconstrained,
+            bare: self.given.is_empty() && (is_unconstrained || required),
+            required,
+        }
     }
 }
