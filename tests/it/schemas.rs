@@ -38,7 +38,7 @@ fn any(rng: &mut Rng, depth: usize) -> Value {
         2 => json!({ "type": "number", "minimum": least, "maximum": least + 2 }),
         3 => json!({ "type": "integer", "minimum": 1, "maximum": 99, "multipleOf": 7 }),
         4 => json!({ "type": "string", "minLength": short, "maxLength": short + 4 }),
-        5 => json!({ "type": "string", "pattern": "^[a-cé]{2}-\\d$" }),
+        5 => json!({ "type": "string", "pattern": rng.choice(["^[a-cé]{2}-\\d$", "(^\\d{2}$)|(^x$)"]) }),
         6 => json!({ "type": "string", "format": rng.choice(["date", "time", "date-time", "uuid", "ipv4"]) }),
         7 => json!({ "enum": rng.choose_multiple(WORDS, 3) }),
         8 => json!({ "type": ["string", "null", "boolean"], "maxLength": 4 }),

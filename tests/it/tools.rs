@@ -137,6 +137,27 @@ fn a_free_reply_may_end_in_calls_and_never_shows_their_marker() {
     assert!(replies(ToolChoice::None).iter().all(|reply| reply.tool_calls.is_empty()));
 }
 
+#[test]
+fn neither_a_stop_string_nor_the_limit_turns_a_required_calls_marker_into_text() {
+    let runtime = open(&model("llama"), |_| {});
+    let mut settings = offering(counting(), ToolChoice::Named("count".into()), 1);
+    settings.stop = vec!["<".into(), "_".into()];
+    assert_eq!(runtime.reply(&[user("hello")], &settings, go_on).unwrap().tool_calls.len(), 1);
+    settings.max_tokens = Some(3);
+    assert_eq!(runtime.reply(&[user("hello")], &settings, go_on).unwrap().text, "");
+}
+
+#[test]
+fn a_required_property_that_nothing_fits_is_never_replaced_by_another() {
+    let impossible = json!({ "properties": { "a": false, "b": { "type": "null" } }, "required": ["a"] });
+    let parameters = json!({ "anyOf": [impossible, { "properties": { "c": { "type": "null" } }, "required": ["c"] }] });
+    let runtime = open(&model("llama"), |_| {});
+    for seed in 0..8 {
+        let settings = offering(vec![Tool::new("f", "", parameters.clone())], ToolChoice::Named("f".into()), seed);
+        assert_valid(&parameters, &runtime.reply(&[user("hello")], &settings, go_on).unwrap().tool_calls[0].arguments);
+    }
+}
+
 fn prompt_of(runtime: &Runtime, messages: &[Message], tools: Vec<Tool>) -> Vec<u32> {
     runtime.tokenize_chat(messages, &offering(tools, ToolChoice::Auto, 1)).unwrap()
 }

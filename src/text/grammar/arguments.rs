@@ -14,6 +14,8 @@ use std::collections::HashMap;
 /// A rule's parameter has a bit for each of this many properties, which says that it has been written.
 const TRACKED_PROPERTIES: usize = 64;
 const DEEPEST: usize = 64;
+/// How long copies of schemas may make a grammar.
+const MOST_COPIED_BYTES: usize = 2 << 20;
 const NOT_IN_OBJECTS: [&str; 4] = ["patternProperties", "minProperties", "maxProperties", "const"];
 const NOT_IN_ARRAYS: [&str; 3] = ["prefixItems", "additionalItems", "const"];
 /// The name of a property that the schema doesn't list.
@@ -60,10 +62,12 @@ impl Writer<'_, '_> {
         names.extend(optional.collect::<Vec<_>>());
 
         let mut properties = Vec::new();
-        for &name in &names {
-            if !variants(self.root, object.property(name))?.is_empty() {
-                properties.push(format!("{} {}", self.key(name)?, self.value(name, object.property(name))?));
+        for (index, &name) in names.iter().enumerate() {
+            if variants(self.root, object.property(name))?.is_empty() {
+                ensure!(index >= required_count, not_in_this_format("required"));
+                continue;
             }
+            properties.push(format!("{} {}", self.key(name)?, self.value(name, object.property(name))?));
         }
         let has_others = *object.other_properties() != false;
         let other = has_others.then(|| self.other_property(&names, object.other_properties())).transpose()?;
@@ -133,20 +137,24 @@ impl Writer<'_, '_> {
 
     fn value(&mut self, name: &str, schema: &Value) -> Result<String> {
         match self.syntax {
-            Syntax::Json => Ok(self.json(schema)),
+            Syntax::Json => self.json(schema),
             Syntax::Tagged => self.tagged_value(name, schema),
             Syntax::Bare => self.bare_value(schema),
         }
     }
 
     /// A part of the root that refers to others takes the root along.
-    fn json(&mut self, schema: &Value) -> String {
+    fn json(&mut self, schema: &Value) -> Result<String> {
         const ROOT: &str = "/$defs/root";
         if !schema.to_string().contains(r#""$ref""#) {
-            return self.lark.json(schema.clone());
+            return Ok(self.lark.json(schema.clone()));
         }
+        ensure!(
+            self.lark.len() + self.root.to_string().len() <= MOST_COPIED_BYTES,
+            error!(Setting, "it has too many references into too large a schema").with_hint("simplify it")
+        );
         let [part, root] = [schema, self.root].map(|one| schema::moved_to(one, ROOT));
-        self.lark.json(json!({ "allOf": [part], "$defs": { "root": root } }))
+        Ok(self.lark.json(json!({ "allOf": [part], "$defs": { "root": root } })))
     }
 
     /// With the tag that ends it. A string mustn't look like any other sort of value that the argument may have.
@@ -163,7 +171,7 @@ impl Writer<'_, '_> {
                     continue;
                 }
                 (Kind::Null | Kind::Boolean, None) => regex(tagged::pattern_of(variant.kind).unwrap_or_default()),
-                _ => self.json(&variant.keywords.into()),
+                _ => self.json(&variant.keywords.into())?,
             };
             ways.push(format!("{value} {}", literal(tagged::AFTER_VALUE)));
         }
@@ -186,7 +194,7 @@ impl Writer<'_, '_> {
                 Kind::Array => self.bare_array(&variant)?,
                 Kind::Object => self.object(&variant)?,
                 Kind::Null => regex(tagged::pattern_of(Kind::Null).unwrap_or_default()),
-                Kind::Boolean | Kind::Number => self.json(&variant.keywords.into()),
+                Kind::Boolean | Kind::Number => self.json(&variant.keywords.into())?,
             });
         }
         self.depth -= 1;
@@ -205,7 +213,9 @@ impl Writer<'_, '_> {
         let least = array.count("minItems").unwrap_or(0);
         let most = array.count("maxItems");
         let mut inside = NOTHING.to_owned();
-        if most != Some(0) && !variants(self.root, items)?.is_empty() {
+        let may_have_items = most != Some(0) && !variants(self.root, items)?.is_empty();
+        ensure!(may_have_items || least == 0, not_in_this_format("minItems"));
+        if may_have_items {
             let item = self.bare_value(items)?;
             let most_more = most.map(|most| (most - 1).to_string()).unwrap_or_default();
             let more = format!(r#"("," {item}){{{},{most_more}}}"#, least.saturating_sub(1));

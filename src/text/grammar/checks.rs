@@ -1,6 +1,6 @@
 //! What can be said against a constraint or a tool with no model at hand.
 
-use super::sources;
+use super::sources::{self, LIMIT_BYTES};
 use crate::constraint::Constraint;
 use crate::error::{Error, Result, Setting, excerpt};
 use crate::text::schema;
@@ -10,8 +10,6 @@ use serde_json::Value;
 use std::collections::HashSet;
 use std::panic::AssertUnwindSafe;
 
-/// Of a constraint, and of all tools together.
-const LIMIT_BYTES: usize = 1 << 20;
 const MOST_CHOICES: usize = 1024;
 const MOST_TOOLS: usize = 512;
 const LONGEST_NAME_BYTES: usize = 128;

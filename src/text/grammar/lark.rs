@@ -30,6 +30,11 @@ impl<'a> Lark<'a> {
         self.source
     }
 
+    /// The bytes that it has so far.
+    pub fn len(&self) -> usize {
+        self.source.len()
+    }
+
     /// A name for a rule that is yet to be defined, so that its body can refer to it.
     pub fn name(&mut self) -> String {
         self.names += 1;

@@ -10,6 +10,8 @@ use serde_json::{Value, json};
 
 pub const ITEM_SEPARATOR: &str = ", ";
 pub const KEY_SEPARATOR: &str = ": ";
+/// Of a constraint, and of all tools together.
+pub const LIMIT_BYTES: usize = 1 << 20;
 const LEAST_STACK_BYTES: usize = 4 << 20;
 const STACK_PER_SOURCE_BYTE: usize = 1024;
 
@@ -22,7 +24,8 @@ pub fn limits() -> ParserLimits {
 /// the source, and of which only what is used takes memory.
 pub fn compile<T: Send>(grammar: TopLevelGrammar, work: impl FnOnce(TopLevelGrammar) -> T + Send) -> Result<T> {
     let source_bytes = serde_json::to_string(&grammar).expect("a grammar is plain data").len();
-    let thread = std::thread::Builder::new().stack_size(LEAST_STACK_BYTES + STACK_PER_SOURCE_BYTE * source_bytes);
+    let thread = std::thread::Builder::new()
+        .stack_size(LEAST_STACK_BYTES + STACK_PER_SOURCE_BYTE * source_bytes.min(LIMIT_BYTES));
     std::thread::scope(|scope| {
         let compiling = thread.spawn_scoped(scope, || work(grammar)).map_err(|cause| {
             error!(Memory, "can't start a thread to compile it ({cause})")

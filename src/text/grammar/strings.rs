@@ -7,13 +7,10 @@ use serde_json::Value;
 
 pub fn plain_text(string: &Variant) -> Result<String> {
     let text_of = |word: &str| string.get(word).and_then(Value::as_str);
-    let mut demands = vec![text_of("const").map_or(FREE_TEXT.into(), literal)];
-    let least = string.count("minLength");
-    let most = string.count("maxLength");
-    if least.or(most).is_some() {
-        let most = most.map(|most| most.to_string()).unwrap_or_default();
-        demands.push(regex(&format!("(?s:.{{{},{most}}})", least.unwrap_or(0))));
-    }
+    let least = string.count("minLength").unwrap_or(0);
+    let most = string.count("maxLength").map(|most| most.to_string()).unwrap_or_default();
+    let mut demands = vec![regex(&format!(r"[^\x00]{{{least},{most}}}"))];
+    demands.extend(text_of("const").map(literal));
     demands.extend(text_of("pattern").map(found_anywhere));
     if let Some(format) = text_of("format") {
         demands.push(regex(&formats::pattern_of(format).ok_or_else(|| not_in_this_format("format"))?));
@@ -21,10 +18,10 @@ pub fn plain_text(string: &Variant) -> Result<String> {
     Ok(demands.join(" & "))
 }
 
-/// A schema's pattern need match only a part, unless it is anchored.
+/// A schema's pattern need match only a part. One that has an anchor anywhere is held to that end in all its branches.
 fn found_anywhere(pattern: &str) -> String {
-    let is_anchored_at_end = pattern.ends_with('$') && !pattern.ends_with(r"\$");
-    let before = if pattern.starts_with('^') { "" } else { FREE_TEXT };
-    let after = if is_anchored_at_end { "" } else { FREE_TEXT };
+    let unescaped = pattern.replace(r"\\", "").replace(r"\$", "").replace(r"\^", "").replace("[^", "");
+    let [before, after] = [["^", r"\A"], ["$", r"\z"]]
+        .map(|anchors| if anchors.iter().any(|anchor| unescaped.contains(anchor)) { "" } else { FREE_TEXT });
     format!("({before} {} {after})", regex(pattern))
 }

@@ -16,6 +16,7 @@ pub fn enforceable(schema: &Value) -> Result<Value> {
         keywords.retain(|word, value| !is_idle(word, value));
         joins_objects |= is_joining(keywords);
         tighten_time(keywords);
+        tighten_bounds(keywords);
         check(keywords, place)
     })?;
     if !joins_objects {
@@ -83,6 +84,13 @@ fn is_idle(word: &str, value: &Value) -> bool {
 }
 
 fn check(keywords: &Keywords, place: &str) -> Result<()> {
+    for word in ["const", "enum"] {
+        ensure!(
+            !keywords.get(word).is_some_and(has_long_integer),
+            error!(Setting, "`{word}` at {place} has an integer beyond 2^53, which can't be enforced")
+                .with_hint("make it a string")
+        );
+    }
     for word in keywords.keys().filter(|word| !keywords::is_enforced(word)) {
         ensure!(
             !UNENFORCEABLE.contains(&word.as_str()),
@@ -103,6 +111,26 @@ fn tighten_time(keywords: &mut Keywords) {
         keywords.get("format").and_then(Value::as_str).filter(|name| ["date", "time", "date-time"].contains(name));
     if let Some(pattern) = format.and_then(formats::pattern_of) {
         keywords.entry("pattern").or_insert(pattern.into());
+    }
+}
+
+/// llguidance holds numbers as F64. A bound that it would round moves inwards first.
+fn tighten_bounds(keywords: &mut Keywords) {
+    for (word, bound) in keywords.iter_mut().filter(|(_, bound)| bound.is_number() && has_long_integer(bound)) {
+        match word.as_str() {
+            "minimum" | "exclusiveMinimum" => *bound = bound.as_f64().map(f64::next_up).into(),
+            "maximum" | "exclusiveMaximum" => *bound = bound.as_f64().map(f64::next_down).into(),
+            _ => {}
+        }
+    }
+}
+
+fn has_long_integer(value: &Value) -> bool {
+    match value {
+        Value::Number(number) => number.as_i128().is_some_and(|integer| integer.abs() > 1 << f64::MANTISSA_DIGITS),
+        Value::Array(items) => items.iter().any(has_long_integer),
+        Value::Object(fields) => fields.values().any(has_long_integer),
+        _ => false,
     }
 }
 
