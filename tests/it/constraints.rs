@@ -102,6 +102,8 @@ fn a_thinking_model_reasons_freely_first_unless_thinking_is_off() {
     let free = replies(None);
     assert!(free.iter().any(|reply| reply.reasoning.is_some()));
     assert!(free.iter().all(|reply| reply.text.trim_start() == "yes"));
+    let spelt = |seed| ask(&runtime, &held_to(Constraint::Regex("<think>a</think>b".into()), seed, 3000)).text;
+    assert!((0..4).all(|seed| spelt(seed) == "<think>a</think>b"));
     assert!(replies(Some(false)).iter().all(|reply| reply.reasoning.is_none()));
 }
 
@@ -239,6 +241,7 @@ fn what_cannot_be_enforced_is_named_before_a_model_is_loaded() {
     refused("--schema", &inside(json!({ "oneOf": [{ "type": "number" }, { "type": "integer" }] })), &["`oneOf`"]);
     refused("--schema", &inside(json!({ "$ref": "urn:elsewhere" })), &["urn:elsewhere"]);
     refused("--schema", r#"{"name": "string"}"#, &["no JSON Schema"]);
+    refused("--schema", r#"{"enum": [9007199254740993]}"#, &["`enum`", "2^53"]);
     refused("--schema", "{name}", &["isn't JSON"]);
     refused("--regex", "(?=a)b", &["look-around"]);
     refused("--choices", "a,b,a", &["`a` is there twice"]);
@@ -288,11 +291,11 @@ fn a_chat_sets_a_constraint_keeps_it_and_clears_it() {
     let records = cli.json(&["chat", "-s", "a"], "/set choices a, b\nhi\n/verify\n/set schema answer.json\n");
     assert_eq!(records[1]["choice_logprobs"].as_object().unwrap().keys().collect::<Vec<_>>(), ["a", "b"]);
     assert_eq!(records[2]["type"], "ok");
-    let records = cli.json(&["chat", "-s", "a"], "hi\n/set regex (\nhi\n/set schema none\nhi\n");
+    let records = cli.json(&["chat", "-s", "a"], "hi\n/set regex (\n/set regex none\nhi\n/set schema none\nhi\n");
     assert_eq!(records[0]["text"], "7");
     assert_eq!(records[1]["type"], "error");
-    assert_eq!(records[2]["text"], "7");
-    assert_ne!(records[4]["text"], "7");
+    assert_eq!(records[3]["text"], "7");
+    assert_ne!(records[5]["text"], "7");
 }
 
 #[test]

@@ -4,7 +4,7 @@ use crate::cli::flags::{parse_effort, parse_overflow, parse_switch};
 use crate::cli::terminal::excerpt;
 use crate::cli::{guidance, wording};
 use crate::error::{Result, suggestion};
-use crate::{Constraint, Setting, Settings};
+use crate::{Constraint, Setting, Settings, ToolChoice};
 use std::str::FromStr;
 
 pub const KEYS: [&str; 19] = [
@@ -90,13 +90,20 @@ pub fn change(mut settings: Settings, key: &str, value: &str) -> Result<Settings
         "schema" | "regex" | "grammar" | "choices" | "reply-start" | "tools" | "tool-choice" if value.is_empty() => {
             return Err(error!(Setting, "give a value"));
         }
-        "schema" => settings.constraint = given.map(guidance::schema).transpose()?,
-        "regex" => settings.constraint = given.map(|pattern| Constraint::Regex(pattern.into())),
-        "grammar" => settings.constraint = given.map(|path| guidance::grammar(path.as_ref())).transpose()?,
-        "choices" => settings.constraint = given.map(guidance::choices).transpose()?,
+        "schema" | "regex" | "grammar" | "choices" if given.is_none() => {
+            settings.constraint.take_if(|constraint| key_of(constraint.setting()) == Some(key));
+        }
+        "schema" => settings.constraint = Some(guidance::schema(value)?),
+        "regex" => settings.constraint = Some(Constraint::Regex(value.into())),
+        "grammar" => settings.constraint = Some(guidance::grammar(value.as_ref())?),
+        "choices" => settings.constraint = Some(guidance::choices(value)?),
         // In JSON's quotes, it can end with a space.
         "reply-start" => settings.reply_start = given.map(|text| serde_json::from_str(text).unwrap_or(text.into())),
-        "tools" => settings.tools = given.map(guidance::tools).transpose()?.unwrap_or_default(),
+        "tools" if given.is_none() => {
+            settings.tools.clear();
+            settings.tool_choice = ToolChoice::Auto;
+        }
+        "tools" => settings.tools = guidance::tools(value)?,
         "tool-choice" => settings.tool_choice = value.into(),
         _ => {
             let hint = suggestion(key, KEYS).unwrap_or_else(|| "/set lists them".into());

@@ -27,7 +27,7 @@ impl Chat {
         check_size(text)?;
         self.sync()?;
         let waiting = self.waiting_calls();
-        ensure!(waiting.iter().any(|call| call.id == call_id), no_such_call(call_id, "waits", &waiting));
+        ensure!(waiting.iter().any(|call| call.id == call_id), no_such_call(call_id, &waiting));
         let is_last = waiting.len() == 1;
         let number = self.turns();
         let turn = self.history().transcript().turns[number - 1];
@@ -51,7 +51,8 @@ impl Chat {
         let turns = self.history().transcript().turns;
         let is_its_result = |message: &Message| message.tool_call_id.as_deref() == Some(call_id);
         let Some(index) = turns.iter().rposition(|turn| turn.tool_use.iter().any(is_its_result)) else {
-            return Err(no_such_call(call_id, "has a result", &[]));
+            return Err(error!(Request, "no call `{}` has a result to change", excerpt(call_id, 40))
+                .with_hint("only the last turn's calls can still be answered"));
         };
         let mut messages = turns[index].after_question();
         if let Some(result) = messages.iter_mut().rfind(|message| is_its_result(message)) {
@@ -70,7 +71,7 @@ fn check_size(text: &str) -> Result<()> {
     Ok(())
 }
 
-fn no_such_call(id: &str, that: &str, candidates: &[&ToolCall]) -> Error {
+fn no_such_call(id: &str, candidates: &[&ToolCall]) -> Error {
     let hint = suggestion(id, candidates.iter().map(|call| call.id.as_str()));
-    error!(Request, "no call `{}` {that}", excerpt(id, 40)).with_hint(hint.unwrap_or("the history has the ids".into()))
+    error!(Request, "no call `{}` waits", excerpt(id, 40)).with_hint(hint.unwrap_or("the history has the ids".into()))
 }
