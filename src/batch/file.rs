@@ -94,6 +94,10 @@ impl PromptFile {
         self.survey.columns.iter().cloned().collect()
     }
 
+    pub(super) fn highest_place(&self) -> Option<usize> {
+        self.survey.highest_place
+    }
+
     /// What its records will have under these settings.
     pub(super) fn extras(&self, settings: &Settings) -> Extras {
         let mut extras = self.survey.extras.clone();

@@ -1,7 +1,8 @@
 //! Comparing answers with what a column expects.
 
+use super::records::as_text;
 use super::row::Row;
-use crate::{Constraint, Reply, Settings};
+use crate::{Constraint, Error, Reply, Result, Setting, Settings};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 
@@ -29,13 +30,18 @@ pub struct Expectation {
 
 impl Expectation {
     pub fn of(row: &Row, shared: &Settings) -> Option<Self> {
-        let given = row.expected.as_deref()?.trim();
+        let expected = row.expected.as_ref()?;
+        let text = as_text(expected);
+        let given = text.trim();
         let own_choices = row.ask.as_ref().ok().and_then(|ask| ask.settings.choices());
         let choices = own_choices.or(shared.constraint.as_ref().and_then(Constraint::choices)).unwrap_or_default();
+        // As in MMLU, where the options may be numbers in quotes, and the answer is their index.
+        let index = expected.as_u64().filter(|_| row.carried.get("choices").is_some_and(|list| list[0].is_string()));
+        let indexed = index.and_then(|index| own_choices?.get(index as usize));
         let named = choices.iter().find(|&choice| choice == given).or(choices.iter().find(|one| are_same(one, given)));
-        let placed = choice_at(given, choices).filter(|_| named.is_none());
+        let placed = indexed.or(choice_at(given, choices).filter(|_| named.is_none()));
         Some(Self {
-            text: named.or(placed).map_or(given, String::as_str).into(),
+            text: placed.or(named).map_or(given, String::as_str).into(),
             is_by_place: placed.is_some(),
             has_shared_choices: own_choices.is_none() && !choices.is_empty(),
         })
@@ -74,8 +80,30 @@ fn choice_at<'a>(label: &str, choices: &'a [String]) -> Option<&'a String> {
     if is_letter(label) && !choices.iter().all(|choice| is_letter(choice)) {
         return choices.get(usize::from(label.as_bytes()[0] - b'A'));
     }
-    let are_numbers = choices.iter().all(|choice| choice.parse::<f64>().is_ok());
-    choices.get(label.strip_suffix(".0").unwrap_or(label).parse::<usize>().ok()?).filter(|_| !are_numbers)
+    choices.get(place_in(label)?).filter(|_| !has_numbers(choices))
+}
+
+pub fn place_in(label: &str) -> Option<usize> {
+    label.strip_suffix(".0").unwrap_or(label).parse().ok()
+}
+
+fn has_numbers(choices: &[String]) -> bool {
+    choices.iter().any(|choice| choice.parse::<f64>().is_ok())
+}
+
+/// Classes that are numbered from 1 would each be taken for the next.
+pub fn check_places(highest: Option<usize>, shared: &Settings) -> Result<()> {
+    let choices = shared.constraint.as_ref().and_then(Constraint::choices).filter(|choices| !has_numbers(choices));
+    let Some((highest, choices)) = highest.zip(choices) else { return Ok(()) };
+    ensure!(
+        highest < choices.len(),
+        Error::invalid(
+            Setting::Expect,
+            format!("has the value {highest}, but the choices' places are 0 to {}", choices.len() - 1)
+        )
+        .with_hint("number the classes from 0, or write them as the choices")
+    );
+    Ok(())
 }
 
 /// In any letter case and with any space around them, or as the same JSON.

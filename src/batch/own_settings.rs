@@ -56,8 +56,8 @@ impl OwnSettings {
             let normalized = columns::normalized(column);
             let mut known = CONSTRAINTS.into_iter().chain(OTHERS).chain(openai::GUIDANCE_FIELDS);
             let Some(name) = known.find(|&name| name == normalized && !used.contains(column)) else { continue };
-            used.push(column.clone());
-            if !as_text(value).is_empty() {
+            if may_be_setting(name, value) {
+                used.push(column.clone());
                 self.set(name, value).map_err(|cause| cause.blaming(Setting::Field(name)))?;
             }
         }
@@ -98,7 +98,14 @@ impl OwnSettings {
     /// `settings`, but for these.
     pub fn over(&self, settings: Settings) -> Result<Settings> {
         let (settings, rest) = self.guiding(settings)?;
-        openai::settings(&rest.into(), settings)
+        let own = self.constraint.as_ref().map(Constraint::setting);
+        openai::settings(&rest.into(), settings).map_err(|cause| {
+            cause.worded(|setting| match setting {
+                Setting::Stop if self.body.contains_key("stop") => Some("`stop`"),
+                _ if Some(setting) == own => Some("the row's constraint"),
+                _ => None,
+            })
+        })
     }
 
     /// The same with only those that decide what a record has, and with no checks. Also gives the others.
@@ -115,6 +122,19 @@ impl OwnSettings {
     }
 }
 
+/// Data sets have these names for other things too, such as a database's schema.
+fn may_be_setting(name: &str, value: &Value) -> bool {
+    let text = as_text(value);
+    match name {
+        _ if text.is_empty() => false,
+        "schema" | "tools" => text.trim_start().starts_with(['{', '[']),
+        "choices" => !text.trim_start().starts_with('{'),
+        "grammar" => text.contains(':'),
+        _ => true,
+    }
+}
+
 pub fn looks_like_a_setting(column: &str) -> bool {
-    LOOKALIKES.contains(&columns::normalized(column).as_str())
+    let name = columns::normalized(column);
+    LOOKALIKES.iter().chain(&CONSTRAINTS).chain(&openai::GUIDANCE_FIELDS).any(|&known| known == name)
 }

@@ -25,7 +25,7 @@ pub struct Row {
     /// Its other fields, which only travel along.
     pub carried: Map<String, Value>,
     pub(super) ask: Result<Ask>,
-    pub(super) expected: Option<String>,
+    pub(super) expected: Option<Value>,
     /// The carried fields that do more than that.
     pub(super) used: Vec<String>,
 }
@@ -53,8 +53,7 @@ impl Row {
             Err(cause) => (Fields::new(), Some(cause)),
         };
         let expected_in = |fields: &Fields| name_of(fields, reading.expect.as_ref()?);
-        let expected_of =
-            |fields: &Fields| Some(&fields[&expected_in(fields)?]).filter(|it| is_filled(it)).map(as_text);
+        let expected_of = |fields: &Fields| Some(&fields[&expected_in(fields)?]).filter(|it| is_filled(it)).cloned();
         let expected = expected_of(&fields);
         let mut used = Vec::from_iter(expected_in(&fields));
         // Only the first name that is there is the id; the others travel along.

@@ -2,7 +2,7 @@
 
 use super::file::{PromptFile, Rows};
 use super::layout::Layout;
-use super::marking::{Expectation, Score};
+use super::marking::{Expectation, Score, check_places};
 use super::output::{Destination, Existing, Output};
 use super::pump::{Answering, Pump};
 use super::resume::Origin;
@@ -71,6 +71,7 @@ impl<'a> Batch<'a> {
         destination: Destination<'a>,
     ) -> Result<Self> {
         runtime.check_settings(&preset.settings)?;
+        check_places(file.highest_place(), &preset.settings)?;
         destination.check(file)?;
         let rows = file.rows()?.peekable();
         let score = file.reading.expect.as_ref().map(|_| Score::default());

@@ -1,6 +1,7 @@
 //! What one reading of a whole file finds out about its rows.
 
 use super::extras::Extras;
+use super::marking::place_in;
 use super::records::as_text;
 use super::row::Row;
 use crate::Settings;
@@ -16,6 +17,8 @@ pub struct Survey {
     /// Whether a row has choices that its prompt doesn't show.
     pub has_own_choices: bool,
     pub expects_any: bool,
+    /// The greatest whole number that a row without choices of its own expects.
+    pub highest_place: Option<usize>,
     pub extras: Extras,
     pub header_under_titles: Option<usize>,
 }
@@ -26,6 +29,8 @@ impl Survey {
         self.expects_any |= row.expected.is_some();
         if let Ok(ask) = &row.ask {
             self.has_own_choices |= ask.settings.choices().is_some();
+            let expected = row.expected.as_ref().filter(|_| ask.settings.choices().is_none());
+            self.highest_place = self.highest_place.max(expected.and_then(|label| place_in(as_text(label).trim())));
             let unused =
                 row.carried.iter().filter(|(name, value)| !row.used.contains(name) && !as_text(value).is_empty());
             self.unused.extend(unused.map(|(name, _)| name.clone()));

@@ -97,7 +97,10 @@ fn name_what_is_unused(file: &PromptFile) {
         terminal::excerpt(&names.join(", "), LISTED_CHARS)
     };
     if !settings.is_empty() {
-        terminal::warn(format_args!("not taken as a setting, only copied: {}; use a flag instead", listed(settings)));
+        terminal::warn(format_args!(
+            "not taken as a setting, only copied: {}; use a flag, or --template",
+            listed(settings)
+        ));
     }
     if !others.is_empty() {
         terminal::note(format_args!("not in the prompts, only copied: {}; --template puts columns in", listed(others)));

@@ -152,3 +152,20 @@ fn an_error_in_a_template_lists_the_columns() {
         }
     }
 }
+
+#[test]
+fn a_label_is_a_choices_place_only_where_that_is_no_guess() {
+    let cli = Cli::new("llama");
+    cli.write("rows.csv", "text,label\na,1\nb,2\n");
+    cli.fails(&["batch", "rows.csv", "--choices", "bad,good", "--expect", "label"], "", 2, &["--expect", "0 to 1"]);
+    let row = json!({ "question": "a", "choices": ["1", "0"], "reply_start": null, "answer": 0 });
+    let record = &cli.json(&["batch", "-", "--expect", "answer"], &row.to_string())[0];
+    assert_eq!(record["correct"], record["text"] == "1");
+}
+
+#[test]
+fn a_column_that_only_has_a_settings_name_is_copied_with_a_warning() {
+    let row = json!({ "question": "a", "schema": "CREATE TABLE t (n)", "choices": { "text": ["x"] } });
+    let ran = Cli::new("llama").ok(&["batch", "-", "--max-tokens", "1"], &row.to_string());
+    assert_contains(&ran.err, "warning: not taken as a setting, only copied: `schema`, `choices`;");
+}
