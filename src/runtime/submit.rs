@@ -38,29 +38,7 @@ impl Runtime {
     /// and each gets the bits that it would get alone.
     pub fn submit(&self, request: Request) -> Result<Handle> {
         let Request { prompt, mut settings, goal, storing, salt, hold, inner } = request;
-        settings.validate()?;
-        ensure!(
-            inner.continued.is_none() || settings.reply_start.is_none(),
-            Error::invalid(Setting::ReplyStart, "isn't for a sequence").with_hint("append that text instead")
-        );
-        let mut prompt = self.encode_any_length(prompt, &settings)?;
-        self.check_fit(&prompt, &goal)?;
-        if goal != Goal::Reply {
-            // Any given tokens are the reply's text, whatever they hold.
-            prompt = Encoded::plain(prompt.tokens);
-            settings = Settings { stop: Vec::new(), ..settings.unguided() };
-        }
-        if matches!(goal, Goal::Score(_)) {
-            settings.logprobs.get_or_insert(0);
-        }
-        ensure!(
-            !settings.lacks_tools(),
-            Error::invalid(Setting::ToolChoice, "asks for a call, and there are no tools").with_hint(phrase![
-                "give ",
-                Setting::Tools,
-                ", or leave it out"
-            ])
-        );
+        let prompt = self.prepare(prompt, &mut settings, &goal, &inner)?;
         let Guidance { guide, stream, choices } = self.guidance(&prompt, &settings, inner.continued)?;
 
         let seed = settings.seed.unwrap_or_else(fresh_seed);
@@ -114,6 +92,31 @@ impl Runtime {
             sink: Box::new(assembly),
         });
         Ok(Handle::new(self, mailbox, wishes))
+    }
+
+    /// Checks a request and encodes its prompt. Of its settings, only those that its goal has a use for are left.
+    fn prepare(&self, prompt: Prompt, settings: &mut Settings, goal: &Goal, inner: &Inner) -> Result<Encoded> {
+        settings.validate()?;
+        ensure!(
+            inner.continued.is_none() || settings.reply_start.is_none(),
+            Error::invalid(Setting::ReplyStart, "isn't for a sequence").with_hint("append that text instead")
+        );
+        let prompt = self.encode_any_length(prompt, settings)?;
+        self.check_fit(&prompt, goal)?;
+        if *goal == Goal::Reply {
+            let hint = phrase!["give ", Setting::Tools, ", or leave it out"];
+            ensure!(
+                !settings.lacks_tools(),
+                Error::invalid(Setting::ToolChoice, "asks for a call, and there are no tools").with_hint(hint)
+            );
+            return Ok(prompt);
+        }
+        // Any given tokens are the reply's text, whatever they hold.
+        *settings = Settings { stop: Vec::new(), ..settings.clone().unguided() };
+        if matches!(goal, Goal::Score(_)) {
+            settings.logprobs.get_or_insert(0);
+        }
+        Ok(Encoded::plain(prompt.tokens))
     }
 
     pub(super) fn terms(&self, salt: &str, claim: &Claim, storing: Storing, prompt_len: usize) -> Terms {

@@ -118,7 +118,8 @@ fn a_released_chat_takes_calls_and_results_after_its_migration() {
     std::fs::create_dir_all(cli.path("home")).unwrap();
     cli.write(STORE, std::fs::read(fixture("store/version-1.sqlite")).unwrap());
     let before = cli.exported("kept");
-    let script = "/set max-tokens 80\n/set stop none\n/set tools [{\"name\": \"now\"}]\n/set tool-choice now\nwhen?\n/result noon\n";
+    let script = "/set max-tokens 80\n/set stop none\n/set tools [{\"name\": \"now\"}]\n\
+                  /set tool-choice now\nwhen?\n/result noon\n";
     cli.ok(&["chat", "-s", "kept", "-m", &model("llama"), "--ctx", "2048"], script);
     let after = cli.exported("kept");
     assert_eq!(after[..before.len()], before);

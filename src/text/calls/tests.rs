@@ -73,8 +73,10 @@ fn both_calls() -> Vec<(String, String)> {
 
 #[test]
 fn each_format_gives_the_same_parts_however_its_text_is_split() {
-    let tagged = "<parameter=city>\nTromsø \"N\"\n}, {</tool_call>\n</parameter>\n<parameter=code>\n007\n</parameter>\n\
-        <parameter=days>\n[1.50, -2e3]\n</parameter>\n<parameter=extra>\n{\"on\": true, \"why\": \"a:b\"}\n</parameter>\n\
+    let tagged = "<parameter=city>\nTromsø \"N\"\n}, {</tool_call>\n</parameter>\n\
+        <parameter=code>\n007\n</parameter>\n\
+        <parameter=days>\n[1.50, -2e3]\n</parameter>\n\
+        <parameter=extra>\n{\"on\": true, \"why\": \"a:b\"}\n</parameter>\n\
         <parameter=late>\nFalse\n</parameter>\n<parameter=note>\nnull\n</parameter>\n";
     let bare = "{city:'Tromsø \"N\"\n}, {</tool_call>',code:'007',days:[1.50,-2e3],extra:{on:true,'why':'a:b'},\
         late:false,note:None}"
@@ -86,7 +88,8 @@ fn each_format_gives_the_same_parts_however_its_text_is_split() {
     let replies = [
         format!("Well <.\n<tool_call>\n{one}\n</tool_call>\n<tool_call>\n{other}\n</tool_call>"),
         format!(
-            "Well <.\n\n<tool_call>\n<function=get.weather>\n{tagged}</function>\n</tool_call>\n<tool_call>\n<function=now>\n</function>\n</tool_call>"
+            "Well <.\n\n<tool_call>\n<function=get.weather>\n{tagged}</function>\n</tool_call>\n\
+             <tool_call>\n<function=now>\n</function>\n</tool_call>"
         ),
         format!("Well <.<|python_tag|>{llama_one}; {llama_other}"),
         format!("{llama_one}\n{llama_other}"),
