@@ -13,7 +13,7 @@
 //! | Stream or await any number of replies | [`Request`], [`Handle`] |
 //! | Hold an answer to a form, or let the model call tools | [`Constraint`], [`Tool`], in [`Settings`] |
 //! | Manage what is saved, with no model | [`Chats`], [`Home`], [`models`], [`wire`] |
-//! | Run a prompt file | [`batch`] |
+//! | Run a prompt file, and mark its answers | [`batch`] |
 //! | Serve OpenAI's API | `serve`, behind the feature of that name |
 //! | Check exactness, or measure | [`verify`], [`measure`] |
 //!
