@@ -16,4 +16,6 @@ mod tool;
 pub use batch_line::BatchLine;
 pub use fields::settings;
 pub use message::messages;
-pub use tool::{GUIDANCE_FIELDS, schema, take_guidance, tools};
+#[cfg(feature = "cli")]
+pub use tool::tools;
+pub use tool::{GUIDANCE_FIELDS, schema, take_guidance};
