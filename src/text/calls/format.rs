@@ -172,6 +172,11 @@ impl Format {
         }
     }
 
+    /// Such a model knows ids of one shape, and its template may refuse any other.
+    pub fn has_ids(&self) -> bool {
+        self.calls[0].iter().any(|part| matches!(part, Either(ways) if ways.iter().any(|way| way.contains(&Id))))
+    }
+
     pub fn name_may_come_last(&self) -> bool {
         self.calls.iter().any(|call| call.iter().take_while(|&&part| part != Name).any(|&part| part == Arguments))
     }

@@ -16,7 +16,6 @@ pub struct ToolSupport {
     /// Whether it writes all of a message's calls.
     writes_several_calls: bool,
     writes_results: bool,
-    needs_short_ids: bool,
     takes_system: bool,
 }
 
@@ -40,7 +39,6 @@ impl ToolSupport {
             writes_calls: is_native && writes_calls,
             writes_several_calls: render(&probe(&PROBE_IDS)).contains("701"),
             writes_results: is_native && one_call.contains("striped"),
-            needs_short_ids: is_native && render(&probe(&["longer_than_nine"])).is_empty(),
             takes_system: with_system.is_ok_and(|prompt| prompt.contains(PROBE_TEXT)),
         }
     }
@@ -54,7 +52,7 @@ impl ToolSupport {
         rendering: Rendering,
     ) -> Result<String> {
         put_results_in_order(&mut messages);
-        if self.needs_short_ids {
+        if self.format.has_ids() {
             shorten_ids(&mut messages);
         }
         if !self.writes_calls {
