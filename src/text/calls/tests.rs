@@ -24,9 +24,9 @@ fn tools() -> Vec<Tool> {
     let properties = json!({
         "city": { "type": "string", "description": "Where" },
         "code": { "type": "string" },
-        "days": { "type": "array", "items": { "type": "number" } },
+        "days": { "type": ["array", "string"], "items": { "type": "number" } },
         "extra": { "type": "object" },
-        "late": { "type": "boolean" },
+        "late": { "description": "Of any type" },
         "note": { "anyOf": [{ "type": "string" }, { "type": "null" }] },
     });
     vec![

@@ -17,6 +17,7 @@ const DEEPEST: usize = 64;
 /// How long copies of schemas may make a grammar.
 const MOST_COPIED_BYTES: usize = 2 << 20;
 const NOT_IN_OBJECTS: [&str; 4] = ["patternProperties", "minProperties", "maxProperties", "const"];
+const BOUNDS: [&str; 5] = ["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"];
 const NOT_IN_ARRAYS: [&str; 3] = ["prefixItems", "additionalItems", "const"];
 /// The name of a property that the schema doesn't list.
 const OTHER_KEY: &str = r#"/[^\x00-\x20{}\[\],:<>"][^\x00-\x1f{}\[\],:<>"]*/"#;
@@ -157,23 +158,27 @@ impl Writer<'_, '_> {
         Ok(self.lark.json(json!({ "allOf": [part], "$defs": { "root": root } })))
     }
 
-    /// With the tag that ends it. A string mustn't look like any other sort of value that the argument may have.
+    /// With the tag that ends it. A string mustn't look like any other sort of value that the argument may have. The
+    /// lexer never goes back, so it mustn't even begin like one that takes several terminals.
     fn tagged_value(&mut self, name: &str, schema: &Value) -> Result<String> {
+        let variants = variants(self.root, schema)?;
         let mut lookalikes: Vec<&str> =
             kinds_of_parameter(self.root, name).into_iter().filter_map(tagged::pattern_of).collect();
         lookalikes.dedup();
+        if variants.iter().any(|variant| variant.kind == Kind::Number && single_word(variant).is_none()) {
+            lookalikes.push("[0-9-](?s:.*)");
+        }
         let unlike: String = lookalikes.iter().map(|pattern| format!(" & ~{}", regex(pattern))).collect();
+        let end = literal(tagged::AFTER_VALUE);
         let mut ways = Vec::new();
-        for variant in variants(self.root, schema)? {
-            let value = match (variant.kind, variant.get("const")) {
-                (Kind::String, _) => {
-                    ways.push(self.lark.up_to(&(strings::plain_text(&variant)? + &unlike), tagged::AFTER_VALUE));
-                    continue;
+        for variant in variants {
+            ways.push(match single_word(&variant) {
+                Some(word) => self.lark.terminal(&format!("{word} {end}")),
+                None if variant.kind == Kind::String => {
+                    self.lark.up_to(&(strings::plain_text(&variant)? + &unlike), tagged::AFTER_VALUE)
                 }
-                (Kind::Null | Kind::Boolean, None) => regex(tagged::pattern_of(variant.kind).unwrap_or_default()),
-                _ => self.json(&variant.keywords.into())?,
-            };
-            ways.push(format!("{value} {}", literal(tagged::AFTER_VALUE)));
+                None => format!("{} {end}", self.json(&variant.keywords.into())?),
+            });
         }
         Ok(self.lark.rule(&either(&ways)))
     }
@@ -223,6 +228,17 @@ impl Writer<'_, '_> {
                 format!("({item} {}){}", if most == Some(1) { "" } else { &more }, if least == 0 { "?" } else { "" });
         }
         Ok(format!(r#""[" {inside} "]""#))
+    }
+}
+
+/// The terminal for a null, a boolean, or a number with no bounds.
+fn single_word(variant: &Variant) -> Option<String> {
+    match (variant.kind, variant.get("const")) {
+        (Kind::String | Kind::Array | Kind::Object, _) => None,
+        (Kind::Number, _) if BOUNDS.iter().any(|word| variant.get(word).is_some()) => None,
+        (_, Some(constant)) => Some(literal(&constant.to_string())),
+        _ if variant.get("type").is_some_and(|name| name == "integer") => Some(regex("-?(0|[1-9][0-9]*)")),
+        (kind, None) => tagged::pattern_of(kind).map(regex),
     }
 }
 

@@ -93,7 +93,7 @@ pub fn pattern_of(kind: Kind) -> Option<&'static str> {
         Kind::Boolean => Some("true|false|True|False"),
         Kind::Number => Some(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?"),
         Kind::String => None,
-        Kind::Array => Some(r"\[(?s:.*)\]"),
-        Kind::Object => Some(r"\{(?s:.*)\}"),
+        Kind::Array => Some(r"\[(?s:.*)"),
+        Kind::Object => Some(r"\{(?s:.*)"),
     }
 }
