@@ -118,7 +118,7 @@ impl Runtime {
         };
         self.check_size(&[start])?;
         let language = self.language();
-        let (skip, at_answer) = prompt.start.skip_to_answer(&language.gap());
+        let (skip, at_answer) = prompt.start.skip_to_answer(language.gap());
         let given = without_last_space(start);
         let exact = language.tokenizer.encode_exactly(given).filter(|_| !prompt.opens_message);
         prompt.tokens.ids.extend(language.tokenizer.encode(&skip)?);

@@ -64,7 +64,7 @@ impl Runtime {
             single_call: settings.single_call,
             format: notation.map(|notation| notation.format),
             start: prompt.start,
-            gap: &gap,
+            gap,
             lead: if prompt.start == Start::Channels { "" } else { lead },
             given,
             owes_space,

@@ -24,6 +24,7 @@ pub struct Language {
     tool_support: OnceLock<ToolSupport>,
     notation: OnceLock<Arc<Notation>>,
     vocabulary: OnceLock<Result<Arc<Vocabulary>>>,
+    gap: OnceLock<String>,
 }
 
 impl Language {
@@ -52,6 +53,7 @@ impl Language {
             tool_support: OnceLock::new(),
             notation: OnceLock::new(),
             vocabulary: OnceLock::new(),
+            gap: OnceLock::new(),
         })
     }
 
@@ -73,8 +75,8 @@ impl Language {
     }
 
     /// The white space between reasoning and its answer.
-    pub fn gap(&self) -> String {
-        self.thinking.map(|markers| self.template.gap_after(markers.close)).unwrap_or_default()
+    pub fn gap(&self) -> &str {
+        self.gap.get_or_init(|| self.thinking.map(|markers| self.template.gap_after(markers.close)).unwrap_or_default())
     }
 
     /// A message's reasoning and its answer. A reply may have both in its text.

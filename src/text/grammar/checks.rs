@@ -1,5 +1,6 @@
 //! What can be said against a constraint or a tool with no model at hand.
 
+use super::recent::Recent;
 use super::sources::{self, LIMIT_BYTES};
 use crate::constraint::Constraint;
 use crate::error::{Error, Result, Setting, excerpt};
@@ -9,10 +10,14 @@ use llguidance::api::{GrammarInit, GrammarWithLexer, TopLevelGrammar};
 use serde_json::Value;
 use std::collections::HashSet;
 use std::panic::AssertUnwindSafe;
+use std::sync::LazyLock;
 
 const MOST_CHOICES: usize = 1024;
 const MOST_TOOLS: usize = 512;
 const LONGEST_NAME_BYTES: usize = 128;
+
+/// Settings are checked wherever they enter, and a source that is sound stays so.
+static SOUND: LazyLock<Recent<()>> = LazyLock::new(|| Recent::new(2 * MOST_TOOLS));
 
 pub fn check_constraint(constraint: &Constraint) -> Result<()> {
     let is_gbnf = matches!(constraint, Constraint::Grammar(source) if source.contains("::="));
@@ -98,5 +103,7 @@ fn check_source(source: GrammarWithLexer) -> Result<()> {
         let building = AssertUnwindSafe(|| GrammarInit::Serialized(grammar).to_internal(None, sources::limits()));
         llguidance::panic_utils::catch_unwind(building).err().map(|cause| sources::refusal(&format!("{cause:#}")))
     };
-    sources::compile(TopLevelGrammar::from_grammar(source), build)?.map_or(Ok(()), Err)
+    SOUND.get_or_make(TopLevelGrammar::from_grammar(source), |grammar| {
+        sources::compile(grammar, build)?.map_or(Ok(()), Err)
+    })
 }

@@ -8,6 +8,7 @@ mod follower;
 mod frame;
 mod lark;
 mod outline;
+mod recent;
 mod sources;
 mod strings;
 mod vocabulary;

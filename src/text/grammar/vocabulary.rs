@@ -1,5 +1,6 @@
 //! A model's tokens as llguidance needs them. Markers are no text to it, so only a grammar that names one allows it.
 
+use super::recent::Recent;
 use super::sources;
 use crate::error::Result;
 use crate::step::Token;
@@ -9,9 +10,13 @@ use llguidance::toktrie::{INVALID_TOKEN, SimpleVob, TokEnv, TokRxInfo, TokTrie, 
 use llguidance::{Matcher, ParserFactory};
 use std::sync::Arc;
 
+const KEPT_GRAMMARS: usize = 8;
+
 pub struct Vocabulary {
     pub(super) tokenizer: Arc<Tokenizer>,
     factory: ParserFactory,
+    /// Parsers that have seen no token, and are only copied.
+    compiled: Recent<Arc<Matcher>>,
     pub(super) end_tokens: SimpleVob,
     /// The tokens that begin with a space.
     pub(super) spaced_tokens: SimpleVob,
@@ -50,12 +55,20 @@ impl Vocabulary {
         let mut factory = ParserFactory::new_simple(&tokens)
             .map_err(|cause| error!(Model, "this model's tokens can't be constrained ({cause})"))?;
         *factory.quiet().limits_mut() = sources::limits();
-        Ok(Self { tokenizer: tokenizer.clone(), factory, end_tokens, spaced_tokens })
+        Ok(Self {
+            tokenizer: tokenizer.clone(),
+            factory,
+            compiled: Recent::new(KEPT_GRAMMARS),
+            end_tokens,
+            spaced_tokens,
+        })
     }
 
     /// It shares no state with any other, so what it does depends on its own reply alone.
     pub(super) fn matcher(&self, grammar: TopLevelGrammar) -> Result<Matcher> {
-        sources::compile(grammar, |grammar| Matcher::new(self.factory.create_parser(grammar)))
+        let compile = |grammar| Arc::new(Matcher::new(self.factory.create_parser(grammar)));
+        let unused = self.compiled.get_or_make(grammar, |grammar| sources::compile(grammar, compile))?;
+        Ok(unused.deep_clone())
     }
 
     pub(super) fn tokenize(&self, text: &str) -> Vec<Token> {
