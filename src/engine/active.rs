@@ -62,6 +62,11 @@ impl Active {
         }
     }
 
+    /// A job that follows from another is no request of its own, so its lookup doesn't count as a first.
+    pub fn sequel(job: Job) -> Self {
+        Self { reused: Some(Match::default()), ..Self::new(job) }
+    }
+
     pub fn is_cancelled(&self) -> bool {
         self.job.wishes.cancel.load(Relaxed)
     }

@@ -196,7 +196,7 @@ impl Core {
         let hold = self.cache.close(self.runner.slots(), trail, active.computed_keys());
         self.starved_at_bytes = None;
         for sequel in active.report(reason, Some(self.leases.issue(hold))).into_iter().rev() {
-            self.waiting.push_front(Active::new(sequel));
+            self.waiting.push_front(Active::sequel(sequel));
         }
     }
 }

@@ -176,6 +176,7 @@ fn choices_are_weighed_on_one_prompt_after_any_reasoning_with_the_bits_of_cold()
             let ask = |seed| runtime.reply(&[user(&question)], &held_to(choices(&["b", "c", "d"]), seed, 3000), go_on);
             let first = ask(0).unwrap();
             let computed = runtime.status().unwrap().timings.prefill_tokens;
+            assert_eq!(runtime.status().unwrap().stats.lookups, 1);
             // With no cache, a recurrent model has no state from before the answer.
             if runtime.options().cache || family != "qwen3_5" {
                 assert!(computed < first.prompt_tokens + first.token_ids.len() + 20, "{family}: {computed}");
