@@ -50,10 +50,36 @@ impl Message {
     /// Refuses text that a chat would refuse as a message: empty, or over the limit.
     pub fn check_text(text: &str) -> Result<()> {
         ensure!(!text.trim().is_empty(), error!(Request, "the prompt is empty").with_hint("give some text"));
+        Self::check_size("prompt", text)
+    }
+
+    pub(crate) fn check_size(name: &str, text: &str) -> Result<()> {
         ensure!(
             text.len() <= Self::LIMIT_BYTES,
-            error!(Request, "the prompt is over the limit of 8 MiB").with_hint("shorten it")
+            error!(Request, "the {name} is over the limit of 8 MiB").with_hint("shorten it")
         );
+        Ok(())
+    }
+
+    /// Refuses a result that no call asked for. Data sets often have no ids, so a call gets one, and a result the next
+    /// call's.
+    pub(crate) fn pair_results(messages: &mut [Self]) -> Result<()> {
+        let mut unanswered: Vec<String> = Vec::new();
+        for (message, number) in messages.iter_mut().zip(1..) {
+            if message.role != Role::Tool {
+                for (index, call) in message.tool_calls.iter_mut().enumerate().filter(|(_, call)| call.id.is_empty()) {
+                    call.id = ToolCall::id_from(blake3::hash(format!("{number} {index}").as_bytes()));
+                }
+                unanswered = message.tool_calls.iter().map(|call| call.id.clone()).collect();
+                continue;
+            }
+            let answered = unanswered.iter().position(|id| message.tool_call_id.as_ref().is_none_or(|own| own == id));
+            let answered = answered.ok_or_else(|| {
+                error!(Request, "message {number} is a tool's result, but for no call that waits for one")
+                    .with_hint("put it after the message with its call, and give it that call's id")
+            })?;
+            message.tool_call_id = Some(unanswered.remove(answered));
+        }
         Ok(())
     }
 

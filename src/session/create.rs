@@ -25,8 +25,10 @@ impl Session {
         if let Some(name) = name {
             Named::Chat.check(name)?;
         }
+        let mut messages = messages.to_vec();
+        Message::pair_results(&mut messages)?;
         let name = store.create(name, setup, if_taken, |writer| {
-            let revision = add_messages(writer, messages)?;
+            let revision = add_messages(writer, &messages)?;
             let branch = Change::Branch { name: FIRST_BRANCH.into(), head: Some(FIRST_HEAD) };
             let start = Operation::new(Action::Start, vec![branch, Change::Settings(settings)]);
             writer.append(FIRST_HEAD, &Operation { revision: Some(revision), ..start })
@@ -58,25 +60,12 @@ fn add_messages(writer: &Writer, messages: &[Message]) -> Result<Revision> {
                 revision.insert.push(TurnIds { lineage: id, question: Some(id), reply: None });
             }
             Role::Assistant | Role::Tool => {
-                check_results(group, index)?;
                 add_reply(writer, &mut revision.insert, Answer::new(group.into(), None).as_text(None))?;
             }
         }
         index += group.len();
     }
     Ok(revision)
-}
-
-/// `first` is the index of the first of these messages, which are all that a turn has after its question.
-fn check_results(messages: &[Message], first: usize) -> Result<()> {
-    for (index, message) in messages.iter().enumerate().filter(|(_, message)| message.role == Role::Tool) {
-        let calling = messages[..index].iter().rfind(|earlier| earlier.role != Role::Tool);
-        ensure!(
-            calling.is_some_and(|calling| calling.tool_calls.iter().any(|call| message.answers(call))),
-            error!(Request, "message {} is a tool's result without its call", first + index + 1).with_hint("remove it")
-        );
-    }
-    Ok(())
 }
 
 /// A reply completes the last turn if that has none, and is otherwise a turn without a question.

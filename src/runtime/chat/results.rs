@@ -24,7 +24,7 @@ impl Chat {
         text: &str,
         on_event: impl FnMut(Event) -> ControlFlow<()>,
     ) -> Result<Option<Reply>> {
-        check_size(text)?;
+        Message::check_size("result", text)?;
         self.sync()?;
         let waiting = self.waiting_calls();
         ensure!(waiting.iter().any(|call| call.id == call_id), no_such_call(call_id, &waiting));
@@ -47,7 +47,7 @@ impl Chat {
 
     /// Changes a result that was given, in any turn, and keeps everything else.
     pub fn edit_result(&mut self, call_id: &str, text: &str) -> Result<()> {
-        check_size(text)?;
+        Message::check_size("result", text)?;
         let turns = self.history().transcript().turns;
         let is_its_result = |message: &Message| message.tool_call_id.as_deref() == Some(call_id);
         let Some(index) = turns.iter().rposition(|turn| turn.tool_use.iter().any(is_its_result)) else {
@@ -60,15 +60,6 @@ impl Chat {
         }
         self.change(|session| session.answer_again(Action::Edit, index + 1, &[Answer::new(messages, None)]).map(drop))
     }
-}
-
-/// A result may be empty.
-fn check_size(text: &str) -> Result<()> {
-    ensure!(
-        text.len() <= Message::LIMIT_BYTES,
-        error!(Request, "the result is over the limit of 8 MiB").with_hint("shorten it")
-    );
-    Ok(())
 }
 
 fn no_such_call(id: &str, candidates: &[&ToolCall]) -> Error {

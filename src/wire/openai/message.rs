@@ -18,29 +18,8 @@ pub fn messages(list: &Value) -> Result<Vec<Message>> {
         read(message, "\n").map_err(|cause| cause.within(format_args!("in message {number}, ")).about(setting))
     };
     let mut messages = list.iter().zip(1..).map(numbered).collect::<Result<Vec<_>>>()?;
-    pair_results(&mut messages).map_err(|cause| cause.about(setting))?;
+    Message::pair_results(&mut messages).map_err(|cause| cause.about(setting))?;
     Ok(messages)
-}
-
-/// Refuses a result that no call asked for. Data sets often have no ids, so calls get one, and results the next one's.
-fn pair_results(messages: &mut [Message]) -> Result<()> {
-    let mut unanswered: Vec<String> = Vec::new();
-    for (message, number) in messages.iter_mut().zip(1..) {
-        if message.role != Role::Tool {
-            for (index, call) in message.tool_calls.iter_mut().enumerate().filter(|(_, call)| call.id.is_empty()) {
-                call.id = ToolCall::id_from(blake3::hash(format!("{number} {index}").as_bytes()));
-            }
-            unanswered = message.tool_calls.iter().map(|call| call.id.clone()).collect();
-            continue;
-        }
-        let answered = unanswered.iter().position(|id| message.tool_call_id.as_ref().is_none_or(|own| own == id));
-        let answered = answered.ok_or_else(|| {
-            error!(Request, "message {number} is a tool's result, but for no call that waits for one")
-                .with_hint("put it after the message with its call, and give it that call's id")
-        })?;
-        message.tool_call_id = Some(unanswered.remove(answered));
-    }
-    Ok(())
 }
 
 fn read(message: &Value, between_parts: &str) -> Result<Message> {
