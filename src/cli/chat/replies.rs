@@ -76,12 +76,17 @@ impl Repl {
             live.on(event)
         });
         let last = live.close().and(outcome)?.pop().expect("a replay has a reply");
+        self.warn_of_another_version();
+        Ok(Response::Reply(last.into()))
+    }
+
+    /// After a reply that leaves no branch of its own accord.
+    pub fn warn_of_another_version(&self) {
         if let Some(branch) = self.chat.last_turn().and_then(|turn| turn.replaced_on.as_ref()) {
             terminal::warn(format_args!(
                 "another process changed this chat meanwhile, and its version stays on the branch {branch}"
             ));
         }
-        Ok(Response::Reply(last.into()))
     }
 
     pub fn recompute(&mut self, _: &str) -> Result<Response> {

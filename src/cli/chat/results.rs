@@ -30,10 +30,11 @@ impl Repl {
 
         let mut live = Live::new(self.form);
         let outcome = self.chat.give_result(&id, text, |event| live.on(event));
-        Ok(match live.close().and(outcome)? {
-            Some(reply) => Response::Reply(reply.into()),
-            None => Response::Done(self.waiting_note().unwrap_or_default()),
-        })
+        let Some(reply) = live.close().and(outcome)? else {
+            return Ok(Response::Done(self.waiting_note().unwrap_or_default()));
+        };
+        self.warn_of_another_version();
+        Ok(Response::Reply(reply.into()))
     }
 
     /// Says which calls wait, if any do.
