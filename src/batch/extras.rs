@@ -3,9 +3,7 @@
 use crate::{Constraint, Settings};
 use indexmap::IndexSet;
 use serde_json::Value;
-
-/// How far a schema's references and alternatives are followed.
-const DEEPEST: usize = 4;
+use std::collections::HashSet;
 
 #[derive(Clone, Default)]
 pub struct Extras {
@@ -18,7 +16,7 @@ pub struct Extras {
 impl Extras {
     pub fn add(&mut self, settings: &Settings) {
         match &settings.constraint {
-            Some(Constraint::Schema(schema)) => self.add_properties(schema, schema, 0),
+            Some(Constraint::Schema(schema)) => self.add_properties(schema),
             Some(Constraint::Choices(_)) => self.fields.extend(["choice_logprobs"]),
             _ => {}
         }
@@ -30,12 +28,17 @@ impl Extras {
         }
     }
 
-    fn add_properties(&mut self, root: &Value, schema: &Value, depth: usize) {
-        self.answer_fields.extend(schema["properties"].as_object().into_iter().flatten().map(|(name, _)| name.clone()));
-        let referred = schema["$ref"].as_str().and_then(|target| root.pointer(target.strip_prefix('#')?));
-        let members = ["allOf", "anyOf", "oneOf"].into_iter().filter_map(|word| schema[word].as_array()).flatten();
-        for part in members.chain(referred).filter(|_| depth < DEEPEST) {
-            self.add_properties(root, part, depth + 1);
+    /// Of the schema itself, its alternatives, and whatever those refer to.
+    fn add_properties(&mut self, root: &Value) {
+        let mut pending = vec![root];
+        let mut followed = HashSet::new();
+        while let Some(schema) = pending.pop() {
+            let properties = schema["properties"].as_object().into_iter().flatten();
+            self.answer_fields.extend(properties.map(|(name, _)| name.clone()));
+            let target = schema["$ref"].as_str().filter(|&target| followed.insert(target));
+            pending.extend(target.and_then(|target| root.pointer(target.strip_prefix('#')?)));
+            let members = ["allOf", "anyOf", "oneOf"].into_iter().filter_map(|word| schema[word].as_array()).flatten();
+            pending.extend(members.rev());
         }
     }
 }

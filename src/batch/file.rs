@@ -6,7 +6,7 @@ use super::own_settings::looks_like_a_setting;
 use super::reading::{Format, Reading};
 use super::records::Records;
 use super::row::Row;
-use super::survey::Survey;
+use super::survey::{BadRows, Survey};
 use super::{delimited, detect, text, workbook};
 use crate::error::excerpt;
 use crate::{Error, Result, Setting, Settings, lines, platform};
@@ -65,6 +65,11 @@ impl PromptFile {
         let unused =
             |name: &String| UnusedColumn { name: name.clone(), looks_like_a_setting: looks_like_a_setting(name) };
         self.survey.unused.iter().map(unused).collect()
+    }
+
+    /// Those within any limit, such as one whose own schema can't be enforced.
+    pub fn bad_rows(&self) -> &BadRows {
+        &self.survey.bad_rows
     }
 
     /// Whether a row has `choices`, which limit its answer but aren't in its prompt.
@@ -138,6 +143,9 @@ impl PromptFile {
             let row = row?;
             let fault = row.ask.as_ref().err().filter(|cause| cause.setting() == Some(Setting::Template));
             template_fault = if survey.rows == 0 { fault.cloned() } else { template_fault.filter(|_| fault.is_some()) };
+            if self.reading.limit.is_none_or(|limit| survey.rows < limit) {
+                survey.check(&row);
+            }
             survey.add(row);
             ensure!(
                 survey.columns.len() + survey.extras.answer_fields.len() <= MOST_COLUMNS,

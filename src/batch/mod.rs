@@ -46,3 +46,4 @@ pub use output::{Destination, Existing};
 pub use reading::{Format, Reading};
 pub use row::Row;
 pub use run::{Batch, Progress, Totals};
+pub use survey::BadRows;

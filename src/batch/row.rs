@@ -151,8 +151,11 @@ fn take_content(fields: &mut Fields, reading: &Reading, used: &mut Vec<String>) 
         ("turns", list) => serde_json::from_value(json_in_cell(list))
             .map(Content::Turns)
             .map_err(|_| error!(Request, "`turns` must be a list of strings")),
-        (name, list) if columns::CONVERSATION_NAMES.contains(&name) && json_in_cell(list.clone()).is_array() => {
-            let mut messages = sharegpt::messages(&json_in_cell(list))?;
+        (name, cell)
+            if columns::CONVERSATION_NAMES.contains(&name)
+                && let list @ Value::Array(_) = json_in_cell(cell.clone()) =>
+        {
+            let mut messages = sharegpt::messages(&list)?;
             // In a set for training, the last reply is the one that the model is to give.
             if let Some(last) = messages.pop_if(|last| last.role == Role::Assistant) {
                 fields.entry(REFERENCE).or_insert(last.content.into());

@@ -2,10 +2,12 @@
 
 use super::extras::Extras;
 use super::marking::place_in;
-use super::records::as_text;
+use super::records::{as_text, at_line};
 use super::row::Row;
-use crate::Settings;
+use crate::{Error, Settings};
 use indexmap::IndexSet;
+
+const KEPT_FAULTS: usize = 5;
 
 #[derive(Default)]
 pub struct Survey {
@@ -21,9 +23,33 @@ pub struct Survey {
     pub highest_place: Option<usize>,
     pub extras: Extras,
     pub header_under_titles: Option<usize>,
+    pub bad_rows: BadRows,
+}
+
+/// The rows that will fail with any model and any settings. The others still run.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct BadRows {
+    /// How many there are.
+    pub count: usize,
+    /// The errors of the first few, each of which names its line.
+    pub first_errors: Vec<Error>,
 }
 
 impl Survey {
+    /// For a row that is going to be run.
+    pub fn check(&mut self, row: &Row) {
+        let fault = match &row.ask {
+            Ok(ask) => ask.settings.over(Settings::default()).err().map(|cause| at_line(row.line, cause)),
+            Err(cause) => Some(cause.clone()),
+        };
+        let Some(fault) = fault else { return };
+        self.bad_rows.count += 1;
+        if self.bad_rows.count <= KEPT_FAULTS {
+            self.bad_rows.first_errors.push(fault);
+        }
+    }
+
     pub fn add(&mut self, row: Row) {
         self.rows += 1;
         self.expects_any |= row.expected.is_some();

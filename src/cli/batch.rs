@@ -4,7 +4,9 @@ use super::conclusion::Conclusion;
 use super::flags::Flags;
 use super::terminal::{self, counted};
 use super::{input, interrupt, views, wording};
-use crate::batch::{Batch, Destination, Existing, Format, Progress, PromptFile, Reading, Score, Totals, UnusedColumn};
+use crate::batch::{
+    BadRows, Batch, Destination, Existing, Format, Progress, PromptFile, Reading, Score, Totals, UnusedColumn,
+};
 use crate::{Constraint, ErrorKind, Result, Timings};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -72,6 +74,7 @@ pub fn run(args: &Args, flags: &Flags) -> Result<Conclusion> {
     };
     destination.check(&file)?;
     name_what_is_unused(&file);
+    name_bad_rows(file.bad_rows());
     let started = flags.start(None)?;
     let constraint = started.preset.settings.constraint.clone();
     let mut batch = Batch::new(&started.runtime, &file, started.preset, destination)?;
@@ -107,6 +110,16 @@ fn name_what_is_unused(file: &PromptFile) {
     }
     if file.has_own_choices() {
         terminal::note("`choices` limits each answer, but isn't in the prompts; --template puts columns in");
+    }
+}
+
+fn name_bad_rows(bad: &BadRows) {
+    if bad.count == 0 {
+        return;
+    }
+    terminal::warn(format_args!("{} will fail, and any others will run", counted(bad.count, "row")));
+    for cause in &bad.first_errors {
+        terminal::note(cause.clone().worded(wording::flag));
     }
 }
 

@@ -169,3 +169,32 @@ fn a_column_that_only_has_a_settings_name_is_copied_with_a_warning() {
     let ran = Cli::new("llama").ok(&["batch", "-", "--max-tokens", "1"], &row.to_string());
     assert_contains(&ran.err, "warning: not taken as a setting, only copied: `schema`, `choices`;");
 }
+
+#[test]
+fn a_schemas_fields_are_found_behind_any_number_of_references() {
+    let cli = Cli::new("llama");
+    let mut definitions = json!({ "d0": { "properties": { "size": { "const": 1 } }, "required": ["size"] } });
+    for depth in 1..9 {
+        definitions[format!("d{depth}")] = json!({ "$ref": format!("#/$defs/d{}", depth - 1) });
+    }
+    let schema = json!({ "$ref": "#/$defs/d8", "$defs": definitions }).to_string();
+    cli.ok(&["batch", "-", "--schema", &schema, "-o", "out.csv"], "a\n");
+    assert_eq!(table(&cli, "out.csv")[0]["size"], "1");
+}
+
+#[test]
+fn rows_that_will_fail_are_named_before_a_model_is_loaded() {
+    let cli = Cli::new("llama");
+    let rows = [
+        json!({ "prompt": "a" }),
+        json!({ "prompt": "a", "schema": { "type": "array", "uniqueItems": true } }),
+        json!({ "prompt": "a", "tools": [{ "name": "f", "parameters": { "if": {} } }] }),
+    ];
+    cli.write("rows.jsonl", rows.map(|row| row.to_string()).join("\n"));
+    let said = |flags: &[&str]| cli.run(&[&["batch", "rows.jsonl", "-m", "./absent"], flags].concat(), "").err;
+    let whole = said(&[]);
+    for words in ["2 rows will fail", "line 2: ", "`uniqueItems`", "line 3: ", "`if`"] {
+        assert_contains(&whole, words);
+    }
+    assert_contains(&said(&["--limit", "2"]), "1 row will fail");
+}
