@@ -109,8 +109,11 @@ fn check(keywords: &Keywords, place: &str) -> Result<()> {
 fn tighten_time(keywords: &mut Keywords) {
     let format =
         keywords.get("format").and_then(Value::as_str).filter(|name| ["date", "time", "date-time"].contains(name));
-    if let Some(pattern) = format.and_then(formats::pattern_of) {
-        keywords.entry("pattern").or_insert(pattern.into());
+    let Some(pattern) = format.and_then(formats::pattern_of) else { return };
+    if !keywords.contains_key("pattern") {
+        keywords.insert("pattern".into(), pattern.into());
+    } else if let Value::Array(parts) = keywords.entry("allOf").or_insert(json!([])) {
+        parts.push(json!({ "pattern": pattern }));
     }
 }
 

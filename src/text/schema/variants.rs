@@ -1,6 +1,6 @@
 //! A schema as a list of plain ones, each for one sort of value. Formats of calls that aren't JSON need that.
 
-use super::keywords;
+use super::{formats, keywords};
 use crate::error::{Error, Result};
 use serde_json::{Map, Value};
 
@@ -116,12 +116,14 @@ fn joined(mut own: Keywords, other: &Value) -> Result<Option<Keywords>> {
         !limits_the_others(&own, other) && !limits_the_others(other, &own),
         not_in_this_format("additionalProperties")
     );
+    let own_format = own.get("format").and_then(Value::as_str).and_then(formats::pattern_of);
     for (word, value) in other.iter().filter(|(word, _)| keywords::is_enforced(word)) {
         match (own.get_mut(word), value) {
             (None, _) => {
                 own.insert(word.clone(), value.clone());
             }
             (Some(known), _) if known == value => {}
+            (Some(_), Value::String(pattern)) if word == "pattern" && own_format.as_ref() == Some(pattern) => {}
             (Some(Value::Array(known)), Value::Array(names)) if word == "required" => known.extend(names.clone()),
             (Some(Value::Object(known)), Value::Object(listed))
                 if word == "properties" && listed.keys().all(|name| !known.contains_key(name)) =>
