@@ -1,7 +1,7 @@
 //! What a template does with tools, calls and results, and making up for whatever it leaves out.
 
 use super::format::{DESCRIBED, Format};
-use crate::error::Result;
+use crate::error::{Error, Result, Setting};
 use crate::message::{Message, Role};
 use crate::text::template::{self, PROBING, Rendering, Template};
 use crate::tool::{Tool, ToolCall};
@@ -64,7 +64,7 @@ impl ToolSupport {
             messages = with_results_from_the_user(messages);
         }
         if self.is_native {
-            return template.render_with_tools(&messages, tools, rendering);
+            return render_natively(template, &messages, tools, rendering);
         }
         if !tools.is_empty() {
             self.describe(&template::tools_as_json(tools)?, &mut messages);
@@ -91,6 +91,21 @@ impl ToolSupport {
             _ => messages.insert(0, Message::new(Role::System, description)),
         }
     }
+}
+
+/// A template that knows tools may still leave them out, as SmolLM3's does after `/system_override`.
+fn render_natively(template: &Template, messages: &[Message], tools: &[Tool], rendering: Rendering) -> Result<String> {
+    let prompt = template.render_with_tools(messages, tools, rendering)?;
+    let names_all = tools.iter().all(|tool| prompt.contains(&tool.name));
+    ensure!(
+        names_all || template.render(messages, rendering)? != prompt,
+        Error::invalid(
+            Setting::Tools,
+            "wouldn't reach the model, since its template leaves them out of this conversation"
+        )
+        .with_hint("change the system prompt, or add a user's message")
+    );
+    Ok(prompt)
 }
 
 /// `docs/tools.md` quotes this. Replies depend on it, so it stays as it is.
