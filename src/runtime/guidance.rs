@@ -76,7 +76,7 @@ impl Runtime {
                 opening.map(|token| language.tokenizer.bytes(token)),
             );
         }
-        if let Some(notation) = notation {
+        if let Some(notation) = notation.filter(|_| outline.may_call()) {
             stream.read_calls(CallReader::new(notation, &settings.tools, outline.call_places()));
         }
         let mut follower = Follower::new(language.vocabulary(self.model().network.vocabulary())?, &outline)?;

@@ -257,7 +257,7 @@ impl Stream {
     /// The white space before them is theirs.
     fn start_of_calls(&self) -> Option<usize> {
         let calls = self.calls.as_ref()?;
-        let is_at_start = self.beginnings().iter().any(|beginning| self.held.trim_start().starts_with(beginning));
+        let is_at_start = self.beginnings().iter().any(|beginning| self.held_start().starts_with(beginning));
         let opener = if is_at_start { 0 } else { first_of(&self.held, &calls.openers)? };
         Some(self.held[..opener].trim_end().len())
     }
@@ -271,9 +271,14 @@ impl Stream {
         if more == More::None {
             return self.held.len();
         }
-        let may_be_at_start = self.beginnings().iter().any(|beginning| beginning.starts_with(self.held.trim_start()));
+        let may_be_at_start = self.beginnings().iter().any(|beginning| beginning.starts_with(self.held_start()));
         let end = if may_be_at_start { 0 } else { needles::safe_end(&self.held, &calls.openers) };
         self.held[..end].trim_end().len()
+    }
+
+    /// White space may come before calls, but not beside a constraint, where it begins the answer.
+    fn held_start(&self) -> &str {
+        if self.exact_gap.is_some() { &self.held } else { self.held.trim_start() }
     }
 
     fn beginnings(&self) -> &[String] {

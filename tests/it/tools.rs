@@ -4,8 +4,11 @@ use crate::constraints::adventurous;
 use crate::schemas::{assert_valid, random_object};
 use crate::secret::*;
 use crate::support::*;
-use retake::{FinishReason, Message, Prompt, Request, Role, Runtime, Settings, Tool, ToolCall, ToolChoice, Update};
+use retake::{
+    Constraint, FinishReason, Message, Prompt, Request, Role, Runtime, Settings, Tool, ToolCall, ToolChoice, Update,
+};
 use serde_json::{Value, json};
+use std::collections::BTreeSet;
 
 /// For each format, how a template writes a call `c`, and the markers that its models have tokens for.
 const FORMATS: [(&str, &[&str]); 8] = [
@@ -293,4 +296,54 @@ fn tools_that_are_wrong_are_refused_by_name() {
     cli.fails(&["run", "hi", "--tools", TOOLS, "--tool-choice", "cuont"], "", 2, &["did you mean `count`"]);
     cli.fails(&["run", "hi", "--tool-choice", "required"], "", 2, &["--tool-choice", "--tools"]);
     cli.fails(&["run", "hi", "--raw", "--tools", TOOLS], "", 2, &["--tools", "messages"]);
+}
+
+#[test]
+fn beside_tools_a_constrained_answer_is_never_taken_for_a_call() {
+    let runtime = open(&model("llama"), |_| {});
+    let ask = |constraint: &Constraint, choice, start: Option<&str>, seed| {
+        let mut settings = offering(counting(), choice, seed);
+        settings.constraint = Some(constraint.clone());
+        settings.reply_start = start.map(Into::into);
+        runtime.reply(&[user("hello")], &settings, go_on)
+    };
+    for alike in [Constraint::Regex("<tool_call>a".into()), Constraint::Choices(vec!["<tool_call>a".into()])] {
+        assert_contains(&ask(&alike, ToolChoice::Auto, None, 1).unwrap_err().to_string(), "begins with `<tool_call>`");
+        assert_eq!(ask(&alike, ToolChoice::None, None, 1).unwrap().text, "<tool_call>a");
+        assert_eq!(ask(&alike, ToolChoice::Named("count".into()), None, 1).unwrap().tool_calls.len(), 1);
+        for seed in 0..6 {
+            assert_eq!(ask(&alike, ToolChoice::Auto, Some("<"), seed).unwrap().text, "<tool_call>a");
+        }
+    }
+    let spaced = Constraint::Regex(" <tool_call>a".into());
+    let outcome =
+        |seed| ask(&spaced, ToolChoice::Auto, None, seed).map(|reply| (reply.text, reply.tool_calls.is_empty()));
+    let outcomes: BTreeSet<(String, bool)> = (0..12).map(|seed| outcome(seed).unwrap()).collect();
+    assert_eq!(outcomes, [(" <tool_call>a".into(), true), (String::new(), false)].into());
+}
+
+#[test]
+fn a_date_with_a_pattern_of_its_own_is_a_true_one_in_json_and_in_tags() {
+    let day = json!({ "type": "string", "format": "date", "pattern": "^20..-02-29$" });
+    let parameters = json!({ "properties": { "day": day }, "required": ["day"] });
+    for (call, _) in &FORMATS[1..3] {
+        let cli = Cli::new("llama");
+        let runtime = open(&model_with(&cli, "llama", &template(call), &[]), |_| {});
+        for seed in 0..8 {
+            let settings = offering(vec![Tool::new("f", "", parameters.clone())], ToolChoice::Named("f".into()), seed);
+            let reply = runtime.reply(&[user("hello")], &settings, go_on).unwrap();
+            assert_valid(&parameters, &reply.tool_calls[0].arguments);
+        }
+    }
+}
+
+#[test]
+fn tools_that_a_template_leaves_out_of_one_conversation_are_refused() {
+    let cli = Cli::new("llama");
+    let shown = "{% if 'plain' not in messages[0].content %}{{ tools | tojson }}{% endif %}";
+    let path = model_with(&cli, "llama", &template(FORMATS[1].0).replace("{{ tools | tojson }}", shown), &[]);
+    let runtime = open(&path, |_| {});
+    let settings = offering(counting(), ToolChoice::Auto, 1);
+    assert_contains(&runtime.detokenize(&prompt_of(&runtime, &[user("hello")], counting())), "Counts.");
+    assert_contains(&runtime.tokenize_chat(&[user("plain")], &settings).unwrap_err().to_string(), "leaves them out");
 }

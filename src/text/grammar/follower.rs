@@ -5,7 +5,7 @@
 
 use super::outline::Outline;
 use super::vocabulary::Vocabulary;
-use super::{frame, sources};
+use super::{frame, openers, sources};
 use crate::constraint::Constraint;
 use crate::error::{Error, Result, Setting};
 use crate::guide::{Guide, Next};
@@ -45,6 +45,7 @@ impl Follower {
             then: Then::Unknown,
         };
         follower.check()?;
+        openers::check(vocabulary, outline)?;
         if outline.constraint.is_some_and(|constraint| constraint.choices().is_none()) {
             follower.take_given(outline)?;
         }

@@ -137,7 +137,7 @@ impl Frame<'_> {
     /// All that follows an opener, if calls may be made.
     fn calls(&mut self) -> Result<Option<String>> {
         let Outline { tools, tool_choice, single_call, .. } = *self.outline;
-        let Some(format) = self.outline.format.filter(|_| *tool_choice != ToolChoice::None) else { return Ok(None) };
+        let Some(format) = self.outline.format.filter(|_| self.outline.may_call()) else { return Ok(None) };
         let named = if let ToolChoice::Named(name) = tool_choice { Some(name) } else { None };
         let mut ways = Vec::new();
         for tool in tools.iter().filter(|tool| named.is_none_or(|name| *name == tool.name)) {

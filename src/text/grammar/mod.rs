@@ -7,6 +7,7 @@ mod checks;
 mod follower;
 mod frame;
 mod lark;
+mod openers;
 mod outline;
 mod recent;
 mod sources;

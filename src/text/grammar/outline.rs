@@ -7,6 +7,7 @@ use crate::text::thinking::Start;
 use crate::text::tokenizer::Tokenizer;
 use crate::tool::{Tool, ToolChoice};
 
+#[derive(Clone, Copy)]
 pub struct Outline<'a> {
     pub constraint: Option<&'a Constraint>,
     pub tools: &'a [Tool],
@@ -31,6 +32,12 @@ impl Outline<'_> {
     pub fn spell(&self, choice: &str, tokenizer: &Tokenizer) -> Option<Vec<Token>> {
         let rest = choice.strip_prefix(self.given).filter(|rest| !self.owes_space || rest.starts_with(' '))?;
         tokenizer.encode_exactly(&format!("{}{rest}", self.lead))
+    }
+
+    /// Beside a constraint, a reply is an answer or calls, and one with a given start is an answer.
+    pub fn may_call(&self) -> bool {
+        let has_begun = !self.given.is_empty() || self.owes_space;
+        self.format.is_some() && *self.tool_choice != ToolChoice::None && !(self.constraint.is_some() && has_begun)
     }
 
     /// A constrained answer may hold anything, even JSON that looks like a call. So beside one, calls come first, and
