@@ -60,7 +60,12 @@ impl Frame<'_> {
 
     /// From its first word to the first of the answer. A stream ends it at the marker's spelling too.
     fn reasoning(&mut self, markers: Thinking) -> String {
-        let gap = literal(if self.is_free() { "" } else { self.outline.gap });
+        let gap = match self.outline.gap {
+            _ if self.is_free() => NOTHING.into(),
+            // Some models leave a blank line before an answer, and none before a call.
+            "\n\n" if self.outline.tool_choice.forces_a_call() => either(&["\n\n", "\n"].map(literal)),
+            gap => literal(gap),
+        };
         format!("{} {gap}", self.lark.up_to(&without(ANY_TEXT, markers.close), markers.close))
     }
 

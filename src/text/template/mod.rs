@@ -101,10 +101,11 @@ impl Template {
     }
 
     /// The white space between reasoning and its answer, as far as a prompt that turns thinking off shows it.
+    /// SmolLM3's shows one newline, but after real reasoning the model leaves a blank line, as most do.
     pub fn gap_after(&self, close: &str) -> String {
         let prompt =
             self.render(&[Message::user("a")], Rendering { think: Some(false), ..PROBING }).unwrap_or_default();
-        let shown = prompt.rsplit_once(close).map(|(_, gap)| gap).filter(|gap| gap.trim().is_empty());
+        let shown = prompt.rsplit_once(close).map(|(_, gap)| gap).filter(|&gap| gap.trim().is_empty() && gap != "\n");
         shown.unwrap_or(if close == "</think>" { "\n\n" } else { "" }).into()
     }
 
