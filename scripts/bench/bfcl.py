@@ -4,10 +4,12 @@ Usage: bfcl.py FOLDER [retake|llama_server ...], where FOLDER has BFCL v4's sets
 Both read the same GGUF file, are greedy, and must make a call. LLAMA_SERVER names that program.
 """
 
+import hashlib
 import itertools
 import json
 import os
 import re
+import shutil
 import socket
 import subprocess
 import sys
@@ -23,6 +25,7 @@ import jsonschema
 from harness import THREADS, WORK, Record, home, main, report, run
 
 MODEL = WORK / "granite-converted-q8_0.gguf"
+PEER = os.environ.get("LLAMA_SERVER", "llama-server")
 # How many cases of each set are taken, from its start.
 SETS = {"simple_python": 100, "multiple": 50, "parallel": 50}
 TYPES = {"dict": "object", "float": "number", "tuple": "array"}
@@ -115,13 +118,12 @@ def retake() -> None:
 def serving() -> Iterator[str]:
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    program = os.environ.get("LLAMA_SERVER", "llama-server")
-    command = [program, "--jinja", "-m", str(MODEL), "-t", str(THREADS), "-c", "4096", "--port", str(port)]
+    command = [PEER, "--jinja", "-m", str(MODEL), "-t", str(THREADS), "-c", "4096", "--port", str(port)]
     server = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     try:
         while not is_up(f"http://127.0.0.1:{port}/health"):
             if server.poll() is not None:
-                raise SystemExit(f"{program} has ended")
+                raise SystemExit(f"{PEER} has ended")
             time.sleep(0.5)
         yield f"http://127.0.0.1:{port}/v1/chat/completions"
     finally:
@@ -168,11 +170,13 @@ def calls_left_as_text(message: Record) -> list[Record]:
 
 
 def llama_server() -> None:
-    """It is slow, so its messages are kept, and a later run goes on from them."""
+    """It is slow, so its messages are kept, and a later run with the same inputs goes on from them."""
+    program = Path(shutil.which(PEER) or PEER)
+    inputs = [SETTINGS, *(f"{path} {path.stat().st_mtime_ns}" for path in (program, MODEL))]
     with serving() as url:
         for name in SETS:
             cases = cases_of(name)
-            kept = WORK / f"bfcl-{name}.jsonl"
+            kept = WORK / f"bfcl-{name}-{hashlib.sha256(json.dumps([inputs, cases]).encode()).hexdigest()[:8]}.jsonl"
             kept.touch()
             for case in cases[len(read_lines(kept)) :]:
                 message = ask(url, case["request"])
