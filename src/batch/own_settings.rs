@@ -3,7 +3,7 @@
 use super::columns;
 use super::records::{Fields, as_text, json_in_cell};
 use crate::wire::{choices, openai};
-use crate::{Constraint, Result, Setting, Settings};
+use crate::{Constraint, Error, Result, Setting, Settings};
 use serde_json::Value;
 
 const CONSTRAINTS: [&str; 4] = ["schema", "regex", "grammar", "choices"];
@@ -98,13 +98,21 @@ impl OwnSettings {
     /// `settings`, but for these.
     pub fn over(&self, settings: Settings) -> Result<Settings> {
         let (settings, rest) = self.guiding(settings)?;
-        let own = self.constraint.as_ref().map(Constraint::setting);
-        openai::settings(&rest.into(), settings).map_err(|cause| {
-            cause.worded(|setting| match setting {
-                Setting::Stop if self.body.contains_key("stop") => Some("`stop`"),
-                _ if Some(setting) == own => Some("the row's constraint"),
-                _ => None,
-            })
+        openai::settings(&rest.into(), settings).map_err(|cause| self.worded(cause))
+    }
+
+    /// An error that names the row's own settings as such, and not as flags.
+    pub fn worded(&self, cause: Error) -> Error {
+        let constraint = self.constraint.as_ref().map(Constraint::setting);
+        let has = |field: &str| self.body.contains_key(field);
+        cause.worded(|setting| match setting {
+            Setting::Stop if has("stop") => Some("`stop`"),
+            Setting::Tools if has("tools") => Some("`tools`"),
+            Setting::ToolChoice if has("tool_choice") => Some("`tool_choice`"),
+            Setting::Schema if has("response_format") => Some("`response_format`"),
+            Setting::ReplyStart if self.reply_start.is_some() => Some("`reply_start`"),
+            _ if Some(setting) == constraint => Some("the row's constraint"),
+            _ => None,
         })
     }
 

@@ -95,7 +95,7 @@ impl Answering {
         let ask = self.row.ask.as_ref().map_err(Clone::clone)?;
         self.request(ask, preset)
             .and_then(|request| runtime.submit(request))
-            .map_err(|cause| at_line(self.row.line, cause))
+            .map_err(|cause| at_line(self.row.line, ask.settings.worded(cause)))
     }
 
     fn request(&self, ask: &Ask, preset: &Preset) -> Result<Request> {

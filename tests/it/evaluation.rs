@@ -86,6 +86,7 @@ fn a_row_has_settings_of_its_own() {
         { "prompt": "a", "regex": "55", "reply_start": "5" },
         { "prompt": "a", "tools": tools, "tool_choice": "now" },
         { "prompt": "a", "schema": { "not": {} } },
+        { "prompt": "a", "regex": "55", "reply_start": "6" },
     ]);
     let records = cli.run(&["batch", "-", "--regex", "0"], &rows.to_string()).records();
     assert_eq!(
@@ -94,6 +95,7 @@ fn a_row_has_settings_of_its_own() {
     );
     assert_eq!(records[7]["tool_calls"][0]["arguments"], json!({}));
     assert_contains(string(&records[8], "message"), "`not`");
+    assert_contains(string(&records[9], "message"), "`reply_start` begins no answer that fits the row's constraint");
 
     let whole = string(&cli.json(&["batch", "-"], r#"{"prompt": "a"}"#)[0], "text").to_owned();
     let stop = whole.chars().last().unwrap().to_string();
