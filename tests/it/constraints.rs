@@ -101,7 +101,7 @@ fn a_thinking_model_reasons_freely_first_unless_thinking_is_off() {
     };
     let free = replies(None);
     assert!(free.iter().any(|reply| reply.reasoning.is_some()));
-    assert!(free.iter().all(|reply| reply.text.trim_start() == "yes"));
+    assert!(free.iter().all(|reply| ["yes", " yes"].contains(&reply.text.as_str())));
     let spelt = |seed| ask(&runtime, &held_to(Constraint::Regex("<think>a</think>b".into()), seed, 3000)).text;
     assert!((0..4).all(|seed| spelt(seed) == "<think>a</think>b"));
     assert!(replies(Some(false)).iter().all(|reply| reply.reasoning.is_none()));

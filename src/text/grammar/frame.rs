@@ -38,16 +38,19 @@ struct Frame<'a> {
 impl Frame<'_> {
     fn reply(&mut self) -> Result<String> {
         let calls = self.calls()?;
-        let bodies = self.bodies(calls.as_deref())?;
+        let answer = (!self.outline.tool_choice.forces_a_call()).then(|| self.answer()).transpose()?;
+        let ways_to_call = self.ways_to_call(calls.as_deref());
+        let bodies = [answer.as_slice(), &ways_to_call].concat();
         let body = (!bodies.is_empty()).then(|| self.lark.rule(&either(&bodies)));
         if self.outline.start == Start::Channels {
             return Ok(self.in_channels(body, calls));
         }
         let body = body.ok_or_else(|| error!(Model, "this model's format of calls doesn't go with its template"))?;
+        let after = self.after_reasoning(&body, &ways_to_call);
         Ok(match self.outline.start {
-            Start::Reasoning(markers) => format!("{} {body}", self.reasoning(markers)),
+            Start::Reasoning(markers) => format!("{} {after}", self.reasoning(markers)),
             Start::MayReason(markers) => {
-                format!("({} {})? {body}", self.lark.spell(markers.open), self.reasoning(markers))
+                format!("{} {} {after} | {body}", self.lark.spell(markers.open), self.reasoning(markers))
             }
             Start::Answer | Start::Channels | Start::FinalChannel => body,
         })
@@ -58,15 +61,21 @@ impl Frame<'_> {
         self.outline.constraint.is_none() && !self.outline.tool_choice.forces_a_call()
     }
 
-    /// From its first word to the first of the answer. A stream ends it at the marker's spelling too.
+    /// From its first word to its closing marker. A stream ends it at the marker's spelling too.
     fn reasoning(&mut self, markers: Thinking) -> String {
-        let gap = match self.outline.gap {
-            _ if self.is_free() => NOTHING.into(),
-            // Some models leave a blank line before an answer, and none before a call.
-            "\n\n" if self.outline.tool_choice.forces_a_call() => either(&["\n\n", "\n"].map(literal)),
-            gap => literal(gap),
-        };
-        format!("{} {gap}", self.lark.up_to(&without(ANY_TEXT, markers.close), markers.close))
+        self.lark.up_to(&without(ANY_TEXT, markers.close), markers.close)
+    }
+
+    /// Some models leave a blank line before an answer, and none before a call.
+    fn after_reasoning(&self, body: &str, ways_to_call: &[String]) -> String {
+        if self.is_free() {
+            return body.into();
+        }
+        let mut ways = vec![format!("{} {body}", literal(self.outline.gap))];
+        if self.outline.gap == "\n\n" {
+            ways.extend(ways_to_call.iter().map(|way| format!("{} {way}", literal("\n"))));
+        }
+        either(&ways)
     }
 
     fn in_channels(&mut self, body: Option<String>, calls: Option<String>) -> String {
@@ -84,22 +93,19 @@ impl Frame<'_> {
         format!("({earlier_part})* {}", either(&last_parts))
     }
 
-    /// The ways to go on after any reasoning.
-    fn bodies(&mut self, calls: Option<&str>) -> Result<Vec<String>> {
-        let mut bodies = Vec::new();
-        if !self.outline.tool_choice.forces_a_call() {
-            bodies.push(self.answer()?);
-        }
-        let (Some(format), Some(calls)) = (self.outline.format, calls) else { return Ok(bodies) };
+    /// Each with its opener, and any text before that.
+    fn ways_to_call(&mut self, calls: Option<&str>) -> Vec<String> {
+        let mut ways = Vec::new();
+        let (Some(format), Some(calls)) = (self.outline.format, calls) else { return ways };
         for opener in format.openers {
             let opening =
                 if self.is_free() { self.lark.up_to(&self.free_text(), opener) } else { self.lark.spell(opener) };
-            bodies.push(format!("{opening} {calls}"));
+            ways.push(format!("{opening} {calls}"));
         }
         if format.may_be_bare && self.outline.call_places().bare {
-            bodies.push(calls.into());
+            ways.push(calls.into());
         }
-        Ok(bodies)
+        ways
     }
 
     fn answer(&mut self) -> Result<String> {
