@@ -308,9 +308,10 @@ fn beside_tools_a_constrained_answer_is_never_taken_for_a_call() {
         runtime.reply(&[user("hello")], &settings, go_on)
     };
     for alike in [Constraint::Regex("<tool_call>a".into()), Constraint::Choices(vec!["<tool_call>a".into()])] {
-        assert_contains(&ask(&alike, ToolChoice::Auto, None, 1).unwrap_err().to_string(), "begins with `<tool_call>`");
+        for choice in [ToolChoice::Auto, ToolChoice::Required] {
+            assert_contains(&ask(&alike, choice, None, 1).unwrap_err().to_string(), "begins with `<tool_call>`");
+        }
         assert_eq!(ask(&alike, ToolChoice::None, None, 1).unwrap().text, "<tool_call>a");
-        assert_eq!(ask(&alike, ToolChoice::Named("count".into()), None, 1).unwrap().tool_calls.len(), 1);
         for seed in 0..6 {
             assert_eq!(ask(&alike, ToolChoice::Auto, Some("<"), seed).unwrap().text, "<tool_call>a");
         }
@@ -345,5 +346,8 @@ fn tools_that_a_template_leaves_out_of_one_conversation_are_refused() {
     let runtime = open(&path, |_| {});
     let settings = offering(counting(), ToolChoice::Auto, 1);
     assert_contains(&runtime.detokenize(&prompt_of(&runtime, &[user("hello")], counting())), "Counts.");
-    assert_contains(&runtime.tokenize_chat(&[user("plain")], &settings).unwrap_err().to_string(), "leaves them out");
+    assert_contains(
+        &runtime.tokenize_chat(&[user("a plain count")], &settings).unwrap_err().to_string(),
+        "leaves them out",
+    );
 }

@@ -96,9 +96,8 @@ impl ToolSupport {
 /// A template that knows tools may still leave them out, as SmolLM3's does after `/system_override`.
 fn render_natively(template: &Template, messages: &[Message], tools: &[Tool], rendering: Rendering) -> Result<String> {
     let prompt = template.render_with_tools(messages, tools, rendering)?;
-    let names_all = tools.iter().all(|tool| prompt.contains(&tool.name));
     ensure!(
-        names_all || template.render(messages, rendering)? != prompt,
+        tools.is_empty() || !template.render(messages, rendering).is_ok_and(|without| without == prompt),
         Error::invalid(
             Setting::Tools,
             "wouldn't reach the model, since its template leaves them out of this conversation"

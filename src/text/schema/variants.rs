@@ -123,6 +123,7 @@ fn joined(mut own: Keywords, other: &Value) -> Result<Option<Keywords>> {
                 own.insert(word.clone(), value.clone());
             }
             (Some(known), _) if known == value => {}
+            // The format itself is kept, and is enforced by this very pattern.
             (Some(_), Value::String(pattern)) if word == "pattern" && own_format.as_ref() == Some(pattern) => {}
             (Some(Value::Array(known)), Value::Array(names)) if word == "required" => known.extend(names.clone()),
             (Some(Value::Object(known)), Value::Object(listed))
