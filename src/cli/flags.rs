@@ -87,6 +87,12 @@ pub struct ReplyFlags {
     /// Discourage the last 64 tokens; 1 is off [default: the model's, or 1]
     #[arg(long, global = true, value_name = "X", allow_negative_numbers = true, hide_short_help = true)]
     pub repeat_penalty: Option<f32>,
+    /// Discourage a token by this much for each time that the reply has it, from -2 to 2 [default: 0]
+    #[arg(long, global = true, value_name = "X", allow_negative_numbers = true, hide_short_help = true)]
+    pub frequency_penalty: Option<f32>,
+    /// Discourage each token that the reply has by this much, from -2 to 2 [default: 0]
+    #[arg(long, global = true, value_name = "X", allow_negative_numbers = true, hide_short_help = true)]
+    pub presence_penalty: Option<f32>,
     /// Repeats a reply, given the same model, messages, settings, --ctx and --date [default: a new one for each]
     #[arg(long, global = true, value_name = "N")]
     pub seed: Option<u64>,

@@ -90,6 +90,8 @@ impl Flags {
         sampling.top_p = flags.top_p.unwrap_or(sampling.top_p);
         sampling.min_p = flags.min_p.unwrap_or(sampling.min_p);
         sampling.repeat_penalty = flags.repeat_penalty.unwrap_or(sampling.repeat_penalty);
+        sampling.frequency_penalty = flags.frequency_penalty.unwrap_or(sampling.frequency_penalty);
+        sampling.presence_penalty = flags.presence_penalty.unwrap_or(sampling.presence_penalty);
         settings.seed = flags.seed.or(settings.seed);
         settings.max_tokens = flags.max_tokens.or(settings.max_tokens);
         settings.think = flags.think.or(settings.think);

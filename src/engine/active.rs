@@ -231,7 +231,7 @@ impl Active {
         let Goal::Generate(goal) = &mut self.job.goal else { return Ok(None) };
         let ids = &mut self.job.tokens.ids;
         let mut among = |allowed| {
-            let bars = Bars { suppressed: &goal.suppressed, allowed };
+            let bars = Bars { suppressed: &goal.suppressed, allowed, biases: &goal.biases };
             sampler.sample(logits, &goal.sampling, bars, goal.seed, goal.first_index + generated, ids)
         };
         let token = match goal.guide.as_ref().map(|guide| guide.next()) {

@@ -50,6 +50,8 @@ pub struct Generate {
     pub end_tokens: Arc<[Token]>,
     /// Tokens that are never chosen.
     pub suppressed: Arc<[Token]>,
+    /// What is added to some tokens' logits. They are all in the vocabulary.
+    pub biases: Vec<(Token, f32)>,
     pub guide: Option<Box<dyn Guide>>,
     /// If drafts are on: tokens to propose from besides the sequence's own.
     pub draft_sources: Option<Vec<Token>>,

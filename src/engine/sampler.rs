@@ -3,7 +3,7 @@
 //! The noise for a token is a hash of the seed and its index in the reply, so it doesn't matter what was sampled
 //! before, beside it or ahead of it. Ties go to the lower token id. No platform mathematics is used.
 
-use crate::error::{Result, Setting};
+use crate::error::{Error, Result, Setting};
 use crate::step::Token;
 use serde::{Deserialize, Serialize};
 use std::cmp::Ordering;
@@ -20,6 +20,12 @@ const NEGLIGIBLE: f32 = 21.0;
 pub struct Sampling {
     /// Lowers the logits of the last 64 tokens by this factor; 1 is off.
     pub repeat_penalty: f32,
+    /// Is taken off a token's logit for each time that the reply has it.
+    #[serde(skip_serializing_if = "is_off")]
+    pub frequency_penalty: f32,
+    /// Is taken off the logit of each token that the reply has.
+    #[serde(skip_serializing_if = "is_off")]
+    pub presence_penalty: f32,
     /// 0 always takes the most likely token.
     pub temperature: f32,
     /// Keeps this many of the most likely tokens; 0 keeps all.
@@ -32,7 +38,15 @@ pub struct Sampling {
 
 impl Default for Sampling {
     fn default() -> Self {
-        Self { repeat_penalty: 1.0, temperature: 0.7, top_k: 40, top_p: 0.95, min_p: 0.0 }
+        Self {
+            repeat_penalty: 1.0,
+            frequency_penalty: 0.0,
+            presence_penalty: 0.0,
+            temperature: 0.7,
+            top_k: 40,
+            top_p: 0.95,
+            min_p: 0.0,
+        }
     }
 }
 
@@ -61,27 +75,65 @@ impl Sampling {
                 .with_hint("give 0.01 to 100")
                 .about(Setting::RepeatPenalty)
         );
+        let penalties =
+            [(Setting::FrequencyPenalty, self.frequency_penalty), (Setting::PresencePenalty, self.presence_penalty)];
+        for (setting, penalty) in penalties {
+            ensure!(
+                (-2.0..=2.0).contains(&penalty),
+                Error::invalid(setting, format!("{penalty} is out of range")).with_hint("give -2 to 2")
+            );
+        }
         Ok(())
     }
+
+    fn has_penalties(&self) -> bool {
+        self.repeat_penalty != 1.0 || self.frequency_penalty != 0.0 || self.presence_penalty != 0.0
+    }
+
+    /// `history` ends with the reply's `reply_len` tokens.
+    fn penalize(&self, raw: &[f32], logits: &mut [f32], history: &[Token], reply_len: usize) {
+        for &token in history.iter().rev().take(PENALTY_WINDOW) {
+            let logit = raw[token as usize];
+            logits[token as usize] =
+                if logit > 0.0 { logit / self.repeat_penalty } else { logit * self.repeat_penalty };
+        }
+        if self.frequency_penalty == 0.0 && self.presence_penalty == 0.0 {
+            return;
+        }
+        let mut reply = history[history.len().saturating_sub(reply_len)..].to_vec();
+        reply.sort_unstable();
+        for same in reply.chunk_by(Token::eq) {
+            logits[same[0] as usize] -= self.frequency_penalty * same.len() as f32 + self.presence_penalty;
+        }
+    }
+}
+
+fn is_off(penalty: &f32) -> bool {
+    *penalty == 0.0
 }
 
 /// A token, after its logit or its weight.
 type Candidate = (f32, Token);
 
-/// Which tokens can't be chosen.
+/// Which tokens can't be chosen, and which are helped or hindered.
 #[derive(Clone, Copy, Default)]
 pub struct Bars<'a> {
     pub suppressed: &'a [Token],
     /// A bit for each token, if only some are allowed.
     pub allowed: Option<&'a [u32]>,
+    /// What is added to some tokens' logits.
+    pub biases: &'a [(Token, f32)],
 }
 
 impl Bars<'_> {
     fn are_none(self) -> bool {
-        self.suppressed.is_empty() && self.allowed.is_none()
+        self.suppressed.is_empty() && self.allowed.is_none() && self.biases.is_empty()
     }
 
     fn apply(self, logits: &mut [f32]) {
+        for &(token, bias) in self.biases {
+            logits[token as usize] += bias;
+        }
         for &token in self.suppressed {
             if let Some(logit) = logits.get_mut(token as usize) {
                 *logit = f32::NEG_INFINITY;
@@ -119,13 +171,9 @@ impl Sampler {
         history: &[Token],
     ) -> Option<Token> {
         let mut logits = logits;
-        let penalty = settings.repeat_penalty;
-        if penalty != 1.0 || !bars.are_none() {
+        if settings.has_penalties() || !bars.are_none() {
             logits.clone_into(&mut self.penalized);
-            for &token in history.iter().rev().take(PENALTY_WINDOW) {
-                let logit = logits[token as usize];
-                self.penalized[token as usize] = if logit > 0.0 { logit / penalty } else { logit * penalty };
-            }
+            settings.penalize(logits, &mut self.penalized, history, index);
             bars.apply(&mut self.penalized);
             logits = &self.penalized;
         }

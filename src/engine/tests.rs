@@ -103,6 +103,7 @@ pub fn generate(max_tokens: usize, draft_sources: Option<Vec<Token>>) -> Goal {
         max_tokens,
         end_tokens: [].into(),
         suppressed: [].into(),
+        biases: Vec::new(),
         guide: None,
         draft_sources,
     })
@@ -376,8 +377,9 @@ fn sampling_follows_the_probabilities_within_each_cut() {
         }
     }
     assert_eq!(sampler.sample(&[1.0, 3.0, 3.0], &greedy, Bars::default(), 0, 0, &[]), Some(1));
-    let mut best =
-        |suppressed, allowed| sampler.sample(&[1.0, 3.0, 3.0], &greedy, Bars { suppressed, allowed }, 0, 0, &[]);
+    let mut best = |suppressed, allowed| {
+        sampler.sample(&[1.0, 3.0, 3.0], &greedy, Bars { suppressed, allowed, biases: &[] }, 0, 0, &[])
+    };
     assert_eq!(best(&[1, 2, 9], None), Some(0));
     assert_eq!(best(&[], Some(&[0b101])), Some(2));
     assert_eq!(best(&[2], Some(&[0b100])), None);
@@ -424,4 +426,15 @@ fn paused_jobs_leave_their_places_to_others_and_go_on_exactly() {
             assert_eq!(outcome.recv().unwrap().unwrap().0, cold(prompt, 90));
         }
     }
+}
+
+#[test]
+fn penalties_count_the_replys_tokens_and_not_the_prompts() {
+    let greedy = Sampling { temperature: 0.0, ..Sampling::default() };
+    // The prompt is [0, 1], and the reply so far [0, 0].
+    let best = |sampling| Sampler::default().sample(&[3.0, 1.5, 1.0], &sampling, Bars::default(), 0, 2, &[0, 1, 0, 0]);
+    assert_eq!(best(Sampling { presence_penalty: 1.0, ..greedy }), Some(0));
+    assert_eq!(best(Sampling { presence_penalty: 1.9, ..greedy }), Some(1));
+    assert_eq!(best(Sampling { frequency_penalty: 0.7, ..greedy }), Some(0));
+    assert_eq!(best(Sampling { frequency_penalty: 1.0, ..greedy }), Some(1));
 }

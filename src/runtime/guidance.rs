@@ -20,6 +20,7 @@ impl Runtime {
     /// Refuses settings that any request to this model would refuse, such as a schema that it can't be held to.
     pub fn check_settings(&self, settings: &Settings) -> Result<()> {
         settings.validate()?;
+        self.check_biases(settings)?;
         self.language().template.check(settings.rendering()?)?;
         if settings.is_guided() && !settings.lacks_tools() {
             // A model without a template still takes a constraint.
@@ -32,6 +33,11 @@ impl Runtime {
             self.guidance(&prompt, settings, None)?;
         }
         Ok(())
+    }
+
+    pub(super) fn check_biases(&self, settings: &Settings) -> Result<()> {
+        let highest = settings.logit_bias.keys().next_back().copied();
+        self.check_tokens(highest.as_slice()).map_err(|cause| cause.blaming(Setting::LogitBias))
     }
 
     /// `continued` is how many of the prompt's last tokens are the reply's, if that comes in parts.

@@ -8,6 +8,7 @@ use crate::text::{self, Rendering};
 use crate::tool::{Tool, ToolChoice};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use std::collections::BTreeMap;
 
 const MOST_STOPS: usize = 64;
 const LONGEST_STOP_BYTES: usize = 1024;
@@ -20,6 +21,9 @@ const MOST_LOGPROBS: usize = 1 << 20;
 pub struct Settings {
     /// How each token is chosen.
     pub sampling: Sampling,
+    /// What is added to some tokens' logits before sampling, from -100 to 100.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub logit_bias: BTreeMap<u32, f32>,
     /// Without one, each reply draws its own, and reports it.
     pub seed: Option<u64>,
     /// Without a limit, a reply may fill the context.
@@ -101,6 +105,10 @@ impl Settings {
     /// Refuses settings that are out of range or can't be enforced, as any request with them would.
     pub fn validate(&self) -> Result<()> {
         self.sampling.validate()?;
+        ensure!(
+            self.logit_bias.values().all(|bias| (-100.0..=100.0).contains(bias)),
+            Error::invalid(Setting::LogitBias, "has a bias that is out of range").with_hint("give -100 to 100")
+        );
         ensure!(
             self.max_tokens != Some(0),
             error!(Setting, "the token limit 0 is out of range").with_hint("give 1 or more").about(Setting::MaxTokens)

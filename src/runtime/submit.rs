@@ -101,6 +101,7 @@ impl Runtime {
             inner.continued.is_none() || settings.reply_start.is_none(),
             Error::invalid(Setting::ReplyStart, "isn't for a sequence").with_hint("append that text instead")
         );
+        self.check_biases(settings)?;
         let prompt = self.encode_any_length(prompt, settings)?;
         self.check_fit(&prompt, goal)?;
         if *goal == Goal::Reply {
@@ -145,6 +146,7 @@ impl Runtime {
             max_tokens: settings.max_tokens.unwrap_or(usize::MAX).min(self.context() - prompt_len),
             end_tokens: if inner.past_end_tokens { [].into() } else { self.language().end_tokens.clone() },
             suppressed: self.language().suppressed.clone(),
+            biases: settings.logit_bias.iter().map(|(&token, &bias)| (token, bias)).collect(),
             guide: None,
             draft_sources: self.options().drafts.then(|| inner.draft_sources.clone()),
         }

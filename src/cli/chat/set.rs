@@ -7,12 +7,14 @@ use crate::error::{Result, suggestion};
 use crate::{Constraint, Setting, Settings, ToolChoice};
 use std::str::FromStr;
 
-pub const KEYS: [&str; 19] = [
+pub const KEYS: [&str; 21] = [
     "temperature",
     "top-k",
     "top-p",
     "min-p",
     "repeat-penalty",
+    "frequency-penalty",
+    "presence-penalty",
     "seed",
     "max-tokens",
     "stop",
@@ -45,6 +47,8 @@ pub fn show(settings: &Settings) -> String {
         sampling.top_p.to_string(),
         sampling.min_p.to_string(),
         sampling.repeat_penalty.to_string(),
+        sampling.frequency_penalty.to_string(),
+        sampling.presence_penalty.to_string(),
         or_none(settings.seed.map(|seed| seed.to_string())),
         or_none(settings.max_tokens.map(|limit| limit.to_string())),
         or_none((!settings.stop.is_empty()).then(|| format!("{:?}", settings.stop))),
@@ -60,7 +64,7 @@ pub fn show(settings: &Settings) -> String {
         or_none((!tools.is_empty()).then(|| tools.join(", "))),
         settings.tool_choice.to_string(),
     ];
-    KEYS.iter().zip(values).map(|(key, value)| format!("{key:16}{value}")).collect::<Vec<_>>().join("\n")
+    KEYS.iter().zip(values).map(|(key, value)| format!("{key:19}{value}")).collect::<Vec<_>>().join("\n")
 }
 
 fn source_of(constraint: &Constraint) -> String {
@@ -80,6 +84,8 @@ pub fn change(mut settings: Settings, key: &str, value: &str) -> Result<Settings
         "top-p" => settings.sampling.top_p = parse(value)?,
         "min-p" => settings.sampling.min_p = parse(value)?,
         "repeat-penalty" => settings.sampling.repeat_penalty = parse(value)?,
+        "frequency-penalty" => settings.sampling.frequency_penalty = parse(value)?,
+        "presence-penalty" => settings.sampling.presence_penalty = parse(value)?,
         "seed" => settings.seed = given.map(parse).transpose()?,
         "max-tokens" => settings.max_tokens = given.map(parse).transpose()?,
         "stop" => settings.stop = given.map(stops).unwrap_or_default(),

@@ -108,6 +108,7 @@ fn recommended_sampling(parts: &TextParts) -> Result<Sampling> {
         top_p: given.get("top_p")?.unwrap_or(usual.top_p),
         min_p: given.get("min_p")?.unwrap_or(usual.min_p),
         repeat_penalty: given.get("repetition_penalty")?.unwrap_or(usual.repeat_penalty),
+        ..usual
     };
     sampling.validate().map_err(|cause| {
         cause.with_kind(ErrorKind::Model).within("in the model's generation settings, ").about(Setting::Model)
