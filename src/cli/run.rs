@@ -16,7 +16,7 @@ const PIPE_PATIENCE: Duration = Duration::from_secs(2);
 pub struct Args {
     /// What to ask
     prompt: Vec<String>,
-    /// Continue the text as it is, with no chat template
+    /// Continue the text as it is, with no chat template; control markers in it are tokens
     #[arg(long)]
     raw: bool,
 }
@@ -29,7 +29,7 @@ pub fn run(args: &Args, flags: &Flags) -> Result<()> {
         !args.raw || preset.system.is_none(),
         error!(Setting, "--raw has no system prompt").with_hint("put that text in the prompt")
     );
-    let prompt = if args.raw { Prompt::text(question) } else { Prompt::question(question) };
+    let prompt = if args.raw { Prompt::raw(question) } else { Prompt::question(question) };
 
     interrupt::catch();
     let mut live = Live::new(flags.form());

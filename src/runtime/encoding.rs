@@ -23,34 +23,6 @@ const PIECE_BYTES: usize = 32 << 10;
 const CUT_DIVISOR: usize = 8;
 
 impl Runtime {
-    /// The tokens of plain text. Control markers in it stay text.
-    pub fn tokenize(&self, text: &str) -> Result<Vec<u32>> {
-        let tokenizer = &self.language().tokenizer;
-        tokenizer.encode(&tokenizer.escape(text))
-    }
-
-    /// The tokens that ask for a reply to `messages`, by the model's chat template.
-    pub fn tokenize_chat(&self, messages: &[Message], settings: &Settings) -> Result<Vec<u32>> {
-        Ok(self.render(messages, settings)?.tokens.ids)
-    }
-
-    /// The text of tokens, without control markers.
-    pub fn detokenize(&self, tokens: &[u32]) -> String {
-        let bytes: Vec<u8> = tokens.iter().flat_map(|&token| self.token_bytes(token)).collect();
-        let text = String::from_utf8_lossy(&bytes);
-        text.strip_prefix(' ').filter(|_| self.language().tokenizer.adds_space).unwrap_or(&text).into()
-    }
-
-    /// One token's bytes, which needn't be whole characters. A control marker has none.
-    pub fn token_bytes(&self, token: u32) -> Vec<u8> {
-        self.language().tokenizer.bytes(token)
-    }
-
-    /// The token that this model expects before plain text, if it has one.
-    pub fn first_token(&self) -> Option<u32> {
-        self.language().first_token
-    }
-
     /// Tokenizes a prompt ahead of its requests, and refuses one that a request for a reply would. The result belongs
     /// to this model, and has the date, the thinking, the tools and the reply's start of these settings built in.
     pub fn encode(&self, prompt: Prompt, settings: &Settings) -> Result<Prompt> {
@@ -65,6 +37,14 @@ impl Runtime {
             Given::Text(text) => {
                 self.check_size(&[&text])?;
                 let ids = self.first_token().into_iter().chain(self.tokenize(&text)?).collect();
+                self.with_reply_start(Encoded::plain(Tokens::new(ids)), settings)
+            }
+            Given::Raw(text) => {
+                self.check_size(&[&text])?;
+                let mut ids = self.tokenize_raw(&text)?;
+                if let Some(first) = self.first_token().filter(|first| ids.first() != Some(first)) {
+                    ids.insert(0, first);
+                }
                 self.with_reply_start(Encoded::plain(Tokens::new(ids)), settings)
             }
             Given::Encoded(encoded) => self.with_reply_start(encoded, settings),

@@ -32,6 +32,7 @@ mod settings;
 mod status;
 mod submit;
 mod tiers;
+mod tokenizing;
 mod upkeep;
 mod weighing;
 

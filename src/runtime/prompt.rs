@@ -12,6 +12,7 @@ pub struct Prompt(pub(super) Given);
 pub(super) enum Given {
     Messages(Vec<Message>),
     Text(String),
+    Raw(String),
     Encoded(Encoded),
 }
 
@@ -44,6 +45,12 @@ impl Prompt {
         Self(Given::Text(text.into()))
     }
 
+    /// The same for a prompt that has been through a template of the caller's own. Control markers in it are tokens,
+    /// and the first token isn't added twice.
+    pub fn raw(text: impl Into<String>) -> Self {
+        Self(Given::Raw(text.into()))
+    }
+
     /// Exactly these tokens.
     pub fn tokens(ids: impl Into<Vec<u32>>) -> Self {
         Encoded::plain(Tokens::new(ids.into())).into()
@@ -53,7 +60,7 @@ impl Prompt {
     pub fn token_ids(&self) -> Option<&[u32]> {
         match &self.0 {
             Given::Encoded(encoded) => Some(&encoded.tokens.ids),
-            Given::Messages(_) | Given::Text(_) => None,
+            Given::Messages(_) | Given::Text(_) | Given::Raw(_) => None,
         }
     }
 }

@@ -102,6 +102,16 @@ impl Tokenizer {
         escaped
     }
 
+    /// Tokenizes a user's text in which markers count.
+    pub fn encode_raw(&self, text: &str) -> Result<Vec<Token>> {
+        let mut escaped = String::with_capacity(text.len());
+        for c in text.chars() {
+            escaped.extend(is_escape_mark(c).then_some(ESCAPE));
+            escaped.push(c);
+        }
+        self.encode(&escaped)
+    }
+
     /// Tokenizes text in which markers count, and any users' text is escaped.
     pub fn encode(&self, text: &str) -> Result<Vec<Token>> {
         self.try_encode(text)
