@@ -9,7 +9,7 @@ use crate::engine::Tokens;
 use crate::error::{Error, Result, Setting};
 use crate::message::{Message, Role};
 use crate::step::Token;
-use crate::text::Start;
+use crate::text::{Roles, Start};
 use crate::tool::Tool;
 use std::fmt::Display;
 
@@ -71,7 +71,10 @@ impl Runtime {
 
     fn render_text(&self, messages: &[Message], settings: &Settings) -> Result<String> {
         let language = self.language();
-        let escaped = messages.iter().map(|message| self.escape(message)).collect::<Result<Vec<_>>>()?;
+        let mut escaped = messages.iter().map(|message| self.escape(message)).collect::<Result<Vec<_>>>()?;
+        if Roles::may_change(&escaped) {
+            escaped = language.roles().adapt(escaped);
+        }
         let rendering = language.template.in_own_terms(settings.rendering()?);
         if settings.tools.is_empty() && !messages.iter().any(Message::is_tool_use) {
             return language.template.render(&escaped, rendering);

@@ -15,6 +15,6 @@ mod tokenizer;
 pub use calls::{CallPiece, CallReader, Notation, ToolSupport};
 pub use grammar::{Follower, Outline, Vocabulary, check_constraint, check_tools};
 pub use stream::{Piece, Stream};
-pub use template::{Rendering, Template};
+pub use template::{Rendering, Roles, Template};
 pub use thinking::{Start, Thinking};
 pub use tokenizer::Tokenizer;

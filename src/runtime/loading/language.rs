@@ -5,7 +5,7 @@ use crate::error::{Error, ErrorKind, Result, Setting};
 use crate::message::{Message, Role};
 use crate::model::{Checkpoint, TextParts};
 use crate::step::Token;
-use crate::text::{Notation, Template, Thinking, Tokenizer, ToolSupport, Vocabulary};
+use crate::text::{Notation, Roles, Template, Thinking, Tokenizer, ToolSupport, Vocabulary};
 use std::sync::{Arc, OnceLock};
 
 pub struct Language {
@@ -25,6 +25,7 @@ pub struct Language {
     notation: OnceLock<Arc<Notation>>,
     vocabulary: OnceLock<Result<Arc<Vocabulary>>>,
     gap: OnceLock<String>,
+    roles: OnceLock<Roles>,
 }
 
 impl Language {
@@ -54,7 +55,12 @@ impl Language {
             notation: OnceLock::new(),
             vocabulary: OnceLock::new(),
             gap: OnceLock::new(),
+            roles: OnceLock::new(),
         })
+    }
+
+    pub fn roles(&self) -> &Roles {
+        self.roles.get_or_init(|| Roles::of(&self.template))
     }
 
     pub fn tool_support(&self) -> &ToolSupport {

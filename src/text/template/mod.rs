@@ -2,7 +2,10 @@
 
 mod jinja;
 mod json;
+mod roles;
 mod views;
+
+pub use roles::Roles;
 
 use crate::error::{Error, Result, Setting};
 use crate::message::{Message, Role};
