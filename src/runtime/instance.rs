@@ -5,7 +5,7 @@ use super::host::Host;
 use super::loading::{Language, Model};
 use super::options::Options;
 use super::saved_model::SavedModel;
-use super::settings::Settings;
+use super::settings::{Effort, Settings};
 use super::tiers;
 use crate::engine::{self, Engine, Limits, Reach, Scout};
 use crate::error::{Result, Setting};
@@ -73,6 +73,14 @@ impl Runtime {
     /// Whether the model can reason before it answers.
     pub fn thinks(&self) -> bool {
         self.language().thinking.is_some()
+    }
+
+    /// The level nearest to `wanted` that the model's template has, if it has levels. Of two, it is the higher.
+    pub fn nearest_effort(&self, wanted: Effort) -> Option<Effort> {
+        let mut levels = Effort::ALL;
+        levels.reverse();
+        levels.sort_by_key(|&level| (level as u8).abs_diff(wanted as u8));
+        levels.into_iter().find(|level| self.language().template.knows_effort(level.name()))
     }
 
     /// What gets this model again, from any folder.

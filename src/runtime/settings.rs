@@ -89,6 +89,9 @@ pub enum Effort {
 }
 
 impl Effort {
+    /// From the least.
+    pub(super) const ALL: [Self; 6] = [Self::Minimal, Self::Low, Self::Medium, Self::High, Self::XHigh, Self::Max];
+
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Minimal => "minimal",

@@ -123,6 +123,19 @@ impl Template {
         Rendering { effort, thinking: rendering.think.filter(|_| !self.takes_switch), ..rendering }
     }
 
+    /// Most templates print any level, but their models know only the usual three and those that the template names.
+    pub fn knows_effort(&self, level: &'static str) -> bool {
+        let Ok(template) = self.environment.as_ref().map(|environment| environment.get_template(NAME)) else {
+            return false;
+        };
+        let is_named = template.is_ok_and(|template| {
+            ['"', '\''].iter().any(|quote| template.source().contains(&format!("{quote}{level}{quote}")))
+        });
+        let rendering = Rendering { effort: Some(level), ..PROBING };
+        (is_named || ["low", "medium", "high"].contains(&level))
+            && self.render(&[Message::user("a")], rendering).is_ok()
+    }
+
     pub fn check(&self, rendering: Rendering) -> Result<()> {
         ensure!(
             self.takes_effort || rendering.effort.is_none(),
