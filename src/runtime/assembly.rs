@@ -162,6 +162,7 @@ impl Sink for Assembly {
 
         let Self { outlet, mut reply, stream, hasher, started, kept_logits, weighing, .. } = *self;
         let has_called = outcome.reason == FinishReason::Stop && !reply.tool_calls.is_empty();
+        reply.stop_string = stream.stopped_by;
         reply.text = stream.whole.answer;
         reply.reasoning = Some(stream.whole.reasoning).filter(|text| !text.is_empty());
         reply.finish_reason = if has_called { FinishReason::ToolCalls } else { outcome.reason };

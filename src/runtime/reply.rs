@@ -28,6 +28,9 @@ pub struct Reply {
     pub token_ids: Vec<u32>,
     /// Why it ended.
     pub finish_reason: FinishReason,
+    /// The stop string that ended it, if one did. It isn't part of the JSON record.
+    #[serde(skip)]
+    pub stop_string: Option<String>,
     /// With the same model, context size, messages and settings, the date included, this gives the same reply again.
     pub seed: u64,
     /// BLAKE3 of the raw F32 logits behind every id in `token_ids`, in hex.
@@ -69,6 +72,7 @@ impl Reply {
             choice_logprobs: None,
             token_ids: Vec::new(),
             finish_reason: FinishReason::Interrupted,
+            stop_string: None,
             seed,
             logits_hash: String::new(),
             prompt_tokens: prompt.len(),

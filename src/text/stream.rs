@@ -23,6 +23,8 @@ pub struct Stream {
     given: String,
     /// Text that can't be given out yet.
     held: String,
+    /// The stop string that has ended it.
+    pub stopped_by: Option<String>,
     /// All the text that has been given out.
     pub whole: Piece,
 }
@@ -74,6 +76,7 @@ impl Stream {
             calls: None,
             given: String::new(),
             held: String::new(),
+            stopped_by: None,
             whole: Piece::default(),
         }
     }
@@ -248,8 +251,10 @@ impl Stream {
         };
         self.phase = phase;
         let answer = self.held.drain(..end).collect();
-        if let Phase::Header = phase {
-            self.held.drain(..Thinking::CHANNELS.close.len());
+        match phase {
+            Phase::Header => drop(self.held.drain(..Thinking::CHANNELS.close.len())),
+            Phase::Stopped => self.stopped_by = self.stops.iter().find(|&stop| self.held.starts_with(stop)).cloned(),
+            _ => {}
         }
         answer
     }
