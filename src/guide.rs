@@ -18,6 +18,7 @@ pub enum Next<'a> {
     Forced(&'a [Token]),
     /// Any token whose bit is set, counting from the lowest bit of the first word.
     Among(&'a [u32]),
+    Any,
     /// Nothing: the reply is whole.
     End,
 }

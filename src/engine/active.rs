@@ -235,7 +235,7 @@ impl Active {
             sampler.sample(logits, &goal.sampling, bars, goal.seed, goal.first_index + generated, ids)
         };
         let token = match goal.guide.as_ref().map(|guide| guide.next()) {
-            None => among(None),
+            None | Some(Next::Any) => among(None),
             Some(Next::Among(allowed)) => among(Some(allowed)),
             Some(Next::Forced(tokens)) => Some(tokens[0]),
             Some(Next::End) => return Ok(Some(FinishReason::Stop)),

@@ -7,7 +7,7 @@ use crate::constraint::Constraint;
 use crate::error::{Error, ErrorKind, Result, Setting};
 use crate::guide::Guide;
 use crate::step::Token;
-use crate::text::{CallReader, Follower, Outline, Start, Stream};
+use crate::text::{Budget, CallReader, Follower, Outline, Start, Stream};
 
 pub struct Guidance {
     pub guide: Option<Box<dyn Guide>>,
@@ -42,6 +42,15 @@ impl Runtime {
 
     /// `continued` is how many of the prompt's last tokens are the reply's, if that comes in parts.
     pub(super) fn guidance(&self, prompt: &Encoded, settings: &Settings, continued: Option<usize>) -> Result<Guidance> {
+        let mut guidance = self.guidance_of_form(prompt, settings, continued)?;
+        if let Some(tokens) = settings.reasoning_budget.filter(|_| prompt.start.may_reason()) {
+            let budget = Budget::new(&self.language().tokenizer, guidance.guide, prompt.start, tokens)?;
+            guidance.guide = Some(Box::new(budget));
+        }
+        Ok(guidance)
+    }
+
+    fn guidance_of_form(&self, prompt: &Encoded, settings: &Settings, continued: Option<usize>) -> Result<Guidance> {
         let language = self.language();
         let lead = if prompt.opens_message && language.tokenizer.adds_space { " " } else { "" };
         let earlier = &prompt.tokens.ids[prompt.len() - continued.unwrap_or(0)..];

@@ -35,6 +35,9 @@ pub struct Settings {
     /// How hard to think, for a model whose template takes that. Any other refuses it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub effort: Option<Effort>,
+    /// Once its reasoning has this many tokens, and has finished a character, the model is made to answer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reasoning_budget: Option<usize>,
     /// What the answer must fit.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub constraint: Option<Constraint>,

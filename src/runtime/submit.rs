@@ -16,7 +16,6 @@ use crate::engine::{self, Generate, Job, Wishes};
 use crate::error::{Error, Result, Setting};
 use crate::message::Message;
 use crate::step::Token;
-use crate::text::Start;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
@@ -75,7 +74,7 @@ impl Runtime {
             assembly.weighing = Some(Weighing {
                 choices,
                 prompt: tokens.clone(),
-                may_reason: !matches!(prompt.start, Start::Answer | Start::FinalChannel),
+                may_reason: prompt.start.may_reason(),
                 terms: terms.clone(),
                 wishes: wishes.clone(),
                 end_tokens: self.language().end_tokens.clone(),

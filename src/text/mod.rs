@@ -1,5 +1,6 @@
 //! Between text and tokens: the chat template, the tokenizer, grammars, and a reply's parts as they stream.
 
+mod budget;
 mod calls;
 mod escaping;
 mod grammar;
@@ -12,6 +13,7 @@ mod tests;
 mod thinking;
 mod tokenizer;
 
+pub use budget::Budget;
 pub use calls::{CallPiece, CallReader, Notation, ToolSupport};
 pub use grammar::{Follower, Outline, Vocabulary, check_constraint, check_tools};
 pub use stream::{Piece, Stream};

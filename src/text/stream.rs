@@ -112,6 +112,11 @@ impl Stream {
         matches!(self.phase, Phase::Stopped)
     }
 
+    /// The marker that would end its reasoning, while it is in some.
+    pub fn closing_marker(&self) -> Option<&'static str> {
+        if let Phase::Reasoning(markers) = self.phase { Some(markers.close) } else { None }
+    }
+
     pub fn push(&mut self, bytes: &[u8]) -> Piece {
         if let (Some(opening), Phase::Opening(_)) = (self.opening_token.take(), self.phase)
             && opening != bytes

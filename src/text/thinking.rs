@@ -37,6 +37,10 @@ pub mod header {
 }
 
 impl Start {
+    pub fn may_reason(self) -> bool {
+        !matches!(self, Self::Answer | Self::FinalChannel)
+    }
+
     /// What takes a prompt from here to the answer, with no reasoning, and where the reply stands then.
     pub fn skip_to_answer(self, gap: &str) -> (String, Self) {
         match self {

@@ -315,3 +315,20 @@ fn a_real_model_fills_a_schema_and_prefers_the_right_choice() {
     assert_eq!(reply.text, "Paris");
     assert!(logprobs[1].1 > logprobs[0].1.max(logprobs[2].1) + 1.0, "{logprobs:?}");
 }
+
+#[test]
+fn a_budget_ends_the_reasoning_with_or_without_a_constraint_and_with_the_bits_of_cold() {
+    let [warm, cold] = [open(&model("qwen3_5"), |_| {}), open(&model("qwen3_5"), make_cold)];
+    for constraint in [None, Some(Constraint::Regex("yes".into()))] {
+        for seed in 0..6 {
+            let mut settings = adventurous(seed, 40);
+            settings.constraint = constraint.clone();
+            settings.reasoning_budget = Some(5);
+            let reply = ask(&warm, &settings);
+            assert_eq!(bits(&reply), bits(&ask(&cold, &settings)));
+            let spelt = warm.detokenize_raw(&reply.token_ids[..reply.token_ids.len().min(18)]).unwrap();
+            assert_contains(&spelt, "</think>");
+            assert!(constraint.is_none() || reply.text == "yes", "{reply:?}");
+        }
+    }
+}

@@ -351,3 +351,21 @@ fn tools_that_a_template_leaves_out_of_one_conversation_are_refused() {
         "leaves them out",
     );
 }
+
+#[test]
+fn after_reasoning_a_call_may_follow_one_newline_and_an_answer_only_two() {
+    let cli = Cli::new("qwen3");
+    let thinking = template(FORMATS[1].0) + "<think>{% if enable_thinking is false %}</think>\n{% endif %}";
+    let runtime = open(&model_with(&cli, "qwen3", &thinking, FORMATS[1].1), |_| {});
+    let mut seen = BTreeSet::new();
+    for seed in 0..40 {
+        let mut settings = offering(counting(), ToolChoice::Auto, seed);
+        settings.constraint = Some(Constraint::Regex("yes".into()));
+        settings.reasoning_budget = Some(0);
+        let reply = runtime.reply(&[user("hello")], &settings, go_on).unwrap();
+        let spelt = runtime.detokenize_raw(&reply.token_ids).unwrap();
+        let newlines = spelt.strip_prefix("</think>").unwrap().chars().take_while(|&c| c == '\n').count();
+        seen.insert((reply.text, newlines));
+    }
+    assert_eq!(seen, [(String::new(), 1), (String::new(), 2), ("yes".into(), 2)].into());
+}

@@ -189,6 +189,7 @@ fn assert_allowed(tokens: &[Token], tokenizer: &Arc<Tokenizer>, ends: &[Token], 
     let allows = |follower: &Follower, token: Token| match follower.next() {
         Next::Forced(forced) => forced[0] == token,
         Next::Among(bits) => bits[token as usize / 32] >> (token % 32) & 1 == 1,
+        Next::Any => true,
         Next::End => ends.contains(&token),
     };
     for (index, &token) in tokens.iter().enumerate() {
