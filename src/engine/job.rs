@@ -61,6 +61,8 @@ pub struct Generate {
 pub trait Sink: Send {
     /// How much of the prompt has its K/V.
     fn progress(&mut self, _done: usize, _total: usize) {}
+    /// A token of the prompt, from a job that scores it before this one runs. The first has no logits.
+    fn prompt_token(&mut self, _token: Token, _logits: Option<&[f32]>) {}
     fn token(&mut self, token: Token, logits: &[f32]) -> Flow;
     /// The jobs that it gives run next, before any that wait.
     fn finish(self: Box<Self>, outcome: Result<Outcome>) -> Vec<Job>;

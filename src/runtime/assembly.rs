@@ -81,9 +81,7 @@ impl Assembly {
             kept.push(logits.to_vec());
         }
         let Some(count) = self.logprobs else { return Update::Token { id, logprob: None, top_logprobs: Vec::new() } };
-        let total = sampler::log_total(logits);
-        let logprob = logits[id as usize] - total;
-        let top_logprobs = sampler::top_logprobs(logits, count, total);
+        let (logprob, top_logprobs) = logprobs(id, logits, count);
         self.reply.token_logprobs.get_or_insert_default().push(logprob);
         self.reply.top_logprobs.get_or_insert_default().push(top_logprobs.clone());
         Update::Token { id, logprob: Some(logprob), top_logprobs }
@@ -135,6 +133,11 @@ impl Sink for Assembly {
         self.outlet.post([Update::Prompt { done, total }]);
     }
 
+    fn prompt_token(&mut self, id: Token, logits: Option<&[f32]>) {
+        let (logprob, top) = logits.map(|logits| logprobs(id, logits, self.logprobs.unwrap_or(0))).unzip();
+        self.outlet.post([Update::PromptToken { id, logprob, top_logprobs: top.unwrap_or_default() }]);
+    }
+
     fn token(&mut self, token: Token, logits: &[f32]) -> Flow {
         let recorded = self.record(token, logits);
         let piece = self.stream.push(&self.bytes_of(token));
@@ -179,4 +182,10 @@ impl Sink for Assembly {
         outlet.close(Ok(finished));
         Vec::new()
     }
+}
+
+/// A token's log-probability, and the `count` most likely tokens with theirs.
+fn logprobs(token: Token, logits: &[f32], count: usize) -> (f32, Vec<(Token, f32)>) {
+    let total = sampler::log_total(logits);
+    (logits[token as usize] - total, sampler::top_logprobs(logits, count, total))
 }

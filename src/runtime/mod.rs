@@ -20,6 +20,7 @@ mod memory;
 pub mod models;
 mod options;
 mod prefixes;
+mod prelude;
 mod preset;
 pub mod probe;
 mod prompt;

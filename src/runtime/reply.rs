@@ -125,6 +125,16 @@ pub enum Update {
         /// Tokens in all.
         total: usize,
     },
+    /// One more token of the prompt, if [`Request::score_prompt`](crate::Request::score_prompt) is set.
+    #[non_exhaustive]
+    PromptToken {
+        /// The token.
+        id: u32,
+        /// Its log-probability. The first token has none.
+        logprob: Option<f32>,
+        /// As many of the most likely tokens as [`Settings::logprobs`] says, best first.
+        top_logprobs: Vec<(u32, f32)>,
+    },
     /// The reply has one more token. Any text that it completes comes next.
     #[non_exhaustive]
     Token {
@@ -157,7 +167,9 @@ impl Update {
     pub(super) fn as_event(&self) -> Event<'_> {
         match self {
             &Self::Prompt { done, total } => Event::Prompt { done, total },
-            Self::Token { .. } | Self::CallStart { .. } | Self::Arguments(_) => Event::Waiting,
+            Self::PromptToken { .. } | Self::Token { .. } | Self::CallStart { .. } | Self::Arguments(_) => {
+                Event::Waiting
+            }
             Self::Call(call) => Event::Call(call),
             Self::Reasoning(text) => Event::Reasoning(text),
             Self::Text(text) => Event::Text(text),

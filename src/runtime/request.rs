@@ -22,6 +22,9 @@ pub struct Request {
     pub salt: String,
     /// Keeps its K/V from being evicted for as long as the handle lives. Other requests can't use that memory.
     pub hold: bool,
+    /// Gives each token of the prompt as an [`Update::PromptToken`](crate::Update::PromptToken) first. All of the
+    /// prompt is then computed, whatever is cached.
+    pub score_prompt: bool,
     pub(super) inner: Inner,
 }
 
@@ -62,6 +65,7 @@ impl Request {
             storing: Storing::Always,
             salt: String::new(),
             hold: false,
+            score_prompt: false,
             inner: Inner::default(),
         }
     }

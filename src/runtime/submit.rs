@@ -6,6 +6,7 @@ use super::guidance::Guidance;
 use super::handle::Handle;
 use super::instance::Runtime;
 use super::mailbox::{Mailbox, Outlet};
+use super::prelude::scoring_its_prompt;
 use super::prompt::{Encoded, Prompt};
 use super::reply::{Event, Reply};
 use super::request::{Goal, Inner, Request};
@@ -36,7 +37,12 @@ impl Runtime {
     /// Starts a request, and returns as soon as its prompt is tokenized. Requests in flight share the model's steps,
     /// and each gets the bits that it would get alone.
     pub fn submit(&self, request: Request) -> Result<Handle> {
-        let Request { prompt, mut settings, goal, storing, salt, hold, inner } = request;
+        let Request { prompt, mut settings, goal, storing, salt, hold, score_prompt, inner } = request;
+        ensure!(
+            !(score_prompt && matches!(goal, Goal::Score(_))),
+            error!(Request, "a request can't score both its prompt and other tokens")
+                .with_hint("score them as one text")
+        );
         let prompt = self.prepare(prompt, &mut settings, &goal, &inner)?;
         let Guidance { guide, stream, choices } = self.guidance(&prompt, &settings, inner.continued)?;
 
@@ -81,7 +87,7 @@ impl Runtime {
                 context: self.context(),
             });
         }
-        self.engine().submit(Job {
+        let job = Job {
             edges: self.edges(&tokens.ids),
             tokens,
             terms,
@@ -89,7 +95,8 @@ impl Runtime {
             background: inner.background,
             wishes: wishes.clone(),
             sink: Box::new(assembly),
-        });
+        };
+        self.engine().submit(if score_prompt { scoring_its_prompt(job) } else { job });
         Ok(Handle::new(self, mailbox, wishes))
     }
 
