@@ -11,6 +11,8 @@ use crate::model::{Source, hub};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+pub use super::loading::Description;
+
 /// A model that has a short name.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -40,6 +42,21 @@ pub fn catalog() -> Vec<CatalogEntry> {
         note: entry.note,
     });
     entries.collect()
+}
+
+/// The name of everything that is whole in the hub's cache, by the catalog where that has one. Other tools keep their
+/// models there too, which [`describe`] refuses.
+pub fn downloaded() -> Vec<String> {
+    let short = |name: String| {
+        let entry = CATALOG.iter().find(|entry| entry.repository == name);
+        entry.map_or(name, |entry| entry.name.into())
+    };
+    hub::all_downloaded().into_iter().map(short).collect()
+}
+
+/// Reads the headers of the model that `options` name, downloading it first if need be.
+pub fn describe(options: &Options) -> Result<Description> {
+    Description::of(options)
 }
 
 /// Downloads the model that `options` name and any draft model, if need be, without loading them. Returns the model's

@@ -78,6 +78,12 @@ pub fn usual_tag(names: &[String]) -> Option<String> {
     }
 }
 
+/// A tag that stands for this one of `names`: its type if that is enough, or else its file's name.
+pub fn tag_of(names: &[String], name: &str) -> String {
+    let usual = USUAL_TAGS.into_iter().find(|tag| with_tag(names, tag).is_some_and(|found| found == name));
+    usual.unwrap_or(file_name(name)).into()
+}
+
 pub fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }

@@ -26,6 +26,12 @@ pub struct Snapshot {
     absences: PathBuf,
 }
 
+/// Those that the cache has anything of.
+pub fn repositories() -> impl Iterator<Item = String> {
+    let of_folder = |name: &str| Some(name.strip_prefix("models--")?.replacen("--", "/", 1));
+    files::entries(&hf_hub::resolve_cache_dir()).filter_map(move |entry| of_folder(entry.file_name().to_str()?))
+}
+
 impl Cached {
     pub fn of(repository: &str) -> Self {
         let cache = hf_hub::resolve_cache_dir();

@@ -11,6 +11,7 @@ mod transfer;
 
 pub use remote::Patience;
 
+use super::gguf::names;
 use super::local;
 use super::source::Source;
 use crate::error::{Error, Result, Setting};
@@ -144,6 +145,19 @@ pub fn downloaded(repository: &str, tag: Option<&str>) -> Option<PathBuf> {
         Some(tag) => cached.gguf(tag),
         None => cached.main().filter(|snapshot| snapshot.missing().is_empty()).map(|snapshot| snapshot.path),
     }
+}
+
+/// The name of each model that is whole in the cache, as `owner/model` or `owner/model:tag`.
+pub fn all_downloaded() -> Vec<String> {
+    let mut found = Vec::new();
+    for repository in cache::repositories() {
+        let ggufs = Cached::of(&repository).whole_ggufs();
+        found.extend(names::models(&ggufs).map(|path| format!("{repository}:{}", names::tag_of(&ggufs, path))));
+        found.extend(downloaded(&repository, None).map(|_| repository));
+    }
+    found.sort();
+    found.dedup();
+    found
 }
 
 /// All of a repository's GGUF files that are in the cache.

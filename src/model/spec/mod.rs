@@ -39,6 +39,12 @@ pub struct Spec {
     pub(super) layers: Vec<LayerSpec>,
 }
 
+impl Spec {
+    pub fn family_name(&self) -> &'static str {
+        self.family.name
+    }
+}
+
 /// What some activations are multiplied by.
 #[derive(Clone, Copy, Debug)]
 pub struct Factors {

@@ -1,6 +1,7 @@
 //! Loads a model: fetches it, finds room for it, puts its weights where they run, and reads its tokenizer.
 
 pub mod auto;
+mod description;
 mod draft;
 mod fetch;
 mod fingerprint;
@@ -11,6 +12,7 @@ mod placement;
 #[cfg(test)]
 mod tests;
 
+pub use description::Description;
 pub use draft::Wanted as WantedDraft;
 pub use fetch::fetch;
 pub use language::Language;
