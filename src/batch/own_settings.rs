@@ -2,7 +2,7 @@
 
 use super::columns;
 use super::records::{Fields, as_text, json_in_cell};
-use crate::wire::{choices, openai};
+use crate::wire::{choices, openai, settings};
 use crate::{Constraint, Error, Result, Setting, Settings};
 use serde_json::Value;
 
@@ -98,7 +98,7 @@ impl OwnSettings {
     /// `settings`, but for these.
     pub fn over(&self, settings: Settings) -> Result<Settings> {
         let (settings, rest) = self.guiding(settings)?;
-        openai::settings(&rest.into(), settings).map_err(|cause| self.worded(cause))
+        settings::read(&rest.into(), settings).map_err(|cause| self.worded(cause))
     }
 
     /// An error that names the row's own settings as such, and not as flags.

@@ -4,7 +4,9 @@
 
 mod chat_file;
 pub(crate) mod choices;
+mod fields;
 pub(crate) mod openai;
+pub(crate) mod settings;
 pub(crate) mod sharegpt;
 
 pub use chat_file::{export_json, export_markdown, import_json};

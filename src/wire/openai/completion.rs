@@ -1,7 +1,8 @@
 //! A request to either completion route.
 
-use super::fields::{self, field, invalid};
 use super::message;
+use crate::wire::fields::{field, invalid};
+use crate::wire::settings;
 use crate::{Prompt, Result, Settings};
 use serde_json::Value;
 
@@ -56,7 +57,7 @@ impl Completion {
         let body: Value =
             serde_json::from_slice(body).map_err(|cause| error!(Request, "the body isn't valid JSON ({cause})"))?;
         ensure!(body.is_object(), error!(Request, "the body must be a JSON object"));
-        let mut settings = fields::settings(&body, defaults)?;
+        let mut settings = settings::read(&body, defaults)?;
         settings.logprobs = logprobs(api, &body)?;
         if api == Api::Text {
             settings.max_tokens.get_or_insert(TEXT_TOKENS);

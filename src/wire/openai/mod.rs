@@ -3,7 +3,6 @@
 mod batch_line;
 #[cfg(feature = "serve")]
 pub mod completion;
-mod fields;
 #[cfg(feature = "serve")]
 mod logprobs;
 mod message;
@@ -14,7 +13,6 @@ pub mod response;
 mod tool;
 
 pub use batch_line::BatchLine;
-pub use fields::settings;
 pub use message::messages;
 #[cfg(feature = "cli")]
 pub use tool::tools;

@@ -1,7 +1,7 @@
 //! Tools, calls and formats of answers in OpenAI's shapes. [`Tool`] serializes so too.
 
-use super::fields::{field, invalid};
 use crate::error::excerpt;
+use crate::wire::fields::{field, invalid};
 use crate::{Constraint, Result, Settings, Tool, ToolCall, ToolChoice};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Map, Value, json};

@@ -1,17 +1,16 @@
 //! The settings in OpenAI's requests, as the server and prompt files both carry them.
 //! A field that we don't implement and that would change the result is refused by name.
 
-use crate::error::excerpt;
-use crate::{Error, Priorities, Result, Retention, Sampling, Setting, Settings};
+use super::fields::{field, invalid};
+use crate::{Priorities, Result, Retention, Sampling, Settings};
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use std::time::Duration;
 
 const MOST_RANGES: usize = 1024;
 
 /// `defaults`, but for what `body` sets.
-pub fn settings(body: &Value, defaults: Settings) -> Result<Settings> {
+pub fn read(body: &Value, defaults: Settings) -> Result<Settings> {
     refuse_unimplemented(body)?;
     let mut settings = defaults;
     settings.sampling = sampling(body, settings.sampling)?;
@@ -32,17 +31,6 @@ pub fn settings(body: &Value, defaults: Settings) -> Result<Settings> {
     }
     settings.validate()?;
     Ok(settings)
-}
-
-/// A field that is `null` counts as absent.
-pub fn field<T: DeserializeOwned>(body: &Value, name: &'static str) -> Result<Option<T>> {
-    Option::deserialize(&body[name])
-        .map_err(|cause| invalid(name, format!("isn't valid: {}", excerpt(&cause.to_string(), 160))))
-}
-
-/// An error that begins with a field's name.
-pub fn invalid(name: &'static str, fault: impl Into<String>) -> Error {
-    Error::invalid(Setting::Field(name), fault.into())
 }
 
 fn sampling(body: &Value, mut sampling: Sampling) -> Result<Sampling> {
