@@ -97,8 +97,9 @@ impl OwnSettings {
 
     /// `settings`, but for these.
     pub fn over(&self, settings: Settings) -> Result<Settings> {
-        let (settings, rest) = self.guiding(settings)?;
-        settings::read(&rest.into(), settings).map_err(|cause| self.worded(cause))
+        let settings = settings::read(&self.body.clone().into(), self.guiding(settings)?)?;
+        settings.validate().map_err(|cause| self.worded(cause))?;
+        Ok(settings)
     }
 
     /// An error that names the row's own settings as such, and not as flags.
@@ -116,13 +117,12 @@ impl OwnSettings {
         })
     }
 
-    /// The same with only those that decide what a record has, and with no checks. Also gives the others.
-    pub fn guiding(&self, mut settings: Settings) -> Result<(Settings, Fields)> {
-        let mut rest = self.body.clone();
-        openai::take_guidance(&mut rest, &mut settings)?;
+    /// The same with only those that decide what a record has, and with no checks.
+    pub fn guiding(&self, mut settings: Settings) -> Result<Settings> {
+        openai::read_guidance(&self.body.clone().into(), &mut settings)?;
         settings.constraint = self.constraint.clone().or(settings.constraint);
         settings.reply_start = self.reply_start.clone().or(settings.reply_start);
-        Ok((settings, rest))
+        Ok(settings)
     }
 
     pub fn choices(&self) -> Option<&[String]> {

@@ -60,7 +60,7 @@ impl Survey {
             let unused =
                 row.carried.iter().filter(|(name, value)| !row.used.contains(name) && !as_text(value).is_empty());
             self.unused.extend(unused.map(|(name, _)| name.clone()));
-            if let Ok((settings, _)) = ask.settings.guiding(Settings::default()) {
+            if let Ok(settings) = ask.settings.guiding(Settings::default()) {
                 self.extras.add(&settings);
             }
         }

@@ -4,9 +4,12 @@
 
 mod chat_file;
 pub(crate) mod choices;
+mod constraints;
 mod fields;
 pub(crate) mod openai;
+mod refusals;
 pub(crate) mod settings;
 pub(crate) mod sharegpt;
+mod thinking;
 
 pub use chat_file::{export_json, export_markdown, import_json};

@@ -1,35 +1,37 @@
-//! The settings in OpenAI's requests, as the server and prompt files both carry them.
-//! A field that we don't implement and that would change the result is refused by name.
+//! The settings that all dialects share, under any of their names. Prompt files carry them too.
 
-use super::fields::{field, invalid};
+use super::fields::{field, first_given, invalid, limit};
+use super::{refusals, thinking};
 use crate::{Priorities, Result, Retention, Sampling, Settings};
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 const MOST_RANGES: usize = 1024;
+const LIMITS: [&str; 5] = ["max_completion_tokens", "max_tokens", "max_output_tokens", "n_predict", "num_predict"];
+/// How many of the latest tokens our repeat penalty looks at.
+const PENALTY_WINDOW: i64 = 64;
 
-/// `defaults`, but for what `body` sets.
+/// `defaults`, but for what `body` sets. They are yet to be validated.
 pub fn read(body: &Value, defaults: Settings) -> Result<Settings> {
-    refuse_unimplemented(body)?;
+    refusals::check(body, refusals::EVERYWHERE)?;
     let mut settings = defaults;
     settings.sampling = sampling(body, settings.sampling)?;
-    settings.seed = seed(body)?.or(settings.seed);
-    settings.max_tokens = field(body, "max_completion_tokens")?.or(field(body, "max_tokens")?).or(settings.max_tokens);
-    settings.stop = stops(body)?.unwrap_or(settings.stop);
-    let for_template = &body["chat_template_kwargs"];
-    let has_effort = if for_template["reasoning_effort"].is_null() { body } else { for_template };
-    if has_effort["reasoning_effort"] == "none" {
-        settings.think = Some(false);
-        settings.effort = None;
-    } else {
-        settings.effort = field(has_effort, "reasoning_effort")?.or(settings.effort);
+    if !body["seed"].is_null() {
+        settings.seed = seed(body)?;
     }
-    settings.think = field(for_template, "enable_thinking")?.or(field(for_template, "thinking")?).or(settings.think);
+    if let Some(name) = first_given(body, &LIMITS) {
+        settings.max_tokens = limit(body, name)?;
+    }
+    if let Some(name) = first_given(body, &["stop", "stop_sequences"]) {
+        settings.stop = stops(body, name)?;
+    }
+    settings.logit_bias = biases(body)?.unwrap_or(settings.logit_bias);
+    thinking::read(body, &mut settings)?;
     if let Some(retention) = field::<RetentionFields>(body, "retention")? {
         settings.priorities = retention.priorities()?;
     }
-    settings.validate()?;
     Ok(settings)
 }
 
@@ -43,56 +45,50 @@ fn sampling(body: &Value, mut sampling: Sampling) -> Result<Sampling> {
         sampling.top_p = if share == 0.0 { f32::MIN_POSITIVE } else { share };
     }
     sampling.min_p = field(body, "min_p")?.unwrap_or(sampling.min_p);
+    sampling.frequency_penalty = field(body, "frequency_penalty")?.unwrap_or(sampling.frequency_penalty);
+    sampling.presence_penalty = field(body, "presence_penalty")?.unwrap_or(sampling.presence_penalty);
     let penalty = field(body, "repeat_penalty")?.or(field(body, "repetition_penalty")?);
     sampling.repeat_penalty = penalty.unwrap_or(sampling.repeat_penalty);
+    match field::<i64>(body, "repeat_last_n")? {
+        Some(0) => sampling.repeat_penalty = 1.0,
+        Some(window) if window != PENALTY_WINDOW && sampling.repeat_penalty != 1.0 => {
+            return Err(invalid("repeat_last_n", "isn't supported").with_hint(format!("give 0 or {PENALTY_WINDOW}")));
+        }
+        _ => {}
+    }
     Ok(sampling)
 }
 
+/// -1 asks for a random one.
 fn seed(body: &Value) -> Result<Option<u64>> {
     match body["seed"].as_u64() {
         Some(seed) => Ok(Some(seed)),
-        None => Ok(field(body, "seed")?.map(i64::cast_unsigned)),
+        None => Ok(field(body, "seed")?.filter(|&seed| seed != -1).map(i64::cast_unsigned)),
     }
 }
 
-fn stops(body: &Value) -> Result<Option<Vec<String>>> {
-    match body["stop"].as_str() {
-        Some(one) => Ok(Some(vec![one.into()])),
-        None => field(body, "stop"),
-    }
+fn stops(body: &Value, name: &'static str) -> Result<Vec<String>> {
+    let given: Vec<Option<String>> = match body[name].as_str() {
+        Some(one) => vec![Some(one.into())],
+        None => field(body, name)?.unwrap_or_default(),
+    };
+    Ok(given.into_iter().flatten().filter(|stop| !stop.is_empty()).collect())
 }
 
-fn refuse_unimplemented(body: &Value) -> Result<()> {
-    // Each with the values that mean that it is off.
-    let fields = [
-        ("tools", json!([[]])),
-        ("functions", json!([[]])),
-        ("tool_choice", json!(["none", "auto"])),
-        ("function_call", json!(["none", "auto"])),
-        ("response_format", json!([{ "type": "text" }])),
-        ("frequency_penalty", json!([0, 0.0])),
-        ("presence_penalty", json!([0, 0.0])),
-        ("logit_bias", json!([{}])),
-        ("modalities", json!([["text"]])),
-        ("audio", json!([])),
-        ("web_search_options", json!([])),
-        ("verbosity", json!(["medium"])),
-        ("echo", json!([false])),
-        ("suffix", json!([""])),
-        ("best_of", json!([1])),
-        ("grammar", json!([""])),
-    ];
-    for (name, off) in fields {
-        let is_off = body[name].is_null() || off.as_array().is_some_and(|off| off.contains(&body[name]));
-        ensure!(is_off, invalid(name, "isn't supported").with_hint("leave it out"));
-    }
-    for (key, _) in body["chat_template_kwargs"].as_object().into_iter().flatten() {
-        ensure!(
-            ["enable_thinking", "thinking", "reasoning_effort"].contains(&key.as_str()),
-            invalid("chat_template_kwargs", format!("can't set `{key}`")).with_hint("leave it out")
-        );
-    }
-    Ok(())
+/// An object by tokens' ids, or llama.cpp's list of pairs, in which `false` bans a token.
+fn biases(body: &Value) -> Result<Option<BTreeMap<u32, f32>>> {
+    let bias = |value: &Value| if *value == false { Some(-100.0) } else { value.as_f64().map(|bias| bias as f32) };
+    let read: Option<_> = match &body["logit_bias"] {
+        Value::Null => return Ok(None),
+        Value::Object(by_id) => by_id.iter().map(|(id, value)| Some((id.parse().ok()?, bias(value)?))).collect(),
+        Value::Array(pairs) => {
+            pairs.iter().map(|pair| Some((pair[0].as_u64()?.try_into().ok()?, bias(&pair[1])?))).collect()
+        }
+        _ => None,
+    };
+    read.map(Some).ok_or_else(|| {
+        invalid("logit_bias", "isn't valid").with_hint(r#"give tokens' ids and numbers, as {"123": -100}"#)
+    })
 }
 
 #[derive(Deserialize)]

@@ -58,6 +58,8 @@ impl Completion {
             serde_json::from_slice(body).map_err(|cause| error!(Request, "the body isn't valid JSON ({cause})"))?;
         ensure!(body.is_object(), error!(Request, "the body must be a JSON object"));
         let mut settings = settings::read(&body, defaults)?;
+        super::tool::read_guidance(&body, &mut settings)?;
+        settings.validate()?;
         settings.logprobs = logprobs(api, &body)?;
         if api == Api::Text {
             settings.max_tokens.get_or_insert(TEXT_TOKENS);

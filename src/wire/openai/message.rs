@@ -1,6 +1,7 @@
 //! Messages in OpenAI's shape, which is also how [`Message`] and [`Role`] serialize.
 
 use super::tool;
+use crate::wire::fields::not_text;
 use crate::{Error, ErrorKind, Message, Result, Role, Setting, ToolCall};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
@@ -34,10 +35,10 @@ fn read(message: &Value, between_parts: &str) -> Result<Message> {
     let content = match &message["content"] {
         Value::String(text) => text.clone(),
         Value::Array(parts) => parts.iter().map(text_of).collect::<Result<Vec<_>>>()?.join(between_parts),
-        Value::Null if role == Role::Assistant => String::new(),
+        Value::Null if matches!(role, Role::Assistant | Role::Tool) => String::new(),
         _ => return Err(error!(Request, "a message's `content` must be a string or a list of text parts")),
     };
-    let reasoning = message["reasoning_content"].as_str().map(Into::into);
+    let reasoning = message["reasoning_content"].as_str().or(message["reasoning"].as_str()).map(Into::into);
     let tool_calls = calls_in(message)?;
     ensure!(tool_calls.is_empty() || role == Role::Assistant, error!(Request, "only the assistant makes calls"));
     let tool_call_id = message["tool_call_id"].as_str().filter(|_| role == Role::Tool).map(Into::into);
@@ -55,7 +56,7 @@ fn calls_in(message: &Value) -> Result<Vec<ToolCall>> {
 fn text_of(part: &Value) -> Result<&str> {
     let kind = &part["type"];
     let text = part["text"].as_str().filter(|_| kind == "text");
-    text.ok_or_else(|| error!(Request, "content of the type {kind} isn't supported").with_hint("send text only"))
+    text.ok_or_else(|| not_text(kind))
 }
 
 impl TryFrom<Value> for Message {

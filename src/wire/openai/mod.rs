@@ -16,4 +16,4 @@ pub use batch_line::BatchLine;
 pub use message::messages;
 #[cfg(feature = "cli")]
 pub use tool::tools;
-pub use tool::{GUIDANCE_FIELDS, schema, take_guidance};
+pub use tool::{GUIDANCE_FIELDS, read_guidance, schema};

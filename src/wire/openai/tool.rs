@@ -1,12 +1,13 @@
 //! Tools, calls and formats of answers in OpenAI's shapes. [`Tool`] serializes so too.
 
 use crate::error::excerpt;
-use crate::wire::fields::{field, invalid};
-use crate::{Constraint, Result, Settings, Tool, ToolCall, ToolChoice};
+use crate::wire::constraints;
+use crate::wire::fields::{at, field, invalid};
+use crate::{Constraint, Result, Setting, Settings, Tool, ToolCall, ToolChoice};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-/// The fields of a request that [`take_guidance`] reads.
+/// The fields of a request that [`read_guidance`] reads.
 pub const GUIDANCE_FIELDS: [&str; 4] = ["tools", "tool_choice", "parallel_tool_calls", "response_format"];
 /// Anthropic's tools and MCP's differ from a bare function only in this name.
 const PARAMETERS: [&str; 3] = ["parameters", "input_schema", "inputSchema"];
@@ -21,7 +22,7 @@ pub fn tools(given: &Value) -> Result<Vec<Tool>> {
     list.iter().zip(1..).map(numbered).collect()
 }
 
-fn tool(given: &Value) -> Result<Tool> {
+pub fn tool(given: &Value) -> Result<Tool> {
     ensure!(
         given["type"].is_null() || given["type"] == "function",
         error!(Setting, "the type {} isn't supported", excerpt(&given["type"].to_string(), 40)).with_hint(SHAPE)
@@ -40,9 +41,9 @@ fn tool(given: &Value) -> Result<Tool> {
     Ok(Tool::new(name, description.as_str().unwrap_or_default(), parameters))
 }
 
-pub fn tool_choice(given: &Value) -> Result<ToolChoice> {
-    let named = given.get("function").unwrap_or(given)["name"].as_str().map(|name| ToolChoice::Named(name.into()));
-    named
+fn tool_choice(given: &Value) -> Result<ToolChoice> {
+    full_name(given)
+        .map(ToolChoice::Named)
         .or_else(|| given.as_str().map(|word| word.trim().into()))
         .ok_or_else(|| invalid("tool_choice", "isn't valid").with_hint("give auto, none, required or a tool's name"))
 }
@@ -54,29 +55,56 @@ pub fn schema(given: &Value) -> Constraint {
     Constraint::Schema(if is_wrapper { &inner["schema"] } else { inner }.clone())
 }
 
-/// Sets what `body` says of tools and of the answer's format, and takes those fields out of it.
-pub fn take_guidance(body: &mut Map<String, Value>, settings: &mut Settings) -> Result<()> {
-    let given: Value =
-        GUIDANCE_FIELDS.iter().map(|&name| (name, body.shift_remove(name).unwrap_or_default())).collect();
-    if !given["tools"].is_null() {
-        settings.tools = tools(&given["tools"]).map_err(|cause| cause.blaming(crate::Setting::Field("tools")))?;
+/// Sets what `body` says of tools and of the answer's format.
+pub fn read_guidance(body: &Value, settings: &mut Settings) -> Result<()> {
+    if !body["tools"].is_null() {
+        settings.tools = tools(&body["tools"]).map_err(|cause| cause.blaming(Setting::Field("tools")))?;
     }
-    if !given["tool_choice"].is_null() {
-        settings.tool_choice = tool_choice(&given["tool_choice"])?;
+    read_tool_choice(body, settings)?;
+    read_format(body, "response_format", settings)
+}
+
+/// A choice may also allow only some of the tools, which are then all that the model is shown.
+pub fn read_tool_choice(body: &Value, settings: &mut Settings) -> Result<()> {
+    let given = &body["tool_choice"];
+    if given["type"] == "allowed_tools" {
+        let allowed = given.get("allowed_tools").unwrap_or(given);
+        let names: Vec<String> = allowed["tools"].as_array().into_iter().flatten().filter_map(full_name).collect();
+        settings.tools.retain(|tool| names.contains(&tool.name));
+        settings.tool_choice = tool_choice(&allowed["mode"])?;
+    } else if !given.is_null() {
+        settings.tool_choice = tool_choice(given)?;
     }
-    if let Some(are_allowed) = field::<bool>(&given, "parallel_tool_calls")? {
+    if let Some(are_allowed) = field::<bool>(body, "parallel_tool_calls")? {
         settings.single_call = !are_allowed;
     }
-    let format = &given["response_format"];
-    match format["type"].as_str().or(format.as_str()) {
-        None if format.is_null() => {}
-        Some("text") => settings.constraint = None,
-        Some("json_object") if format["schema"].is_null() => {
-            settings.constraint = Some(Constraint::Schema(json!({ "type": "object" })));
+    Ok(())
+}
+
+/// The name of a function as the model knows it, after that of any namespace.
+pub fn full_name(given: &Value) -> Option<String> {
+    let name = given.get("function").unwrap_or(given)["name"].as_str()?;
+    Some(given["namespace"].as_str().map_or_else(|| name.into(), |namespace| format!("{namespace}.{name}")))
+}
+
+/// `name` is the field that has OpenAI's own format.
+pub fn read_format(body: &Value, name: &'static str, settings: &mut Settings) -> Result<()> {
+    let format = at(body, name);
+    let own = match format["type"].as_str().or(format.as_str()) {
+        None if format.is_null() => None,
+        Some("text") => {
+            settings.constraint = None;
+            None
         }
-        Some("json_object" | "json_schema") => settings.constraint = Some(schema(format)),
-        _ => return Err(invalid("response_format", "needs the type text, json_object or json_schema")),
-    }
+        Some("json_object") if format["schema"].is_null() => Some(constraints::json_object()),
+        Some("json_object" | "json_schema") => {
+            let inner = format.get("json_schema").unwrap_or(format);
+            ensure!(!inner["schema"].is_null() || inner != format, invalid(name, "has no `schema`"));
+            Some(schema(format))
+        }
+        _ => return Err(invalid(name, "needs the type text, json_object or json_schema")),
+    };
+    settings.constraint = constraints::read(body, own)?.or(settings.constraint.take());
     Ok(())
 }
 
