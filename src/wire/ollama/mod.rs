@@ -1,0 +1,9 @@
+//! Ollama's dialect: chats, generations, and what it tells of models.
+
+mod context;
+mod message;
+pub mod objects;
+mod request;
+mod response;
+
+pub use request::{chat, generate};

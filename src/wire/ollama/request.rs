@@ -1,0 +1,96 @@
+//! A request for a chat or for a generation.
+
+use super::response::{Api, Response};
+use super::{context, message};
+use crate::wire::exchange::{Ask, Context, Ending, Exchange, Input, logprobs};
+use crate::wire::fields::{field, invalid};
+use crate::wire::refusals::{self, Refused};
+use crate::wire::{constraints, settings, thinking};
+use crate::{Constraint, Message, Result, Role};
+use serde_json::Value;
+
+const REFUSED: &[Refused] = &[
+    ("_debug_render_only", "[false]"),
+    ("height", "[0]"),
+    ("steps", "[0]"),
+    ("suffix", r#"[""]"#),
+    ("template", r#"[""]"#),
+    ("width", "[0]"),
+];
+
+/// One with no messages only loads its model.
+pub fn chat(body: &Value, context: Context) -> Result<Exchange> {
+    let mut ask = begin(body, &context)?;
+    if !body["tools"].is_null() {
+        ask.settings.tools = message::tools(&body["tools"])?;
+    }
+    let messages = if body["messages"].is_null() { Vec::new() } else { message::messages(&body["messages"])? };
+    if !messages.is_empty() {
+        ask.add_conversation(messages, Ending::Continued);
+    }
+    finish(Api::Chat, ask, context)
+}
+
+/// So does one with no prompt.
+pub fn generate(body: &Value, context: Context) -> Result<Exchange> {
+    let mut ask = begin(body, &context)?;
+    message::check_no_images(body)?;
+    let prompt: String = field(body, "prompt")?.unwrap_or_default();
+    let system = field::<String>(body, "system")?.filter(|text| !text.is_empty());
+    let mut messages = context::read(&field::<Vec<u32>>(body, "context")?.unwrap_or_default())?;
+    if prompt.is_empty() {
+        return finish(Api::Generate(None), ask, context);
+    }
+    if field(body, "raw")? == Some(true) {
+        ensure!(
+            system.is_none() && messages.is_empty(),
+            invalid("raw", "can't go with `system` or `context`").with_hint("put that text in the prompt")
+        );
+        ask.inputs.push(Input::Raw(prompt));
+        return finish(Api::Generate(None), ask, context);
+    }
+    if let Some(system) = system {
+        messages.retain(|message| message.role != Role::System);
+        messages.insert(0, Message::new(Role::System, system));
+    }
+    messages.push(Message::user(prompt));
+    ask.add_conversation(messages.clone(), Ending::Finished);
+    finish(Api::Generate(Some(messages)), ask, context)
+}
+
+fn begin(body: &Value, context: &Context) -> Result<Ask> {
+    refusals::check(body, REFUSED)?;
+    let options = &body["options"];
+    ensure!(options.is_null() || options.is_object(), invalid("options", "must be an object"));
+    let mut settings = settings::read(options, context.defaults.clone())?;
+    thinking::read(body, &mut settings)?;
+    let format = match &body["format"] {
+        Value::Null => None,
+        Value::String(word) if word.is_empty() => None,
+        Value::String(word) if word == "json" => Some(constraints::json_object()),
+        schema @ Value::Object(_) => Some(Constraint::Schema(schema.clone())),
+        _ => return Err(invalid("format", "must be \"json\" or a JSON Schema")),
+    };
+    settings.constraint = constraints::read(options, format)?.or(settings.constraint);
+    settings.logprobs = logprobs::top_count(body, field(body, "logprobs")?.unwrap_or(false))?;
+    let mut ask = Ask::new(body, settings)?;
+    ask.streamed = field(body, "stream")?.unwrap_or(true);
+    ask.unloads = is_zero(&body["keep_alive"]);
+    ask.allow_no_tokens();
+    Ok(ask)
+}
+
+fn finish(api: Api, mut ask: Ask, context: Context) -> Result<Exchange> {
+    ask.fit_to(&*context.model)?;
+    if !ask.streamed {
+        ask.check_held_logprobs(logprobs::MOST_HELD_AS_JSON, context.model.card().context, "num_predict")?;
+    }
+    let writer = Box::new(Response::new(api, &ask, context.model));
+    Ok(Exchange { ask, writer })
+}
+
+/// A duration is a number of seconds, or a number with a unit.
+fn is_zero(duration: &Value) -> bool {
+    let with_unit = duration.as_str().and_then(|text| text.trim_end_matches(char::is_alphabetic).parse().ok());
+    duration.as_f64().or(with_unit) == Some(0.0)
+}
