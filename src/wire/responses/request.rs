@@ -1,0 +1,99 @@
+//! A request for a response.
+
+use super::input::Conversation;
+use super::response::{Keeping, Response};
+use super::store::Store;
+use super::tools::Origins;
+use crate::wire::exchange::{Ask, Context, Exchange, logprobs, new_id, now};
+use crate::wire::fields::{field, invalid};
+use crate::wire::openai::tool;
+use crate::wire::refusals::{self, Refused};
+use crate::wire::settings;
+use crate::{Message, Result, Role, Setting, Settings};
+use serde_json::{Value, json};
+use std::sync::Arc;
+
+const REFUSED: &[Refused] = &[
+    ("background", "[false]"),
+    ("context_management", "[[]]"),
+    ("conversation", "[]"),
+    ("prompt", "[]"),
+    ("prompt_cache_options.prewarm", "[false]"),
+    ("reasoning.mode", r#"["standard"]"#),
+    ("text.verbosity", r#"["medium"]"#),
+];
+
+pub fn read(body: &Value, context: Context, store: &Arc<Store>) -> Result<Exchange> {
+    refusals::check(body, REFUSED)?;
+    let mut ask = Ask::new(body, settings::read(body, context.defaults)?)?;
+    let Conversation { messages, ending, more_tools, .. } =
+        Conversation::read(&body["input"], earlier(body, store)?, store)?;
+    let mut origins = Origins::default();
+    for list in std::iter::once(&body["tools"]).chain(&more_tools) {
+        origins.read(list, &mut ask)?;
+    }
+    tool::read_tool_choice(body, &mut ask.settings)?;
+    tool::read_format(body, "text.format", &mut ask.settings)?;
+    let included: Vec<String> = field(body, "include")?.unwrap_or_default();
+    let has_logprobs = included.iter().any(|name| name == "message.output_text.logprobs");
+    ask.settings.logprobs =
+        logprobs::top_count(body, has_logprobs || field(body, "top_logprobs")?.unwrap_or(0_usize) > 0)?;
+
+    let instructions = field::<String>(body, "instructions")?.filter(|text| !text.is_empty());
+    let system = instructions.map(|text| Message::new(Role::System, text));
+    ask.add_conversation(system.into_iter().chain(messages.iter().cloned()).collect(), ending);
+    ask.fit_to(&*context.model)?;
+    ask.check_held_logprobs(logprobs::MOST_HELD_AS_JSON, context.model.card().context, "max_output_tokens")?;
+
+    let is_stored = field(body, "store")?.unwrap_or(true);
+    let keeping = is_stored.then(|| Keeping { store: store.clone(), messages, ending });
+    let envelope = envelope(body, &ask.settings, &context.model.card().name, is_stored);
+    Ok(Exchange { ask, writer: Box::new(Response::new(envelope, origins, keeping, context.model)) })
+}
+
+fn earlier(body: &Value, store: &Store) -> Result<Vec<Message>> {
+    let Some(id) = field::<String>(body, "previous_response_id")? else { return Ok(Vec::new()) };
+    store.get(&id).map(|stored| stored.messages.clone()).ok_or_else(|| {
+        invalid("previous_response_id", "names a response that was not found")
+            .with_hint("send the whole conversation, since only the latest are kept, and none after a restart")
+    })
+}
+
+/// A response that has only begun. It repeats much of its request.
+fn envelope(body: &Value, settings: &Settings, model: &str, is_stored: bool) -> Value {
+    let given_or = |name: &str, usual: Value| if body[name].is_null() { usual } else { body[name].clone() };
+    json!({
+        "id": format!("resp_{}", new_id()),
+        "object": "response",
+        "created_at": now(),
+        "status": "in_progress",
+        "model": model,
+        "output": [],
+        "error": null,
+        "incomplete_details": null,
+        "usage": null,
+        "instructions": body["instructions"],
+        "max_output_tokens": settings.max_tokens,
+        "metadata": given_or("metadata", json!({})),
+        "parallel_tool_calls": !settings.single_call,
+        "previous_response_id": body["previous_response_id"],
+        "reasoning": body["reasoning"],
+        "store": is_stored,
+        "temperature": logprobs::as_value(&settings.sampling.temperature),
+        "top_p": logprobs::as_value(&settings.sampling.top_p),
+        "text": given_or("text", json!({ "format": { "type": "text" } })),
+        "tool_choice": given_or("tool_choice", "auto".into()),
+        "tools": given_or("tools", json!([])),
+        "truncation": "disabled",
+    })
+}
+
+/// Where it differs from a chat completion's.
+pub fn field_for(setting: Setting) -> Option<&'static str> {
+    Some(match setting {
+        Setting::MaxTokens => "`max_output_tokens`",
+        Setting::Schema => "`text.format`",
+        Setting::Effort => "`reasoning.effort`",
+        _ => return None,
+    })
+}

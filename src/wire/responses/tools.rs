@@ -1,0 +1,86 @@
+//! The Responses API's tools. To the model, each is a function with one name.
+
+use crate::wire::exchange::Ask;
+use crate::wire::fields::invalid;
+use crate::wire::openai::tool;
+use crate::{Result, Setting, Tool};
+use serde_json::{Value, json};
+use std::collections::HashMap;
+
+/// The one argument of a custom tool, whose input is plain text.
+pub const INPUT: &str = "input";
+
+/// What the client knows each tool as, by the name that the model has for it.
+#[derive(Default)]
+pub struct Origins(HashMap<String, Origin>);
+
+#[derive(Clone)]
+pub struct Origin {
+    pub namespace: Option<String>,
+    pub name: String,
+    pub is_custom: bool,
+}
+
+impl Origins {
+    /// Adds a list of tools to what is asked.
+    pub fn read(&mut self, list: &Value, ask: &mut Ask) -> Result<()> {
+        ensure!(list.is_null() || list.is_array(), invalid("tools", "must be a list"));
+        for (given, number) in list.as_array().into_iter().flatten().zip(1..) {
+            let in_tools = |cause| tool::numbered(number, cause).blaming(Setting::Tools);
+            if given["type"] != "namespace" {
+                self.add(given, &Value::Null, ask).map_err(in_tools)?;
+                continue;
+            }
+            for member in given["tools"].as_array().into_iter().flatten() {
+                self.add(member, given, ask).map_err(in_tools)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn of(&self, name: &str) -> &Origin {
+        self.0.get(name).expect("a model calls only the tools that it has")
+    }
+
+    fn add(&mut self, given: &Value, namespace: &Value, ask: &mut Ask) -> Result<()> {
+        let is_custom = given["type"] == "custom";
+        let mut tool = match given["type"].as_str() {
+            None | Some("function") => tool::function(given.get("function").unwrap_or(given))?,
+            Some("custom") => custom(given, ask)?,
+            Some(_) => {
+                ask.leave_out_tool(&given["type"]);
+                return Ok(());
+            }
+        };
+        let origin =
+            Origin { namespace: namespace["name"].as_str().map(Into::into), name: tool.name.clone(), is_custom };
+        if let Some(name) = &origin.namespace {
+            tool.name = format!("{name}.{}", tool.name);
+            // The namespace's own description is said once, with its first tool.
+            let is_first = self.0.values().all(|known| known.namespace != origin.namespace);
+            if let Some(about) = namespace["description"].as_str().filter(|about| is_first && !about.is_empty()) {
+                tool.description = format!("{about}\n\n{}", tool.description);
+            }
+        }
+        self.0.insert(tool.name.clone(), origin);
+        ask.settings.tools.push(tool);
+        Ok(())
+    }
+}
+
+/// Its input is a string of JSON's, which a regular expression can hold and a grammar can't.
+fn custom(given: &Value, ask: &mut Ask) -> Result<Tool> {
+    let mut tool = tool::function(&json!({ "name": given["name"], "description": given["description"] }))?;
+    let mut input = json!({ "type": "string" });
+    let format = &given["format"];
+    match (format["syntax"].as_str(), format["definition"].as_str()) {
+        (Some("regex"), Some(pattern)) => input["pattern"] = format!("^({pattern})$").into(),
+        (_, Some(grammar)) => {
+            tool.description += &format!("\n\nThe input must fit this grammar:\n{grammar}");
+            ask.note("a custom tool's grammar is shown to the model, and not enforced".into());
+        }
+        (_, None) => {}
+    }
+    tool.parameters = json!({ "type": "object", "properties": { INPUT: input }, "required": [INPUT] });
+    Ok(tool)
+}
