@@ -14,7 +14,7 @@
 //! | Hold an answer to a form, or let the model call tools | [`Constraint`], [`Tool`], in [`Settings`] |
 //! | Manage what is saved, with no model | [`Chats`], [`Home`], [`models`], [`wire`] |
 //! | Run a prompt file, and mark its answers | [`batch`] |
-//! | Serve OpenAI's API | `serve`, behind the feature of that name |
+//! | Serve the APIs of OpenAI, Anthropic and Ollama | `serve`, behind the feature of that name |
 //! | Check exactness, or measure | [`verify`], [`measure`] |
 //!
 //! With `default-features = false`, neither the command line nor the server is built.

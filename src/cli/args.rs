@@ -33,7 +33,7 @@ pub enum Command {
     Score(score::Args),
     /// Measure prefill and decode speed, with no prefix reuse and no drafts
     Bench(bench::Args),
-    /// Serve OpenAI's API over HTTP
+    /// Serve the APIs of OpenAI, Anthropic and Ollama over HTTP
     Serve(serve::Args),
     /// List, show, export, import and remove saved chats
     Sessions {

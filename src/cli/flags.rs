@@ -24,9 +24,9 @@ pub struct Flags {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Model")]
 pub struct ModelFlags {
-    /// Catalog name, hub id, folder or .gguf file [default: $RETAKE_MODEL, or smollm2-1.7b]
+    /// Catalog name, hub id, folder or .gguf file; `serve` takes several [default: $RETAKE_MODEL, or smollm2-1.7b]
     #[arg(short, long, global = true)]
-    pub model: Option<String>,
+    pub model: Vec<String>,
     /// none, q8_0 or q4_0; a GGUF file runs as stored [default: q8_0]
     #[arg(long, global = true)]
     pub quant: Option<Quant>,

@@ -60,6 +60,10 @@ fn dispatch(Arguments { command, chat, flags }: Arguments) -> Result<Conclusion>
         command.is_none() || chat == chat::Args::default(),
         error!(Setting, "put -s, --continue and --ephemeral after their command")
     );
+    ensure!(
+        flags.model.model.len() <= 1 || matches!(command, Some(Command::Serve(_))),
+        error!(Setting, "only `retake serve` takes several models").with_hint("give --model once")
+    );
     if let Some(Command::Sessions { .. } | Command::Cache { .. } | Command::Models { .. }) = command {
         startup::finish_forgetting();
     }
@@ -71,7 +75,7 @@ fn dispatch(Arguments { command, chat, flags }: Arguments) -> Result<Conclusion>
         Command::Run(args) => run::run(&args, &flags)?,
         Command::Score(args) => score::run(&args, &flags)?,
         Command::Bench(args) => bench::run(&args, &flags)?,
-        Command::Serve(args) => serve::run(args, &flags)?,
+        Command::Serve(args) => serve::run(args, flags)?,
         Command::Sessions { command } => sessions::run(command, &flags)?,
         Command::Models { command } => models::run(command, &flags)?,
         Command::Devices => devices::run(&flags)?,

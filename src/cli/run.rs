@@ -24,7 +24,7 @@ pub struct Args {
 pub fn run(args: &Args, flags: &Flags) -> Result<()> {
     flags.check_settings()?;
     let question = question(args)?;
-    let Started { runtime, preset } = flags.start(None)?;
+    let Started { runtime, preset, .. } = flags.start(None)?;
     ensure!(
         !args.raw || preset.system.is_none(),
         error!(Setting, "--raw has no system prompt").with_hint("put that text in the prompt")

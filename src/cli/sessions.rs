@@ -125,7 +125,7 @@ fn import(args: ImportArgs, flags: &Flags) -> Result<()> {
     let how = Import {
         name: args.name.or(args.named).or(stem.map(String::from)),
         if_taken: startup::if_taken(args.force),
-        model: flags.model.model.clone().map(|name| SavedModel {
+        model: flags.model.model.first().cloned().map(|name| SavedModel {
             name,
             quant: options.quant,
             kv_type: options.kv_type,

@@ -3,13 +3,21 @@
 use super::flags::Flags;
 use super::{input, terminal, wording};
 use crate::{
-    Chats, Device, DraftModel, Error, Home, IfTaken, Options, Preset, Result, Runtime, SavedModel, Setting, Settings,
+    Chats, Device, DraftModel, Error, Home, IfTaken, Options, Prefix, Preset, Result, Runtime, SavedModel, Setting,
+    Settings,
 };
 
 /// A runtime, with the system prompt and the settings that the flags ask for.
 pub struct Started {
     pub runtime: Runtime,
     pub preset: Preset,
+    pub opening: Opening,
+}
+
+/// What the flags put before a conversation, whatever the model. A file may be a pipe, so it is read only once.
+pub struct Opening {
+    system: Option<String>,
+    prefix: Option<Prefix>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -39,21 +47,25 @@ impl Flags {
             Some(name) => Some(home()?.prefix(name)?),
             None => None,
         };
-        let system = self.system()?;
-        let saved = saved.or(prefix.as_ref().and_then(|prefix| prefix.model.as_ref()));
+        let opening = Opening { system: self.system()?, prefix };
+        let saved = saved.or(opening.prefix.as_ref().and_then(|prefix| prefix.model.as_ref()));
         let mut options = self.options(saved)?;
         options.drafts &= work == Work::Replies;
         let runtime = Runtime::open(options)?;
         if self.model.device == Device::Auto && cfg!(any(feature = "cuda", feature = "metal")) {
             terminal::note(format_args!("running on {}", runtime.device()));
         }
+        Ok(Started { preset: self.preset_for(&runtime, &opening)?, runtime, opening })
+    }
+
+    pub fn preset_for(&self, runtime: &Runtime, opening: &Opening) -> Result<Preset> {
         let settings = self.settings(runtime.settings())?;
-        let mut preset = Preset::new(settings);
-        preset.system = system;
-        if let Some(prefix) = &prefix {
-            preset = runtime.use_prefix(prefix, preset.settings)?;
+        if let Some(prefix) = &opening.prefix {
+            return runtime.use_prefix(prefix, settings);
         }
-        Ok(Started { runtime, preset })
+        let mut preset = Preset::new(settings);
+        preset.system.clone_from(&opening.system);
+        Ok(preset)
     }
 
     /// Flags come before what a chat or prefix was saved with, and that before the defaults.
@@ -128,7 +140,7 @@ impl Flags {
 
     fn apply_model_flags(&self, options: &mut Options) {
         let flags = &self.model;
-        if let Some(name) = &flags.model {
+        if let Some(name) = flags.model.first() {
             options.model.clone_from(name);
         }
         options.quant = flags.quant.unwrap_or(options.quant);

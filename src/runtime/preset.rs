@@ -27,13 +27,20 @@ impl Preset {
 
     /// A request for a reply to `prompt`.
     pub fn request(&self, mut prompt: Prompt) -> Request {
-        if let (Some(system), Given::Messages(messages)) = (&self.system, &mut prompt.0)
-            && messages.first().is_some_and(|first| first.role != Role::System)
-        {
-            messages.insert(0, Message::new(Role::System, system));
+        if let Given::Messages(messages) = &mut prompt.0 {
+            self.add_system(messages);
         }
         let mut request = Request::new(prompt, &self.settings);
         request.inner.claim = self.claim.clone();
         request
+    }
+
+    /// Puts its system prompt before messages that have none.
+    pub fn add_system(&self, messages: &mut Vec<Message>) {
+        if let Some(system) = &self.system
+            && messages.first().is_some_and(|first| first.role != Role::System)
+        {
+            messages.insert(0, Message::new(Role::System, system));
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::config::Access;
 use super::problem::Problem;
-use crate::{Setting, Wording};
+use crate::Setting;
 use axum::extract::Request;
 use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header, uri::Authority};
 use axum::middleware::Next;
@@ -16,17 +16,15 @@ pub struct Guard {
     origins: Vec<String>,
     /// Whether it listens on every address, and so can't know which one a client used.
     any_address: bool,
-    wording: Wording,
 }
 
 impl Guard {
-    pub fn new(access: &Access, wording: Wording) -> Self {
+    pub fn new(access: &Access) -> Self {
         Self {
             key: access.key().map(|key| blake3::hash(key.as_bytes())),
             hosts: access.hosts.iter().map(|host| without_port(host)).chain(["localhost".into()]).collect(),
             origins: access.origins.iter().map(|origin| origin.trim_end_matches('/').into()).collect(),
             any_address: false,
-            wording,
         }
     }
 
@@ -40,7 +38,7 @@ impl Guard {
     pub async fn pass(&self, request: Request, next: Next) -> Response {
         let headers = request.headers();
         if let Err(problem) = self.check_place(&request) {
-            return problem.worded(self.wording).into_response();
+            return problem.into_response();
         }
         let origin = headers.get(header::ORIGIN).cloned();
         let mut response = if request.method() == Method::OPTIONS {
@@ -49,8 +47,8 @@ impl Guard {
         } else if request.uri().path() == "/health" || self.accepts_key(headers) {
             next.run(request).await
         } else {
-            let cause =
-                error!(Request, "the API key is missing or wrong").with_hint("send it as `Authorization: Bearer KEY`");
+            let cause = error!(Request, "the API key is missing or wrong")
+                .with_hint("send it as `Authorization: Bearer KEY` or `x-api-key: KEY`");
             Problem::new(StatusCode::UNAUTHORIZED, cause).into_response()
         };
         if let Some(origin) = origin {
@@ -90,17 +88,17 @@ impl Guard {
 
     fn accepts_key(&self, headers: &HeaderMap) -> bool {
         let Some(key) = self.key else { return true };
-        let Some((scheme, given)) = text(headers, header::AUTHORIZATION).and_then(|value| value.split_once(' ')) else {
-            return false;
-        };
-        scheme.eq_ignore_ascii_case("bearer") && blake3::hash(given.trim().as_bytes()) == key
+        let authorization = text(headers, header::AUTHORIZATION).and_then(|value| value.split_once(' '));
+        let bearer = authorization.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, given)| given);
+        let mut given = bearer.into_iter().chain(text(headers, HeaderName::from_static("x-api-key")));
+        given.any(|given| blake3::hash(given.trim().as_bytes()) == key)
     }
 }
 
 fn preflight(headers: &HeaderMap) -> Response {
     let asked = headers.get(header::ACCESS_CONTROL_REQUEST_HEADERS);
     let allowed = asked.map(|asked| [(header::ACCESS_CONTROL_ALLOW_HEADERS, asked.clone())]);
-    (StatusCode::NO_CONTENT, [(header::ACCESS_CONTROL_ALLOW_METHODS, "GET, POST")], allowed, ()).into_response()
+    (StatusCode::NO_CONTENT, [(header::ACCESS_CONTROL_ALLOW_METHODS, "GET, POST, DELETE")], allowed, ()).into_response()
 }
 
 /// A header that isn't text is empty, which nothing allows.

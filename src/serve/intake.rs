@@ -52,7 +52,7 @@ impl Intake {
     /// Runs `work` off the threads that serve. It keeps its permits even if its client goes.
     pub async fn work_on<T: Send + 'static>(
         &self,
-        body: Received,
+        body: Arc<Received>,
         work: impl FnOnce(&[u8]) -> Result<T, Problem> + Send + 'static,
     ) -> Result<T, Problem> {
         let turn = acquire(if body.room.is_some() { &self.large_at_work } else { &self.small_at_work }).await;

@@ -3,6 +3,7 @@
 use super::config::{Access, Config};
 use super::connections::Connections;
 use super::guard::Guard;
+use super::models::Ownership;
 use super::router;
 use super::server::Server;
 use crate::{Error, Result, Runtime, Setting};
@@ -48,12 +49,26 @@ impl Listener {
 
     /// Serves, on tokio, until `stop_requested` first returns. Then it takes no more requests, and gives the replies in
     /// progress two minutes, or until `stop_requested` returns again.
-    pub async fn serve(self, runtime: &Runtime, config: Config, mut stop_requested: impl AsyncFnMut()) -> Result<()> {
+    pub async fn serve(self, runtime: &Runtime, config: Config, stop_requested: impl AsyncFnMut()) -> Result<()> {
+        self.run(runtime.clone(), Ownership::Shared, config, stop_requested).await
+    }
+
+    /// The same for a runtime that nothing else has, which then makes way like any [other model](Config::models).
+    pub async fn serve_owned(self, runtime: Runtime, config: Config, stop_requested: impl AsyncFnMut()) -> Result<()> {
+        self.run(runtime, Ownership::Sole, config, stop_requested).await
+    }
+
+    async fn run(
+        self,
+        runtime: Runtime,
+        ownership: Ownership,
+        config: Config,
+        mut stop_requested: impl AsyncFnMut(),
+    ) -> Result<()> {
         let Self { socket, host, address } = self;
         check_key(&host, address, config.access.as_ref())?;
-        let guard =
-            config.access.as_ref().map(|access| Guard::new(access, config.wording).listening_on(&host, address.ip()));
-        let server = Arc::new(Server::new(runtime, config)?);
+        let guard = config.access.as_ref().map(|access| Guard::new(access).listening_on(&host, address.ip()));
+        let server = Arc::new(Server::new(runtime, ownership, config)?);
         let socket = tokio::net::TcpListener::from_std(socket).map_err(|cause| cannot_listen(address, cause))?;
         let mut connections = Connections::new(router::application(server.clone(), guard), &server.config);
         tokio::select! {

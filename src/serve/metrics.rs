@@ -1,4 +1,4 @@
-//! The server's counts and its runtime's, in Prometheus's text format.
+//! The server's counts and the sums of its runtimes', in Prometheus's text format.
 
 use crate::Status;
 use axum::http::StatusCode;
@@ -16,7 +16,27 @@ struct Counts {
     /// How many first tokens came within each bound.
     first_tokens: [u64; FIRST_TOKEN_BOUNDS_SECONDS.len()],
     first_token_seconds: f64,
+    /// What models that have been unloaded had counted, by its name.
+    retired: BTreeMap<&'static str, f64>,
 }
+
+/// A name, its help, and what it is of a runtime. Those that only grow end in `_total`.
+type Figure = (&'static str, &'static str, fn(&Status) -> f64);
+
+const FIGURES: [Figure; 12] = [
+    ("sequences_running", "Replies in the current step.", |status| status.running as f64),
+    ("sequences_waiting", "Replies waiting for a place or for memory.", |status| status.waiting as f64),
+    ("sequences_held", "Finished sequences whose pages aren't released yet.", |status| status.held as f64),
+    ("cache_lookups_total", "Prompts looked up.", |status| status.stats.lookups as f64),
+    ("cache_hits_total", "Lookups that reused a token.", |status| status.stats.hits as f64),
+    ("cache_evictions_total", "Pages and states evicted from the top tier.", |status| status.stats.evictions as f64),
+    ("prompt_tokens_total", "Prompt tokens asked for.", |status| status.stats.asked_tokens as f64),
+    ("cached_tokens_total", "Prompt tokens that weren't computed.", |status| status.stats.cached_tokens as f64),
+    ("disk_tokens_total", "Cached tokens that came from disk.", |status| status.stats.disk_tokens as f64),
+    ("generated_tokens_total", "Tokens generated.", |status| status.timings.generated_tokens as f64),
+    ("prefill_seconds_total", "Time spent reading prompts.", |status| status.timings.prefill.as_secs_f64()),
+    ("decode_seconds_total", "Time spent generating.", |status| status.timings.decode.as_secs_f64()),
+];
 
 impl Metrics {
     pub fn count_response(&self, status: StatusCode) {
@@ -31,10 +51,20 @@ impl Metrics {
         }
     }
 
-    pub fn render(&self, status: &Status) -> String {
+    /// Keeps the totals of a model that is about to be unloaded.
+    pub fn retire(&self, status: &Status) {
+        let mut counts = self.counts();
+        for (name, _, of) in FIGURES.into_iter().filter(|(name, ..)| name.ends_with("_total")) {
+            *counts.retired.entry(name).or_default() += of(status);
+        }
+    }
+
+    /// There is a status for each model that is loaded.
+    pub fn render(&self, statuses: &[Status]) -> String {
+        let counts = self.counts();
         let mut page = Page::default();
-        write_runtime(&mut page, status);
-        write_server(&mut page, &self.counts());
+        write_runtimes(&mut page, statuses, &counts);
+        write_server(&mut page, &counts);
         page.text
     }
 
@@ -43,29 +73,25 @@ impl Metrics {
     }
 }
 
-fn write_runtime(page: &mut Page, status: &Status) {
-    let Status { stats, timings, .. } = status;
-    let plain = [
-        ("sequences_running", "Replies in the current step.", status.running as f64),
-        ("sequences_waiting", "Replies waiting for a place or for memory.", status.waiting as f64),
-        ("sequences_held", "Finished sequences whose pages aren't released yet.", status.held as f64),
-        ("cache_lookups_total", "Prompts looked up.", stats.lookups as f64),
-        ("cache_hits_total", "Lookups that reused a token.", stats.hits as f64),
-        ("cache_evictions_total", "Pages and states evicted from the top tier.", stats.evictions as f64),
-        ("prompt_tokens_total", "Prompt tokens asked for.", stats.asked_tokens as f64),
-        ("cached_tokens_total", "Prompt tokens that weren't computed.", stats.cached_tokens as f64),
-        ("disk_tokens_total", "Cached tokens that came from disk.", stats.disk_tokens as f64),
-        ("generated_tokens_total", "Tokens generated.", timings.generated_tokens as f64),
-        ("prefill_seconds_total", "Time spent reading prompts.", timings.prefill.as_secs_f64()),
-        ("decode_seconds_total", "Time spent generating.", timings.decode.as_secs_f64()),
-    ];
-    for (name, help, value) in plain {
+fn write_runtimes(page: &mut Page, statuses: &[Status], counts: &Counts) {
+    page.family("models_loaded", "gauge", "Models that are loaded.");
+    page.sample("", statuses.len() as f64);
+    for (name, help, of) in FIGURES {
         page.family(name, if name.ends_with("_total") { "counter" } else { "gauge" }, help);
-        page.sample("", value);
+        page.sample(
+            "",
+            statuses.iter().map(of).fold(counts.retired.get(name).copied().unwrap_or(0.0), |sum, one| sum + one),
+        );
+    }
+    let mut tiers = BTreeMap::<_, u64>::new();
+    for tier in statuses.iter().flat_map(|status| &status.tiers) {
+        let bytes = tiers.entry(tier.name).or_default();
+        // Each model counts all of the disk's.
+        *bytes = if tier.name == "disk" { tier.bytes } else { *bytes + tier.bytes };
     }
     page.family("cache_bytes", "gauge", "K/V in each tier.");
-    for tier in &status.tiers {
-        page.sample(&format!(r#"{{tier="{}"}}"#, tier.name), tier.bytes as f64);
+    for (name, bytes) in tiers {
+        page.sample(&format!(r#"{{tier="{name}"}}"#), bytes as f64);
     }
 }
 

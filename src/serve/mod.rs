@@ -1,4 +1,5 @@
-//! OpenAI's API over a runtime: as [`routes`] for an axum application of your own, or behind a [`Listener`].
+//! The APIs of OpenAI, Anthropic and Ollama over a runtime: as [`routes`] for an axum application of your own, or
+//! behind a [`Listener`].
 //!
 //! ```no_run
 //! use retake::{Options, Preset, Runtime, serve};
@@ -12,19 +13,28 @@
 //! # }
 //! ```
 
-mod completion;
 mod config;
 mod connections;
+mod counting;
+mod generation;
 mod guard;
+mod information;
 mod intake;
 mod listener;
+mod log;
 mod metrics;
+mod models;
+mod offers;
+mod order;
+mod partings;
 mod problem;
 mod queue;
 mod relay;
 mod router;
+mod served;
 mod server;
+mod streaming;
 
-pub use config::{Access, Config};
+pub use config::{Access, Config, Log, PresetFor};
 pub use listener::Listener;
 pub use router::routes;

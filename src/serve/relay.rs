@@ -5,8 +5,9 @@
 //! channel closes, which stops them.
 
 use super::queue::Place;
+use super::served::Served;
 use super::server::Server;
-use crate::wire::openai::response::Part;
+use crate::wire::exchange::Part;
 use crate::{Handle, Request, Result};
 use futures_util::FutureExt;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -24,6 +25,7 @@ type Backlog = Arc<Mutex<dyn Iterator<Item = (usize, Request)> + Send>>;
 /// Runs one choice after another, on one place in the queue.
 struct Relay {
     server: Arc<Server>,
+    served: Arc<Served>,
     /// There is none while it is paused.
     place: Option<Place>,
     sender: Sender<News>,
@@ -35,13 +37,15 @@ struct Abandoned;
 /// The channel closes when every choice has ended or been dropped.
 pub fn start(
     server: &Arc<Server>,
+    served: &Arc<Served>,
     choices: impl Iterator<Item = Request> + Send + 'static,
     places: Vec<Place>,
 ) -> Receiver<News> {
     let (sender, news) = mpsc::channel(CHANNEL_LEN);
     let backlog: Backlog = Arc::new(Mutex::new(choices.enumerate()));
     for place in places {
-        let relay = Relay { server: server.clone(), place: Some(place), sender: sender.clone() };
+        let relay =
+            Relay { server: server.clone(), served: served.clone(), place: Some(place), sender: sender.clone() };
         tokio::spawn(relay.run(backlog.clone()));
     }
     news
@@ -52,7 +56,7 @@ impl Relay {
         let next = || backlog.lock().unwrap_or_else(PoisonError::into_inner).next();
         let mut choice = next();
         while let Some((index, request)) = choice {
-            let outcome = match self.server.runtime.submit(request) {
+            let outcome = match self.served.runtime.submit(request) {
                 Ok(handle) => self.follow(index, handle).await?,
                 Err(cause) => Err(cause),
             };

@@ -1,49 +1,87 @@
 //! The routes, and what every request passes through on its way to one.
 
-use super::completion;
 use super::config::Config;
 use super::guard::Guard;
-use super::problem::{Problem, blocking};
+use super::log::Entry;
+use super::models::Ownership;
+use super::order::Kind;
+use super::problem::Problem;
 use super::server::Server;
-use crate::wire::openai::completion::Api;
+use super::{counting, generation, information};
+use crate::wire::dialect::Dialect;
 use crate::{Result, Runtime};
-use axum::extract::{Path, Request, State};
-use axum::http::{StatusCode, header};
+use axum::Router;
+use axum::extract::{Request, State};
+use axum::http::StatusCode;
 use axum::middleware::{Next, from_fn_with_state};
-use axum::response::{IntoResponse, Response};
-use axum::routing::{get, post};
-use axum::{Json, Router};
-use serde_json::{Value, json};
+use axum::response::Response;
+use axum::routing::{any, get, post};
 use std::sync::Arc;
 
-/// The routes under `/v1`, with `/health` and `/metrics`, for axum 0.8. They can be nested or merged: they leave
-/// other paths, and the fallback, to the application.
+const NO_EMBEDDINGS: (&str, &str) = ("retake makes no embeddings", "get those from another server");
+const NO_MEDIA: (&str, &str) = ("retake neither reads nor makes images or audio", "get those from another server");
+const NO_CHANGES: (&str, &str) =
+    ("no request can download, change or remove a model", "do that with retake's own command, on the server's machine");
+/// Routes that the dialects have and we don't, each with why, and what to do.
+const UNSUPPORTED: [(&str, (&str, &str)); 10] = [
+    ("/v1/embeddings", NO_EMBEDDINGS),
+    ("/api/embed", NO_EMBEDDINGS),
+    ("/api/embeddings", NO_EMBEDDINGS),
+    ("/v1/audio/{*rest}", NO_MEDIA),
+    ("/v1/images/{*rest}", NO_MEDIA),
+    ("/api/pull", NO_CHANGES),
+    ("/api/push", NO_CHANGES),
+    ("/api/create", NO_CHANGES),
+    ("/api/copy", NO_CHANGES),
+    ("/api/delete", NO_CHANGES),
+];
+
+/// The routes under `/v1` and `/api`, with `/tokenize`, `/detokenize`, `/health` and `/metrics`, for axum 0.8. They can
+/// be nested or merged: they leave other paths, and the fallback, to the application.
 pub fn routes<S: Clone + Send + Sync + 'static>(runtime: &Runtime, config: Config) -> Result<Router<S>> {
-    let guard = config.access.as_ref().map(|access| Guard::new(access, config.wording));
-    let server = Arc::new(Server::new(runtime, config)?);
+    let guard = config.access.as_ref().map(Guard::new);
+    let server = Arc::new(Server::new(runtime.clone(), Ownership::Shared, config)?);
     let gate = Arc::new(Gate { server: server.clone(), guard });
     Ok(table().route_layer(from_fn_with_state(gate, admit)).with_state(server))
 }
 
 /// The same as a whole application, in which unknown paths are guarded and answered too.
 pub fn application(server: Arc<Server>, guard: Option<Guard>) -> Router {
-    let unknown = error!(Request, "there is no such route").with_hint("the API is under /v1");
+    let unknown = error!(Request, "there is no such route")
+        .with_hint("OpenAI's base URL ends in /v1, and Anthropic's and Ollama's have no path");
     let gate = Arc::new(Gate { server: server.clone(), guard });
-    let table = table().fallback(async move || Problem::new(StatusCode::NOT_FOUND, unknown.clone()));
+    // Ollama's clients ask for the root to see whether a server is there.
+    let table = table().route("/", get(async || "retake is running"));
+    let table = table.fallback(async move || Problem::new(StatusCode::NOT_FOUND, unknown.clone()));
     table.layer(from_fn_with_state(gate, admit)).with_state(server)
 }
 
 fn table() -> Router<Arc<Server>> {
-    let other_method =
-        async || Problem::new(StatusCode::METHOD_NOT_ALLOWED, error!(Request, "this route takes another method"));
-    Router::new()
-        .route("/v1/chat/completions", post(|State(server), request| completion::respond(Api::Chat, server, request)))
-        .route("/v1/completions", post(|State(server), request| completion::respond(Api::Text, server, request)))
-        .route("/v1/models", get(models))
-        .route("/v1/models/{*id}", get(model))
-        .route("/health", get(health))
-        .route("/metrics", get(metrics))
-        .method_not_allowed_fallback(other_method)
+    let mut table = Router::new()
+        .route("/v1/chat/completions", generation::route(Kind::Chat))
+        .route("/v1/completions", generation::route(Kind::Completion))
+        .route("/v1/responses", generation::route(Kind::Response))
+        .route("/v1/responses/{id}", get(information::response).delete(information::delete_response))
+        .route("/v1/messages", generation::route(Kind::Message))
+        .route("/v1/messages/count_tokens", counting::route(counting::count_tokens))
+        .route("/v1/models", get(information::models))
+        .route("/v1/models/{*id}", get(information::model))
+        .route("/api/chat", generation::route(Kind::OllamaChat))
+        .route("/api/generate", generation::route(Kind::OllamaGeneration))
+        .route("/api/tags", get(information::models))
+        .route("/api/show", post(information::show))
+        .route("/api/ps", get(information::running))
+        .route("/api/version", get(information::version))
+        .route("/tokenize", counting::route(counting::tokenize))
+        .route("/detokenize", counting::route(counting::detokenize))
+        .route("/health", get(information::health))
+        .route("/metrics", get(information::metrics));
+    for (path, (why, hint)) in UNSUPPORTED {
+        table = table.route(path, any(async move || Problem::from(error!(Request, "{why}").with_hint(hint))));
+    }
+    table.method_not_allowed_fallback(async || {
+        Problem::new(StatusCode::METHOD_NOT_ALLOWED, error!(Request, "this route takes another method"))
+    })
 }
 
 struct Gate {
@@ -51,36 +89,34 @@ struct Gate {
     guard: Option<Guard>,
 }
 
-async fn admit(State(gate): State<Arc<Gate>>, request: Request, next: Next) -> Response {
-    let response = match &gate.guard {
+/// Gives a route its dialect and its entry in the log, and words any failure.
+async fn admit(State(gate): State<Arc<Gate>>, mut request: Request, next: Next) -> Response {
+    let config = &gate.server.config;
+    let dialect = dialect_of(&request);
+    let entry = Arc::new(Entry::new(config.log.as_ref(), request.method(), request.uri().path()));
+    request.extensions_mut().insert(dialect);
+    request.extensions_mut().insert(entry.clone());
+    let mut response = match &gate.guard {
         Some(guard) => guard.pass(request, next).await,
         None => next.run(request).await,
     };
+    if let Some(problem) = response.extensions_mut().remove::<Problem>() {
+        problem.fill(&mut response, dialect, config.wording);
+        entry.note(problem.summary(dialect, config.wording));
+    }
+    entry.set_status(response.status());
     gate.server.metrics.count_response(response.status());
     response
 }
 
-async fn health(State(server): State<Arc<Server>>) -> Result<Json<Value>, Problem> {
-    server.runtime.check_health().map_err(|cause| Problem::new(StatusCode::SERVICE_UNAVAILABLE, cause))?;
-    Ok(Json(json!({ "status": "ok" })))
-}
-
-async fn models(State(server): State<Arc<Server>>) -> Json<Value> {
-    Json(server.card.to_list())
-}
-
-/// An application may have put parameters of its own before the id.
-async fn model(State(server): State<Arc<Server>>, Path(parameters): Path<Vec<String>>) -> Result<Json<Value>, Problem> {
-    let name = &server.card.name;
-    ensure!(
-        parameters.last() == Some(name),
-        Problem::new(StatusCode::NOT_FOUND, error!(Request, "this server has only the model {name}"))
-    );
-    Ok(Json(server.card.to_json()))
-}
-
-async fn metrics(State(server): State<Arc<Server>>) -> Result<impl IntoResponse, Problem> {
-    let runtime = server.runtime.clone();
-    let status = blocking(move || Ok(runtime.status()?)).await?;
-    Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4")], server.metrics.render(&status)))
+/// OpenAI and Anthropic list their models at the same path.
+fn dialect_of(request: &Request) -> Dialect {
+    match request.uri().path() {
+        path if path.starts_with("/api/") => Dialect::Ollama,
+        path if path.starts_with("/v1/messages") => Dialect::Anthropic,
+        path if path.starts_with("/v1/responses") => Dialect::Responses,
+        "/v1/chat/completions" | "/v1/completions" => Dialect::OpenAi,
+        _ if request.headers().contains_key("anthropic-version") => Dialect::Anthropic,
+        _ => Dialect::OpenAi,
+    }
 }

@@ -55,7 +55,7 @@ pub fn add(args: AddArgs, flags: &Flags) -> Result<()> {
     Message::check_text(&text)?;
     // A store that can't be used is found before a model is downloaded.
     startup::home()?.chats()?;
-    let Started { runtime, preset } = flags.start_without_drafts()?;
+    let Started { runtime, preset, .. } = flags.start_without_drafts()?;
     let mut prefix = Prefix::new(args.name, text);
     prefix.priority = args.priority;
     prefix.until = args.ttl.and_then(|ttl| SystemTime::now().checked_add(ttl));

@@ -80,7 +80,7 @@ fn find_saved(args: &Args, chats: &Chats) -> Result<Option<ChatInfo>> {
 }
 
 /// Flags that are given replace what a saved chat had.
-fn open(Started { runtime, preset }: &Started, chats: &Chats, name: Option<&str>, flags: &Flags) -> Result<Chat> {
+fn open(Started { runtime, preset, .. }: &Started, chats: &Chats, name: Option<&str>, flags: &Flags) -> Result<Chat> {
     let mut chat = Chat::open_in(runtime, chats, name, preset)?;
     chat.reopen_with(flags.settings(chat.settings())?)?;
     let system = preset.system.as_deref();

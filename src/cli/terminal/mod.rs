@@ -1,5 +1,6 @@
 //! Printing. Text from users, files and models never reaches a terminal with its control characters.
 
+mod journal;
 mod live;
 mod markdown;
 mod print;
@@ -7,6 +8,7 @@ mod progress;
 mod table;
 mod text;
 
+pub use journal::Journal;
 pub use live::Live;
 pub use markdown::Markdown;
 pub use print::{Form, error, json, line, note, summary, warn, width, write};

@@ -3,14 +3,12 @@
 mod batch_line;
 #[cfg(feature = "serve")]
 pub mod completion;
-#[cfg(feature = "serve")]
-mod logprobs;
 mod message;
 #[cfg(feature = "serve")]
 pub mod objects;
 #[cfg(feature = "serve")]
-pub mod response;
-mod tool;
+mod response;
+pub(super) mod tool;
 
 pub use batch_line::BatchLine;
 pub use message::messages;

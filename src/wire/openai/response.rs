@@ -1,32 +1,47 @@
-//! Replies in the shapes of OpenAI's responses, whole or as chunks.
+//! Replies in the shapes of OpenAI's completions, whole or as chunks.
 
-use super::completion::{Api, Shape};
-use super::logprobs::{Logprobs, Scored, TokenBytes};
-use super::objects::Card;
+use super::tool;
+use crate::wire::exchange::logprobs::{self, Columns, Position, Scored};
+use crate::wire::exchange::{Event, Model, Part, Writer, new_id, now};
 use crate::{FinishReason, Reply, Update};
 use serde::Serialize;
 use serde_json::{Value, json};
+use std::sync::Arc;
 
-/// The last event of a stream.
-pub const END_OF_STREAM: &str = "[DONE]";
+const END_OF_STREAM: &str = "[DONE]";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Api {
+    Chat,
+    Text,
+}
+
+/// What the response must look like.
+#[derive(Clone, Copy)]
+pub struct Shape {
+    pub api: Api,
+    /// How many choices there are in all, those of one prompt together.
+    pub choices: usize,
+    pub choices_per_prompt: usize,
+    pub streamed: bool,
+    pub with_usage: bool,
+}
 
 /// Gathers the choices of one request.
 pub struct Response {
     shape: Shape,
+    model: Arc<dyn Model>,
     envelope: Value,
+    /// Each prompt's text, if that is to come before its replies'.
+    echoes: Vec<String>,
     choices: Vec<Choice>,
-    token_bytes: Box<TokenBytes>,
-}
-
-/// News of one choice.
-pub enum Part {
-    Update(Update),
-    Reply(Box<Reply>),
 }
 
 #[derive(Default)]
 struct Choice {
     is_opened: bool,
+    /// How many calls have begun.
+    calls: usize,
     /// Tokens whose log-probabilities are yet to be written.
     unwritten: Vec<Scored>,
     written_chars: usize,
@@ -43,6 +58,13 @@ struct Written {
 }
 
 #[derive(Serialize)]
+#[serde(untagged)]
+enum Logprobs {
+    Chat { content: Vec<Position>, refusal: () },
+    Text(Columns),
+}
+
+#[derive(Serialize)]
 struct Chunk<'a> {
     #[serde(flatten)]
     envelope: &'a Value,
@@ -51,32 +73,68 @@ struct Chunk<'a> {
     choices: &'a [Written],
 }
 
+impl Writer for Response {
+    fn add(&mut self, index: usize, part: Part) -> Vec<Event> {
+        if !self.shape.streamed {
+            self.gather(index, part);
+            return Vec::new();
+        }
+        let delta = self.delta(index, &part);
+        let mut choices = Vec::new();
+        if let Some(opening) = self.opening(index, &part) {
+            choices.push(self.choice(index, opening));
+        }
+        self.gather(index, part);
+        if let Some(delta) = delta {
+            choices.push(self.choice(index, delta));
+        }
+        choices.into_iter().map(|choice| self.chunk(&[choice], Value::Null)).collect()
+    }
+
+    fn end(&mut self) -> Vec<Event> {
+        let usage = self.shape.with_usage.then(|| self.chunk(&[], self.usage()));
+        usage.into_iter().chain([Event::unnamed(END_OF_STREAM)]).collect()
+    }
+
+    fn fail(&mut self, error: Value) -> Vec<Event> {
+        vec![Event::unnamed(error), Event::unnamed(END_OF_STREAM)]
+    }
+
+    /// A choice is spelt out only when it is asked for, since log-probabilities take ten times as much room as text.
+    fn whole(mut self: Box<Self>) -> Box<dyn Iterator<Item = String> + Send> {
+        self.envelope["usage"] = self.usage();
+        let envelope = self.envelope.to_string();
+        let opening = format!(r#"{},"choices":["#, envelope.strip_suffix('}').expect("the envelope is an object"));
+        let choices = (0..self.choices.len()).map(move |index| {
+            let message = self.message(index);
+            format!("{}{}", if index == 0 { "" } else { "," }, to_json(&self.choice(index, message)))
+        });
+        Box::new(std::iter::once(opening).chain(choices).chain(["]}".into()]))
+    }
+}
+
 impl Response {
-    pub fn new(shape: Shape, card: &Card, token_bytes: impl Fn(u32) -> Vec<u8> + Send + 'static) -> Self {
+    pub fn new(shape: Shape, model: Arc<dyn Model>, echoes: Vec<String>) -> Self {
         let (prefix, object) = match shape.api {
             Api::Chat if shape.streamed => ("chatcmpl", "chat.completion.chunk"),
             Api::Chat => ("chatcmpl", "chat.completion"),
             Api::Text => ("cmpl", "text_completion"),
         };
         let envelope = json!({
-            "id": format!("{prefix}-{:032x}", fastrand::u128(..)),
+            "id": format!("{prefix}-{}", new_id()),
             "object": object,
-            "created": jiff::Timestamp::now().as_second(),
-            "model": card.name,
-            "system_fingerprint": card.fingerprint[..16],
+            "created": now(),
+            "model": model.card().name,
+            "system_fingerprint": model.fingerprint()[..16],
         });
         let choices = (0..shape.choices).map(|_| Choice::default()).collect();
-        Self { shape, envelope, choices, token_bytes: Box::new(token_bytes) }
+        Self { shape, model, envelope, echoes, choices }
     }
 
-    /// Keeps a part for the whole response.
-    pub fn gather(&mut self, index: usize, part: Part) {
+    fn gather(&mut self, index: usize, part: Part) {
         let choice = &mut self.choices[index];
         match part {
-            Part::Update(Update::Token { id, logprob: Some(logprob), top_logprobs: top }) => {
-                choice.unwritten.push(Scored { id, logprob, top });
-            }
-            Part::Update(_) => {}
+            Part::Update(update) => choice.unwritten.extend(Scored::of(&update)),
             Part::Reply(mut reply) => {
                 // The updates have brought these.
                 reply.top_logprobs = None;
@@ -86,61 +144,57 @@ impl Response {
         }
     }
 
-    pub fn is_finished(&self) -> bool {
-        self.choices.iter().all(|choice| choice.reply.is_some())
+    fn echo(&self, index: usize) -> &str {
+        self.echoes.get(index / self.shape.choices_per_prompt).map_or("", String::as_str)
     }
 
-    /// The whole response, in pieces. A choice is spelt out only when it is asked for, since log-probabilities take
-    /// ten times as much room as text.
-    pub fn whole(mut self) -> impl Iterator<Item = String> {
-        self.envelope["usage"] = self.usage();
-        let envelope = self.envelope.to_string();
-        let opening = format!(r#"{},"choices":["#, envelope.strip_suffix('}').expect("the envelope is an object"));
-        let choices = (0..self.choices.len()).map(move |index| {
-            let message = self.message(index);
-            format!("{}{}", if index == 0 { "" } else { "," }, to_json(&self.choice(index, message)))
-        });
-        std::iter::once(opening).chain(choices).chain(["]}".into()])
+    /// What comes before a choice's first token.
+    fn opening(&mut self, index: usize, part: &Part) -> Option<Value> {
+        let is_early = matches!(part, Part::Update(Update::Prompt { .. } | Update::PromptToken { .. }));
+        if is_early || std::mem::replace(&mut self.choices[index].is_opened, true) {
+            return None;
+        }
+        let has_one = self.shape.api == Api::Chat || !self.echoes.is_empty();
+        has_one.then(|| json!({ "role": "assistant", "content": self.echo(index) }))
+    }
+
+    fn delta(&mut self, index: usize, part: &Part) -> Option<Value> {
+        let calls = &mut self.choices[index].calls;
+        Some(match part {
+            Part::Update(Update::Reasoning(text)) => json!({ "reasoning_content": text }),
+            Part::Update(Update::Text(text)) => json!({ "content": text }),
+            Part::Update(Update::CallStart { id, name }) => {
+                *calls += 1;
+                let function = json!({ "name": name, "arguments": "" });
+                json!({ "tool_calls": [{ "index": *calls - 1, "id": id, "type": "function", "function": function }] })
+            }
+            Part::Update(Update::Arguments(json)) => {
+                json!({ "tool_calls": [{ "index": *calls - 1, "function": { "arguments": json } }] })
+            }
+            Part::Update(_) => return None,
+            Part::Reply(_) => json!({}),
+        })
     }
 
     fn message(&self, index: usize) -> Value {
-        let reply = self.choices[index].reply.as_deref();
-        let mut message = json!({ "role": "assistant", "content": reply.map_or("", |reply| &reply.text) });
-        if let Some(reasoning) = reply.and_then(|reply| reply.reasoning.as_deref()) {
-            message["reasoning_content"] = reasoning.into();
+        let reply = self.choices[index].reply.as_deref().expect("a whole response has all its replies");
+        let mut message = json!({ "role": "assistant", "content": format!("{}{}", self.echo(index), reply.text) });
+        if let Some(reasoning) = &reply.reasoning {
+            message["reasoning_content"] = reasoning.as_str().into();
+        }
+        if !reply.tool_calls.is_empty() {
+            message["tool_calls"] = reply.tool_calls.iter().map(tool::call_to_json).collect();
+            if reply.text.is_empty() {
+                message["content"] = Value::Null;
+            }
         }
         message["refusal"] = Value::Null;
         message
     }
 
-    /// The chunks that a part makes in a stream.
-    pub fn chunks(&mut self, index: usize, part: Part) -> Vec<String> {
-        let delta = match &part {
-            Part::Update(Update::Token { .. }) => None,
-            Part::Update(Update::Reasoning(text)) => Some(json!({ "reasoning_content": text })),
-            Part::Update(Update::Text(text)) => Some(json!({ "content": text })),
-            Part::Update(_) => return Vec::new(),
-            Part::Reply(_) => Some(json!({})),
-        };
-        let mut choices = Vec::new();
-        if self.shape.api == Api::Chat && !self.choices[index].is_opened {
-            self.choices[index].is_opened = true;
-            choices.push(self.choice(index, json!({ "role": "assistant", "content": "" })));
-        }
-        self.gather(index, part);
-        if let Some(delta) = delta {
-            choices.push(self.choice(index, delta));
-        }
-        choices.into_iter().map(|choice| self.chunk(&[choice], Value::Null)).collect()
-    }
-
-    /// What a stream ends with, if the client asked for it.
-    pub fn usage_chunk(&self) -> Option<String> {
-        self.shape.with_usage.then(|| self.chunk(&[], self.usage()))
-    }
-
-    fn chunk(&self, choices: &[Written], usage: Value) -> String {
-        to_json(&Chunk { envelope: &self.envelope, usage: self.shape.with_usage.then_some(usage), choices })
+    fn chunk(&self, choices: &[Written], usage: Value) -> Event {
+        let usage = self.shape.with_usage.then_some(usage);
+        Event::unnamed(to_json(&Chunk { envelope: &self.envelope, usage, choices }))
     }
 
     /// A finished choice also gives its seed and its logits' hash, so that it can be checked against any other route.
@@ -152,19 +206,29 @@ impl Response {
             Api::Text => choice["text"] = message["content"].as_str().unwrap_or_default().into(),
         }
         if let Some(reply) = &self.choices[index].reply {
-            choice["finish_reason"] = if reply.finish_reason == FinishReason::Stop { "stop" } else { "length" }.into();
+            choice["finish_reason"] = match reply.finish_reason {
+                FinishReason::Stop => "stop",
+                FinishReason::ToolCalls => "tool_calls",
+                FinishReason::Length | FinishReason::Interrupted => "length",
+            }
+            .into();
             choice["seed"] = reply.seed.into();
             choice["logits_hash"] = reply.logits_hash.as_str().into();
+            if let Some(each) = &reply.choice_logprobs {
+                choice["choice_logprobs"] =
+                    each.iter().map(|(text, logprob)| (text, logprobs::as_value(logprob))).collect();
+            }
         }
         Written { index, logprobs: self.take_logprobs(index), rest: choice }
     }
 
     fn take_logprobs(&mut self, index: usize) -> Option<Logprobs> {
+        let echo = self.echoes.get(index / self.shape.choices_per_prompt).map_or("", String::as_str);
         let Choice { unwritten, written_chars, .. } = &mut self.choices[index];
         let tokens = std::mem::take(unwritten);
         (!tokens.is_empty()).then(|| match self.shape.api {
-            Api::Chat => Logprobs::for_chat(&tokens, &self.token_bytes),
-            Api::Text => Logprobs::for_text(&tokens, &self.token_bytes, written_chars),
+            Api::Chat => Logprobs::Chat { content: logprobs::positions(&tokens, &*self.model), refusal: () },
+            Api::Text => Logprobs::Text(Columns::of(&tokens, &*self.model, echo, written_chars)),
         })
     }
 

@@ -3,7 +3,7 @@
 use crate::error::excerpt;
 use crate::wire::constraints;
 use crate::wire::fields::{at, field, invalid};
-use crate::{Constraint, Result, Setting, Settings, Tool, ToolCall, ToolChoice};
+use crate::{Constraint, Error, Result, Setting, Settings, Tool, ToolCall, ToolChoice};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Value, json};
 
@@ -17,17 +17,23 @@ const SHAPE: &str = r#"give [{"type": "function", "function": {"name": ..., "des
 pub fn tools(given: &Value) -> Result<Vec<Tool>> {
     let list = given.get("tools").unwrap_or(given).as_array();
     let list = list.ok_or_else(|| error!(Setting, "it isn't a list of tools").with_hint(SHAPE))?;
-    let numbered =
-        |(one, number): (&Value, usize)| tool(one).map_err(|cause| cause.within(format!("in tool {number}, ")));
-    list.iter().zip(1..).map(numbered).collect()
+    list.iter().zip(1..).map(|(one, number)| tool(one).map_err(|cause| numbered(number, cause))).collect()
 }
 
-pub fn tool(given: &Value) -> Result<Tool> {
+pub fn numbered(number: usize, cause: Error) -> Error {
+    cause.within(format_args!("in tool {number}, "))
+}
+
+fn tool(given: &Value) -> Result<Tool> {
     ensure!(
         given["type"].is_null() || given["type"] == "function",
         error!(Setting, "the type {} isn't supported", excerpt(&given["type"].to_string(), 40)).with_hint(SHAPE)
     );
-    let function = given.get("function").unwrap_or(given);
+    function(given.get("function").unwrap_or(given))
+}
+
+/// A tool's name, description and schema, whatever its type.
+pub fn function(function: &Value) -> Result<Tool> {
     let name = function["name"].as_str().ok_or_else(|| error!(Setting, "there is no `name`").with_hint(SHAPE))?;
     let description = &function["description"];
     ensure!(description.is_null() || description.is_string(), error!(Setting, "`description` must be text"));
@@ -124,9 +130,11 @@ pub fn call(given: &Value, number: usize) -> Result<ToolCall> {
 }
 
 pub fn write_calls<S: Serializer>(calls: &[ToolCall], serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_seq(calls.iter().map(|ToolCall { id, name, arguments }| {
-        json!({ "id": id, "type": "function", "function": { "name": name, "arguments": arguments } })
-    }))
+    serializer.collect_seq(calls.iter().map(call_to_json))
+}
+
+pub fn call_to_json(ToolCall { id, name, arguments }: &ToolCall) -> Value {
+    json!({ "id": id, "type": "function", "function": { "name": name, "arguments": arguments } })
 }
 
 impl Serialize for Tool {
