@@ -321,7 +321,9 @@ fn a_budget_ends_the_reasoning_with_or_without_a_constraint_and_with_the_bits_of
     let [warm, cold] = [open(&model("qwen3_5"), |_| {}), open(&model("qwen3_5"), make_cold)];
     for constraint in [None, Some(Constraint::Regex("yes".into()))] {
         for seed in 0..6 {
-            let mut settings = adventurous(seed, 40);
+            let mut settings = seeded(seed, 40);
+            // Without this, a free reply might end before its budget does.
+            settings.logit_bias.insert(warm.tokenize_raw("<|im_end|>").unwrap()[0], -100.0);
             settings.constraint = constraint.clone();
             settings.reasoning_budget = Some(5);
             let reply = ask(&warm, &settings);

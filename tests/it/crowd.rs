@@ -11,7 +11,7 @@ use std::net::TcpStream;
 use std::time::Duration;
 
 /// A server in this process, on a host of its own.
-fn serve(change: impl FnOnce(&mut Config)) -> (Runtime, Client) {
+pub fn serve(change: impl FnOnce(&mut Config)) -> (Runtime, Client) {
     let mut options = Options::new(model("llama"));
     options.threads = Some(1);
     options.parallel = 2;

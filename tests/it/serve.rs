@@ -1,4 +1,4 @@
-//! The server, over plain sockets on loopback. tests/openai_client.py covers the wire format.
+//! The server, over plain sockets on loopback. tests/clients/ has the official clients' view of it.
 
 use crate::support::*;
 use serde_json::{Value, json};
@@ -30,6 +30,12 @@ impl Server {
         Self { process, client: Client { address } }
     }
 
+    /// Stops it, and gives its log.
+    pub fn stop(mut self) -> String {
+        signal(&self.process.child, "TERM");
+        std::io::read_to_string(self.process.child.stderr.take().unwrap()).unwrap()
+    }
+
     fn resident_kib(&self) -> u64 {
         let id = self.process.child.id().to_string();
         let output = Command::new("ps").args(["-o", "rss=", "-p", &id]).output().unwrap();
@@ -53,19 +59,25 @@ impl Client {
         Response::read(self.send(route, headers, body))
     }
 
+    /// The JSON of a response that must be a success.
+    #[track_caller]
+    pub fn post(&self, path: &str, body: &Value) -> Value {
+        self.call(&format!("POST {path}"), "", &body.to_string()).json()
+    }
+
     pub fn metric(&self, name: &str) -> f64 {
         let metrics = self.call("GET /metrics", "", "").body;
         let label = format!("retake_{name} ");
         metrics.lines().find_map(|line| line.strip_prefix(&label)).unwrap().parse().unwrap()
     }
 
-    fn wait_for(&self, name: &str, value: f64) {
+    pub fn wait_for(&self, name: &str, value: f64) {
         wait_until(&format!("{name} is {value}"), || self.metric(name) == value);
     }
 }
 
 pub struct Response {
-    status: u16,
+    pub status: u16,
     pub body: String,
 }
 
@@ -77,6 +89,17 @@ impl Response {
     }
 
     #[track_caller]
+    pub fn json(&self) -> Value {
+        self.assert(200, "");
+        serde_json::from_str(&self.body).unwrap()
+    }
+
+    /// Those of a stream, in either framing.
+    pub fn events(&self) -> Vec<Value> {
+        self.body.lines().filter_map(|line| serde_json::from_str(line.trim_start_matches("data: ")).ok()).collect()
+    }
+
+    #[track_caller]
     pub fn assert(&self, status: u16, words: &str) {
         assert_eq!(self.status, status, "wanted {words:?}, got {}", self.body);
         assert_contains(&self.body, words);
@@ -84,11 +107,14 @@ impl Response {
 }
 
 pub fn request(prompt: &str, extra: Value) -> String {
-    let mut body = json!({ "messages": [{ "role": "user", "content": prompt }], "seed": 1, "max_tokens": 8 });
+    with(json!({ "messages": [{ "role": "user", "content": prompt }], "seed": 1, "max_tokens": 8 }), extra).to_string()
+}
+
+pub fn with(mut body: Value, extra: Value) -> Value {
     for (key, value) in extra.as_object().unwrap() {
         body[key] = value.clone();
     }
-    body.to_string()
+    body
 }
 
 #[test]
