@@ -7,25 +7,18 @@ Both read the same GGUF file, are greedy, and must make a call. LLAMA_SERVER nam
 import hashlib
 import itertools
 import json
-import os
 import re
 import shutil
-import socket
-import subprocess
 import sys
-import time
 import urllib.error
 import urllib.request
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import jsonschema
-from harness import THREADS, WORK, Record, home, main, report, run
+from harness import WORK, Record, home, main, report, run
+from peer_server import MODEL, PEER, check_model, serving
 
-MODEL = WORK / "granite-converted-q8_0.gguf"
-PEER = os.environ.get("LLAMA_SERVER", "llama-server")
 # How many cases of each set are taken, from its start.
 SETS = {"simple_python": 100, "multiple": 50, "parallel": 50}
 TYPES = {"dict": "object", "float": "number", "tuple": "array"}
@@ -114,30 +107,6 @@ def retake() -> None:
         score("retake", name, cases, [record.get("tool_calls", []) for record in records])
 
 
-@contextmanager
-def serving() -> Iterator[str]:
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    command = [PEER, "--jinja", "-m", str(MODEL), "-t", str(THREADS), "-c", "4096", "--port", str(port)]
-    server = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    try:
-        while not is_up(f"http://127.0.0.1:{port}/health"):
-            if server.poll() is not None:
-                raise SystemExit(f"{PEER} has ended")
-            time.sleep(0.5)
-        yield f"http://127.0.0.1:{port}/v1/chat/completions"
-    finally:
-        server.terminate()
-
-
-def is_up(url: str) -> bool:
-    try:
-        urllib.request.urlopen(url).close()
-    except OSError:
-        return False
-    return True
-
-
 def ask(url: str, request: Record) -> Record:
     """The server's message, or its refusal."""
     body = json.dumps({**request, **SETTINGS, "parallel_tool_calls": True}).encode()
@@ -173,13 +142,13 @@ def llama_server() -> None:
     """It is slow, so its messages are kept, and a later run with the same inputs goes on from them."""
     program = Path(shutil.which(PEER) or PEER)
     inputs = [SETTINGS, *(f"{path} {path.stat().st_mtime_ns}" for path in (program, MODEL))]
-    with serving() as url:
+    with serving(4096) as url:
         for name in SETS:
             cases = cases_of(name)
             kept = WORK / f"bfcl-{name}-{hashlib.sha256(json.dumps([inputs, cases]).encode()).hexdigest()[:8]}.jsonl"
             kept.touch()
             for case in cases[len(read_lines(kept)) :]:
-                message = ask(url, case["request"])
+                message = ask(f"{url}/v1/chat/completions", case["request"])
                 with kept.open("a") as out:
                     print(json.dumps(message), file=out)
             messages = read_lines(kept)
@@ -189,6 +158,5 @@ def llama_server() -> None:
 
 
 if __name__ == "__main__":
-    if not MODEL.exists():
-        raise SystemExit(f"write {MODEL} from granite-3.1-1b-a400m-instruct, with llama.cpp's converter in Q8_0")
+    check_model()
     main([retake, llama_server], sys.argv[2:])
