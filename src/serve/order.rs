@@ -3,7 +3,7 @@
 use super::partings::Sketch;
 use super::served::Served;
 use super::server::Server;
-use crate::wire::exchange::{self, Ask, Context, Exchange, Input, Part, Writer};
+use crate::wire::exchange::{self, Ask, Exchange, Input, Part, Venue, Writer};
 use crate::wire::{anthropic, ollama, openai, responses};
 use crate::{FinishReason, Goal, Request, Result, Update};
 use serde_json::Value;
@@ -40,18 +40,15 @@ pub struct Trimmer {
 
 impl Kind {
     pub fn read(self, server: &Server, served: &Arc<Served>, body: &Value) -> Result<Exchange> {
-        let context = Context {
-            model: served.clone(),
-            defaults: served.preset.settings.clone(),
-            most_replies: server.queue.len(),
-        };
+        let venue =
+            Venue { model: served.clone(), defaults: served.preset.settings.clone(), most_replies: server.queue.len() };
         match self {
-            Self::Chat => openai::completion::chat(body, context),
-            Self::Completion => openai::completion::text(body, context),
-            Self::Response => responses::read(body, context, &server.responses),
-            Self::Message => anthropic::read(body, context),
-            Self::OllamaChat => ollama::chat(body, context),
-            Self::OllamaGeneration => ollama::generate(body, context),
+            Self::Chat => openai::completion::chat(body, venue),
+            Self::Completion => openai::completion::text(body, venue),
+            Self::Response => responses::read(body, venue, &server.responses),
+            Self::Message => anthropic::read(body, venue),
+            Self::OllamaChat => ollama::chat(body, venue),
+            Self::OllamaGeneration => ollama::generate(body, venue),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::message::Conversation;
 use super::response::Response;
-use crate::wire::exchange::{Ask, Context, Ending, Exchange};
+use crate::wire::exchange::{Ask, Ending, Exchange, Venue};
 use crate::wire::fields::{at, field, first_given, invalid};
 use crate::wire::openai::tool;
 use crate::wire::refusals::{self, Refused};
@@ -20,12 +20,12 @@ const REFUSED: &[Refused] = &[
     ("thread", "[]"),
 ];
 
-pub fn read(body: &Value, context: Context) -> Result<Exchange> {
+pub fn read(body: &Value, venue: Venue) -> Result<Exchange> {
     refusals::check(body, REFUSED)?;
-    let mut ask = Ask::new(body, settings::read(body, context.defaults.clone())?)?;
-    if context.model.thinks() {
+    let mut ask = Ask::new(body, settings::read(body, venue.defaults.clone())?)?;
+    if venue.model.thinks() {
         // In this dialect, a model thinks only when it is asked to.
-        ask.settings.think = ask.settings.think.or(context.defaults.think).or(Some(false));
+        ask.settings.think = ask.settings.think.or(venue.defaults.think).or(Some(false));
     }
     ask.settings.logprobs = None;
     let format = first_given(body, &["output_config.format", "output_format"]).unwrap_or("output_config.format");
@@ -35,8 +35,8 @@ pub fn read(body: &Value, context: Context) -> Result<Exchange> {
     read_tool_choice(body, &mut ask.settings)?;
     ask.add_conversation(messages, Ending::Continued);
     ask.allow_no_tokens();
-    ask.fit_to(&*context.model)?;
-    Ok(Exchange { ask, writer: Box::new(Response::new(context.model)) })
+    ask.fit_to(&*venue.model)?;
+    Ok(Exchange { ask, writer: Box::new(Response::new(venue.model)) })
 }
 
 /// A deferred tool is shown once it has been loaded. If only the vendor's search could load it, that is at once.

@@ -17,7 +17,7 @@ use crate::Settings;
 use std::sync::Arc;
 
 /// What a dialect is given beside a request.
-pub struct Context {
+pub struct Venue {
     pub model: Arc<dyn Model>,
     pub defaults: Settings,
     /// The most replies that the server has room for.

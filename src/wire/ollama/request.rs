@@ -2,7 +2,7 @@
 
 use super::response::{Api, Response};
 use super::{context, message};
-use crate::wire::exchange::{Ask, Context, Ending, Exchange, Input, logprobs};
+use crate::wire::exchange::{Ask, Ending, Exchange, Input, Venue, logprobs};
 use crate::wire::fields::{field, invalid};
 use crate::wire::refusals::{self, Refused};
 use crate::wire::{constraints, settings, thinking};
@@ -19,8 +19,8 @@ const REFUSED: &[Refused] = &[
 ];
 
 /// One with no messages only loads its model.
-pub fn chat(body: &Value, context: Context) -> Result<Exchange> {
-    let mut ask = begin(body, &context)?;
+pub fn chat(body: &Value, venue: Venue) -> Result<Exchange> {
+    let mut ask = begin(body, &venue)?;
     if !body["tools"].is_null() {
         ask.settings.tools = message::tools(&body["tools"])?;
     }
@@ -28,18 +28,18 @@ pub fn chat(body: &Value, context: Context) -> Result<Exchange> {
     if !messages.is_empty() {
         ask.add_conversation(messages, Ending::Continued);
     }
-    finish(Api::Chat, ask, context)
+    finish(Api::Chat, ask, venue)
 }
 
 /// So does one with no prompt.
-pub fn generate(body: &Value, context: Context) -> Result<Exchange> {
-    let mut ask = begin(body, &context)?;
+pub fn generate(body: &Value, venue: Venue) -> Result<Exchange> {
+    let mut ask = begin(body, &venue)?;
     message::check_no_images(body)?;
     let prompt: String = field(body, "prompt")?.unwrap_or_default();
     let system = field::<String>(body, "system")?.filter(|text| !text.is_empty());
     let mut messages = context::read(&field::<Vec<u32>>(body, "context")?.unwrap_or_default())?;
     if prompt.is_empty() {
-        return finish(Api::Generate(None), ask, context);
+        return finish(Api::Generate(None), ask, venue);
     }
     if field(body, "raw")? == Some(true) {
         ensure!(
@@ -47,7 +47,7 @@ pub fn generate(body: &Value, context: Context) -> Result<Exchange> {
             invalid("raw", "can't go with `system` or `context`").with_hint("put that text in the prompt")
         );
         ask.inputs.push(Input::Raw(prompt));
-        return finish(Api::Generate(None), ask, context);
+        return finish(Api::Generate(None), ask, venue);
     }
     if let Some(system) = system {
         messages.retain(|message| message.role != Role::System);
@@ -55,14 +55,14 @@ pub fn generate(body: &Value, context: Context) -> Result<Exchange> {
     }
     messages.push(Message::user(prompt));
     ask.add_conversation(messages.clone(), Ending::Finished);
-    finish(Api::Generate(Some(messages)), ask, context)
+    finish(Api::Generate(Some(messages)), ask, venue)
 }
 
-fn begin(body: &Value, context: &Context) -> Result<Ask> {
+fn begin(body: &Value, venue: &Venue) -> Result<Ask> {
     refusals::check(body, REFUSED)?;
     let options = &body["options"];
     ensure!(options.is_null() || options.is_object(), invalid("options", "must be an object"));
-    let mut settings = settings::read(options, context.defaults.clone())?;
+    let mut settings = settings::read(options, venue.defaults.clone())?;
     thinking::read(body, &mut settings)?;
     let format = match &body["format"] {
         Value::Null => None,
@@ -80,12 +80,12 @@ fn begin(body: &Value, context: &Context) -> Result<Ask> {
     Ok(ask)
 }
 
-fn finish(api: Api, mut ask: Ask, context: Context) -> Result<Exchange> {
-    ask.fit_to(&*context.model)?;
+fn finish(api: Api, mut ask: Ask, venue: Venue) -> Result<Exchange> {
+    ask.fit_to(&*venue.model)?;
     if !ask.streamed {
-        ask.check_held_logprobs(logprobs::MOST_HELD_AS_JSON, context.model.card().context, "num_predict")?;
+        ask.check_held_logprobs(logprobs::MOST_HELD_AS_JSON, venue.model.card().context, "num_predict")?;
     }
-    let writer = Box::new(Response::new(api, &ask, context.model));
+    let writer = Box::new(Response::new(api, &ask, venue.model));
     Ok(Exchange { ask, writer })
 }
 

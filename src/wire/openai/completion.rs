@@ -2,7 +2,7 @@
 
 use super::response::{Api, Response, Shape};
 use super::{message, tool};
-use crate::wire::exchange::{Ask, Context, Ending, Exchange, Input, Model, logprobs};
+use crate::wire::exchange::{Ask, Ending, Exchange, Input, Model, Venue, logprobs};
 use crate::wire::fields::{field, first_given, invalid};
 use crate::wire::refusals::{self, Refused};
 use crate::wire::{settings, tokens};
@@ -15,9 +15,9 @@ const MOST_CHOICES: usize = 128;
 const TEXT_TOKENS: usize = 16;
 const NOT_IN_CHATS: &[Refused] = &[("add_special_tokens", "[false]")];
 
-pub fn chat(body: &Value, context: Context) -> Result<Exchange> {
+pub fn chat(body: &Value, venue: Venue) -> Result<Exchange> {
     refusals::check(body, NOT_IN_CHATS)?;
-    let mut ask = Ask::new(body, settings::read(body, context.defaults.clone())?)?;
+    let mut ask = Ask::new(body, settings::read(body, venue.defaults.clone())?)?;
     tool::read_guidance(body, &mut ask.settings)?;
     ask.settings.logprobs = logprobs::top_count(body, field(body, "logprobs")?.unwrap_or(false))?;
     let messages = message::messages(&body["messages"])?;
@@ -27,37 +27,37 @@ pub fn chat(body: &Value, context: Context) -> Result<Exchange> {
     if field(body, "echo")? == Some(true) {
         ask.given_bytes = 0;
     }
-    finish(Api::Chat, body, ask, Vec::new(), context)
+    finish(Api::Chat, body, ask, Vec::new(), venue)
 }
 
-pub fn text(body: &Value, mut context: Context) -> Result<Exchange> {
-    context.defaults.max_tokens.get_or_insert(TEXT_TOKENS);
-    let mut ask = Ask::new(body, settings::read(body, context.defaults.clone())?)?;
+pub fn text(body: &Value, mut venue: Venue) -> Result<Exchange> {
+    venue.defaults.max_tokens.get_or_insert(TEXT_TOKENS);
+    let mut ask = Ask::new(body, settings::read(body, venue.defaults.clone())?)?;
     tool::read_guidance(body, &mut ask.settings)?;
     ensure!(ask.settings.tools.is_empty(), invalid("tools", "needs messages").with_hint("use /v1/chat/completions"));
     ask.allow_no_tokens();
     ask.settings.logprobs = field(body, "logprobs")?;
     logprobs::check_count(ask.settings.logprobs.unwrap_or(0), "logprobs")?;
-    ask.inputs = text_inputs(body, &*context.model)?;
+    ask.inputs = text_inputs(body, &*venue.model)?;
     let mut echoes = Vec::new();
     if field(body, "echo")? == Some(true) {
         ask.score_prompt = ask.settings.logprobs.is_some();
-        echoes = ask.inputs.iter().map(|input| echo(input, &*context.model)).collect::<Result<_>>()?;
+        echoes = ask.inputs.iter().map(|input| echo(input, &*venue.model)).collect::<Result<_>>()?;
     }
-    finish(Api::Text, body, ask, echoes, context)
+    finish(Api::Text, body, ask, echoes, venue)
 }
 
-fn finish(api: Api, body: &Value, mut ask: Ask, echoes: Vec<String>, context: Context) -> Result<Exchange> {
+fn finish(api: Api, body: &Value, mut ask: Ask, echoes: Vec<String>, venue: Venue) -> Result<Exchange> {
     let count = first_given(body, &["n", "n_cmpl"]).unwrap_or("n");
     ask.copies = field(body, count)?.unwrap_or(1);
-    let most = MOST_CHOICES.min(context.most_replies);
+    let most = MOST_CHOICES.min(venue.most_replies);
     ensure!(
         (1..=most).contains(&ask.copies.saturating_mul(ask.inputs.len())),
         invalid(count, format!("times the number of prompts must be 1 to {most}"))
     );
-    ask.fit_to(&*context.model)?;
+    ask.fit_to(&*venue.model)?;
     if !ask.streamed {
-        let checked = ask.check_held_logprobs(logprobs::MOST_HELD, context.model.card().context, "max_tokens");
+        let checked = ask.check_held_logprobs(logprobs::MOST_HELD, venue.model.card().context, "max_tokens");
         checked.map_err(|cause| cause.with_hint("lower it, or stream the response"))?;
     }
     let shape = Shape {
@@ -67,7 +67,7 @@ fn finish(api: Api, body: &Value, mut ask: Ask, echoes: Vec<String>, context: Co
         streamed: ask.streamed,
         with_usage: field(body, "stream_options.include_usage")?.unwrap_or(false),
     };
-    Ok(Exchange { ask, writer: Box::new(Response::new(shape, context.model, echoes)) })
+    Ok(Exchange { ask, writer: Box::new(Response::new(shape, venue.model, echoes)) })
 }
 
 /// By vLLM's two flags, where they are given.

@@ -4,7 +4,7 @@ use super::input::Conversation;
 use super::response::{Keeping, Response};
 use super::store::Store;
 use super::tools::Origins;
-use crate::wire::exchange::{Ask, Context, Exchange, logprobs, new_id, now};
+use crate::wire::exchange::{Ask, Exchange, Venue, logprobs, new_id, now};
 use crate::wire::fields::{field, invalid};
 use crate::wire::openai::tool;
 use crate::wire::refusals::{self, Refused};
@@ -23,9 +23,9 @@ const REFUSED: &[Refused] = &[
     ("text.verbosity", r#"["medium"]"#),
 ];
 
-pub fn read(body: &Value, context: Context, store: &Arc<Store>) -> Result<Exchange> {
+pub fn read(body: &Value, venue: Venue, store: &Arc<Store>) -> Result<Exchange> {
     refusals::check(body, REFUSED)?;
-    let mut ask = Ask::new(body, settings::read(body, context.defaults)?)?;
+    let mut ask = Ask::new(body, settings::read(body, venue.defaults)?)?;
     let Conversation { messages, ending, more_tools, .. } =
         Conversation::read(&body["input"], earlier(body, store)?, store)?;
     let mut origins = Origins::default();
@@ -42,13 +42,13 @@ pub fn read(body: &Value, context: Context, store: &Arc<Store>) -> Result<Exchan
     let instructions = field::<String>(body, "instructions")?.filter(|text| !text.is_empty());
     let system = instructions.map(|text| Message::new(Role::System, text));
     ask.add_conversation(system.into_iter().chain(messages.iter().cloned()).collect(), ending);
-    ask.fit_to(&*context.model)?;
-    ask.check_held_logprobs(logprobs::MOST_HELD_AS_JSON, context.model.card().context, "max_output_tokens")?;
+    ask.fit_to(&*venue.model)?;
+    ask.check_held_logprobs(logprobs::MOST_HELD_AS_JSON, venue.model.card().context, "max_output_tokens")?;
 
     let is_stored = field(body, "store")?.unwrap_or(true);
     let keeping = is_stored.then(|| Keeping { store: store.clone(), messages, ending });
-    let envelope = envelope(body, &ask.settings, &context.model.card().name, is_stored);
-    Ok(Exchange { ask, writer: Box::new(Response::new(envelope, origins, keeping, context.model)) })
+    let envelope = envelope(body, &ask.settings, &venue.model.card().name, is_stored);
+    Ok(Exchange { ask, writer: Box::new(Response::new(envelope, origins, keeping, venue.model)) })
 }
 
 fn earlier(body: &Value, store: &Store) -> Result<Vec<Message>> {
