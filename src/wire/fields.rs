@@ -11,9 +11,19 @@ pub fn at<'a>(body: &'a Value, name: &str) -> &'a Value {
     name.split('.').fold(body, |value, key| &value[key])
 }
 
+/// Many clients write every number as a float, so a whole one is also an integer.
 pub fn field<T: DeserializeOwned>(body: &Value, name: &'static str) -> Result<Option<T>> {
-    Option::deserialize(at(body, name))
-        .map_err(|cause| invalid(name, format!("isn't valid: {}", excerpt(&cause.to_string(), 160))))
+    let given = at(body, name);
+    Option::deserialize(as_integer(given).as_ref().unwrap_or(given)).map_err(|cause| {
+        let fault =
+            cause.to_string().replace("usize", "a count").replace("i64", "an integer").replace("f32", "a number");
+        invalid(name, format!("isn't valid: {}", excerpt(&fault, 160)))
+    })
+}
+
+fn as_integer(value: &Value) -> Option<Value> {
+    let float = value.as_f64().filter(|_| value.is_f64())?;
+    (float as i64 as f64 == float).then(|| (float as i64).into())
 }
 
 /// The first that is there of several names for one thing.
@@ -23,7 +33,7 @@ pub fn first_given(body: &Value, names: &[&'static str]) -> Option<&'static str>
 
 /// A count, of which -1 and -2 mean that there is no limit.
 pub fn limit(body: &Value, name: &'static str) -> Result<Option<usize>> {
-    if matches!(at(body, name).as_i64(), Some(-1 | -2)) { Ok(None) } else { field(body, name) }
+    if matches!(at(body, name).as_f64(), Some(-1.0 | -2.0)) { Ok(None) } else { field(body, name) }
 }
 
 /// An error that begins with a field's name.

@@ -18,6 +18,8 @@ pub const EVERYWHERE: &[Refused] = &[
     ("suffix", r#"[""]"#),
     ("verbosity", r#"["medium"]"#),
     ("web_search_options", "[]"),
+    // OpenRouter's.
+    ("reasoning.exclude", "[false]"),
     // llama.cpp's and Ollama's.
     ("adaptive_target", "[-1]"),
     ("dry_multiplier", "[0]"),
@@ -68,6 +70,9 @@ pub const EVERYWHERE: &[Refused] = &[
     ("vllm_xargs", "[{}]"),
     ("watermarking", "[false]"),
 ];
+
+/// Chat completions have these, and clients that are used to those send them elsewhere too.
+pub const OUTSIDE_COMPLETIONS: &[Refused] = &[("n", "[1]"), ("response_format", r#"[{"type": "text"}]"#)];
 
 pub fn check(body: &Value, refused: &[Refused]) -> Result<()> {
     for &(name, off) in refused {

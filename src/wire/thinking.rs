@@ -21,9 +21,9 @@ const BUDGETS: [&str; 5] = [
 ];
 
 pub fn read(body: &Value, settings: &mut Settings) -> Result<()> {
-    for key in body["chat_template_kwargs"].as_object().into_iter().flat_map(|given| given.keys()) {
+    for (key, value) in body["chat_template_kwargs"].as_object().into_iter().flatten() {
         ensure!(
-            TEMPLATE_KEYS.contains(&key.as_str()),
+            value.is_null() || TEMPLATE_KEYS.contains(&key.as_str()),
             invalid("chat_template_kwargs", format!("can't set `{}`", excerpt(key, 40))).with_hint("leave it out")
         );
     }

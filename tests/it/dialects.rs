@@ -42,15 +42,37 @@ fn a_last_message_of_the_assistants_is_continued_and_not_sent_back() {
         assert_eq!(hash_in(&response), expected.logits_hash, "{path}");
         assert_eq!(format!("One, two,{}", text_in(&response)), expected.text, "{path}");
         let streamed = with(asking(messages.clone()), json!({ "stream": true })).to_string();
-        assert!(!client.call(&format!("POST {path}"), "", &streamed).body.contains("One, two"), "{path}");
+        let places = ["/choices/0/delta/content", "/delta", "/delta/text", "/message/content"];
+        let piece = |event: &Value| places.iter().find_map(|place| Some(event.pointer(place)?.as_str()?.to_owned()));
+        let events = client.call(&format!("POST {path}"), "", &streamed).events();
+        assert_eq!(events.iter().filter_map(piece).collect::<String>(), text_in(&response), "{path}");
     }
     let anew = runtime.reply(&[user("Count."), Message::new(Role::Assistant, "One, two,")], &seeded(1, 8), go_on);
-    let hash_with = |flags| hash_in(&client.post(TALKING[0], &with(asking(messages.clone()), flags)));
-    assert_eq!(hash_with(json!({ "continue_final_message": false })), anew.unwrap().logits_hash);
-    assert_eq!(
-        hash_with(json!({ "continue_final_message": true, "add_generation_prompt": false })),
-        expected.logits_hash
-    );
+    let anew = anew.unwrap().logits_hash;
+    for path in TALKING {
+        let hash_with = |flags| hash_in(&client.post(path, &with(asking(messages.clone()), flags)));
+        assert_eq!(hash_with(json!({ "continue_final_message": false })), anew, "{path}");
+        let both = json!({ "continue_final_message": true, "add_generation_prompt": false });
+        assert_eq!(hash_with(both), expected.logits_hash, "{path}");
+    }
+    let cli = Cli::new("qwen3_5");
+    let thinking = Server::start(&cli, &["--think", "on", "--max-tokens", "2"]);
+    assert_eq!(thinking.client.post(TALKING[0], &asking(messages))["usage"]["completion_tokens"], 2);
+}
+
+#[test]
+fn a_field_of_another_dialects_is_honoured_or_refused() {
+    let (_runtime, client) = serve(|_| {});
+    for path in &TALKING[1..] {
+        let sending = |extra| with(question("hi"), extra);
+        assert_refused(&client, path, "", &sending(json!({ "n": 2 })).to_string(), (400, "`n`"));
+        let format = json!({ "response_format": { "type": "json_object" } });
+        assert_refused(&client, path, "", &sending(format).to_string(), (400, "`response_format`"));
+        assert_eq!(text_in(&client.post(path, &sending(json!({ "guided_regex": "7777", "max_tokens": 3.0 })))), "777");
+    }
+    let with_system = with(question("hi"), json!({ "system": "Be brief." }));
+    assert_eq!(hash_in(&client.post("/api/chat", &with_system)), hash_in(&client.post("/v1/messages", &with_system)));
+    assert_refused(&client, TALKING[0], "", &with_system.to_string(), (400, "`system`"));
 }
 
 #[test]

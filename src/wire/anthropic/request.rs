@@ -22,6 +22,7 @@ const REFUSED: &[Refused] = &[
 
 pub fn read(body: &Value, venue: Venue) -> Result<Exchange> {
     refusals::check(body, REFUSED)?;
+    refusals::check(body, refusals::OUTSIDE_COMPLETIONS)?;
     let mut ask = Ask::new(body, settings::read(body, venue.defaults.clone())?)?;
     if venue.model.thinks() {
         // In this dialect, a model thinks only when it is asked to.
@@ -33,9 +34,10 @@ pub fn read(body: &Value, venue: Venue) -> Result<Exchange> {
     let Conversation { messages, loaded_tools } = Conversation::read(body)?;
     read_tools(body, &loaded_tools, &mut ask)?;
     read_tool_choice(body, &mut ask.settings)?;
-    ask.add_conversation(messages, Ending::Continued);
+    let ending = Ending::of(body, &messages, Ending::Continued)?;
+    ask.add_conversation(messages, ending);
     ask.allow_no_tokens();
-    ask.fit_to(&*venue.model)?;
+    ask.fit_to(&venue)?;
     Ok(Exchange { ask, writer: Box::new(Response::new(venue.model)) })
 }
 
@@ -48,11 +50,12 @@ fn read_tools(body: &Value, loaded: &[String], ask: &mut Ask) -> Result<()> {
     let list = body["tools"].as_array().map_or(&[][..], Vec::as_slice);
     let shows_all = list.iter().any(|given| given["type"].as_str().is_some_and(|kind| kind.starts_with("tool_search")));
     for (given, number) in list.iter().zip(1..) {
-        if !given["type"].is_null() && given["type"] != "custom" {
+        if !matches!(given["type"].as_str(), None | Some("custom" | "function")) {
             ask.leave_out_tool(&given["type"]);
             continue;
         }
-        let mut tool = tool::function(given).map_err(|cause| tool::numbered(number, cause).blaming(Setting::Tools))?;
+        let mut tool = tool::function(given.get("function").unwrap_or(given))
+            .map_err(|cause| tool::numbered(number, cause).blaming(Setting::Tools))?;
         if !given["input_examples"].is_null() {
             tool.description += &format!("\n\nExamples of input: {}", given["input_examples"]);
         }

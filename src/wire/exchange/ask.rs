@@ -1,6 +1,7 @@
 //! What a request asks, in no dialect.
 
-use super::model::Model;
+use super::ending::Ending;
+use super::model::Venue;
 use crate::wire::fields::{field, invalid};
 use crate::{Error, Goal, Message, Prompt, Result, Role, Setting, Settings};
 use serde_json::Value;
@@ -30,13 +31,6 @@ pub enum Input {
     Messages(Vec<Message>),
     Raw(String),
     Tokens(Vec<u32>),
-}
-
-/// What becomes of a last message that is the assistant's.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Ending {
-    Continued,
-    Finished,
 }
 
 impl Ask {
@@ -76,14 +70,15 @@ impl Ask {
     }
 
     /// Clients ask every model to think, and at any level. This leaves what the model can do, and checks the rest.
-    pub fn fit_to(&mut self, model: &dyn Model) -> Result<()> {
+    pub fn fit_to(&mut self, Venue { model, defaults, .. }: &Venue) -> Result<()> {
         let settings = &mut self.settings;
         let may_think = model.thinks() && settings.reply_start.is_none();
         if let Some(wanted) = settings.effort {
             settings.effort = model.nearest_effort(wanted);
             settings.think = settings.think.or(may_think.then_some(true));
         }
-        if !model.thinks() && settings.reply_start.is_some() {
+        // A reply that is continued has no reasoning. That is an error only if the request itself asks for some.
+        if settings.reply_start.is_some() && (!model.thinks() || defaults.think == Some(true)) {
             settings.think = None;
         }
         ensure!(

@@ -1,6 +1,15 @@
 //! All that a dialect knows of a model.
 
-use crate::{Effort, Result};
+use crate::{Effort, Result, Settings};
+use std::sync::Arc;
+
+/// What a dialect is given beside a request.
+pub struct Venue {
+    pub model: Arc<dyn Model>,
+    pub defaults: Settings,
+    /// The most replies that the server has room for.
+    pub most_replies: usize,
+}
 
 /// What is said of a model, loaded or not.
 #[derive(Clone)]

@@ -4,8 +4,9 @@ use super::response::{Api, Response};
 use super::{context, message};
 use crate::wire::exchange::{Ask, Ending, Exchange, Input, Venue, logprobs};
 use crate::wire::fields::{field, invalid};
+use crate::wire::openai::tool;
 use crate::wire::refusals::{self, Refused};
-use crate::wire::{constraints, settings, thinking};
+use crate::wire::{constraints, settings};
 use crate::{Constraint, Message, Result, Role};
 use serde_json::Value;
 
@@ -18,15 +19,23 @@ const REFUSED: &[Refused] = &[
     ("width", "[0]"),
 ];
 
+const ONLY_IN_CHATS: &[Refused] = &[("messages", "[[]]"), ("tools", "[[]]")];
+
 /// One with no messages only loads its model.
 pub fn chat(body: &Value, venue: Venue) -> Result<Exchange> {
     let mut ask = begin(body, &venue)?;
     if !body["tools"].is_null() {
         ask.settings.tools = message::tools(&body["tools"])?;
     }
-    let messages = if body["messages"].is_null() { Vec::new() } else { message::messages(&body["messages"])? };
+    tool::read_tool_choice(body, &mut ask.settings)?;
+    let mut messages = if body["messages"].is_null() { Vec::new() } else { message::messages(&body["messages"])? };
     if !messages.is_empty() {
-        ask.add_conversation(messages, Ending::Continued);
+        // Some clients repeat the first message here.
+        if let Some(system) = system(body)?.filter(|system| *system != messages[0]) {
+            messages.insert(0, system);
+        }
+        let ending = Ending::of(body, &messages, Ending::Continued)?;
+        ask.add_conversation(messages, ending);
     }
     finish(Api::Chat, ask, venue)
 }
@@ -34,9 +43,10 @@ pub fn chat(body: &Value, venue: Venue) -> Result<Exchange> {
 /// So does one with no prompt.
 pub fn generate(body: &Value, venue: Venue) -> Result<Exchange> {
     let mut ask = begin(body, &venue)?;
+    refusals::check(body, ONLY_IN_CHATS)?;
     message::check_no_images(body)?;
     let prompt: String = field(body, "prompt")?.unwrap_or_default();
-    let system = field::<String>(body, "system")?.filter(|text| !text.is_empty());
+    let system = system(body)?;
     let mut messages = context::read(&field::<Vec<u32>>(body, "context")?.unwrap_or_default())?;
     if prompt.is_empty() {
         return finish(Api::Generate(None), ask, venue);
@@ -51,19 +61,24 @@ pub fn generate(body: &Value, venue: Venue) -> Result<Exchange> {
     }
     if let Some(system) = system {
         messages.retain(|message| message.role != Role::System);
-        messages.insert(0, Message::new(Role::System, system));
+        messages.insert(0, system);
     }
     messages.push(Message::user(prompt));
     ask.add_conversation(messages.clone(), Ending::Finished);
     finish(Api::Generate(Some(messages)), ask, venue)
 }
 
+fn system(body: &Value) -> Result<Option<Message>> {
+    Ok(field::<String>(body, "system")?.filter(|text| !text.is_empty()).map(|text| Message::new(Role::System, text)))
+}
+
+/// A setting counts beside the options too.
 fn begin(body: &Value, venue: &Venue) -> Result<Ask> {
     refusals::check(body, REFUSED)?;
+    refusals::check(body, refusals::OUTSIDE_COMPLETIONS)?;
     let options = &body["options"];
     ensure!(options.is_null() || options.is_object(), invalid("options", "must be an object"));
-    let mut settings = settings::read(options, venue.defaults.clone())?;
-    thinking::read(body, &mut settings)?;
+    let mut settings = settings::read(options, settings::read(body, venue.defaults.clone())?)?;
     let format = match &body["format"] {
         Value::Null => None,
         Value::String(word) if word.is_empty() => None,
@@ -71,7 +86,7 @@ fn begin(body: &Value, venue: &Venue) -> Result<Ask> {
         schema @ Value::Object(_) => Some(Constraint::Schema(schema.clone())),
         _ => return Err(invalid("format", "must be \"json\" or a JSON Schema")),
     };
-    settings.constraint = constraints::read(options, format)?.or(settings.constraint);
+    settings.constraint = constraints::read(options, constraints::read(body, format)?)?.or(settings.constraint);
     settings.logprobs = logprobs::top_count(body, field(body, "logprobs")?.unwrap_or(false))?;
     let mut ask = Ask::new(body, settings)?;
     ask.streamed = field(body, "stream")?.unwrap_or(true);
@@ -81,7 +96,7 @@ fn begin(body: &Value, venue: &Venue) -> Result<Ask> {
 }
 
 fn finish(api: Api, mut ask: Ask, venue: Venue) -> Result<Exchange> {
-    ask.fit_to(&*venue.model)?;
+    ask.fit_to(&venue)?;
     if !ask.streamed {
         ask.check_held_logprobs(logprobs::MOST_HELD_AS_JSON, venue.model.card().context, "num_predict")?;
     }

@@ -2,18 +2,18 @@
 
 use super::response::{Api, Response, Shape};
 use super::{message, tool};
+use crate::Result;
 use crate::wire::exchange::{Ask, Ending, Exchange, Input, Model, Venue, logprobs};
 use crate::wire::fields::{field, first_given, invalid};
 use crate::wire::refusals::{self, Refused};
 use crate::wire::{settings, tokens};
-use crate::{Message, Result, Role};
 use serde_json::Value;
 
 /// The most replies that one request may ask for.
 const MOST_CHOICES: usize = 128;
 /// OpenAI's default for plain completions.
 const TEXT_TOKENS: usize = 16;
-const NOT_IN_CHATS: &[Refused] = &[("add_special_tokens", "[false]")];
+const NOT_IN_CHATS: &[Refused] = &[("add_special_tokens", "[false]"), ("system", r#"[""]"#)];
 
 pub fn chat(body: &Value, venue: Venue) -> Result<Exchange> {
     refusals::check(body, NOT_IN_CHATS)?;
@@ -21,7 +21,7 @@ pub fn chat(body: &Value, venue: Venue) -> Result<Exchange> {
     tool::read_guidance(body, &mut ask.settings)?;
     ask.settings.logprobs = logprobs::top_count(body, field(body, "logprobs")?.unwrap_or(false))?;
     let messages = message::messages(&body["messages"])?;
-    let ending = ending(body, &messages)?;
+    let ending = Ending::of(body, &messages, Ending::Continued)?;
     ask.add_conversation(messages, ending);
     // vLLM's name for getting a continued message back whole.
     if field(body, "echo")? == Some(true) {
@@ -55,7 +55,7 @@ fn finish(api: Api, body: &Value, mut ask: Ask, echoes: Vec<String>, venue: Venu
         (1..=most).contains(&ask.copies.saturating_mul(ask.inputs.len())),
         invalid(count, format!("times the number of prompts must be 1 to {most}"))
     );
-    ask.fit_to(&*venue.model)?;
+    ask.fit_to(&venue)?;
     if !ask.streamed {
         let checked = ask.check_held_logprobs(logprobs::MOST_HELD, venue.model.card().context, "max_tokens");
         checked.map_err(|cause| cause.with_hint("lower it, or stream the response"))?;
@@ -68,23 +68,6 @@ fn finish(api: Api, body: &Value, mut ask: Ask, echoes: Vec<String>, venue: Venu
         with_usage: field(body, "stream_options.include_usage")?.unwrap_or(false),
     };
     Ok(Exchange { ask, writer: Box::new(Response::new(shape, venue.model, echoes)) })
-}
-
-/// By vLLM's two flags, where they are given.
-fn ending(body: &Value, messages: &[Message]) -> Result<Ending> {
-    let can_go_on = matches!(messages, [_, .., last] if last.role == Role::Assistant && last.tool_calls.is_empty());
-    let continues: Option<bool> = field(body, "continue_final_message")?;
-    let adds_a_reply: Option<bool> = field(body, "add_generation_prompt")?;
-    let needs_one = |name| invalid(name, "needs the last message to be the assistant's text").with_hint("leave it out");
-    match (continues, adds_a_reply) {
-        (Some(one), Some(other)) if one == other => {
-            Err(invalid("add_generation_prompt", "must be the opposite of `continue_final_message`"))
-        }
-        (Some(true), _) if !can_go_on => Err(needs_one("continue_final_message")),
-        (_, Some(false)) if !can_go_on => Err(needs_one("add_generation_prompt")),
-        (Some(false), _) | (_, Some(true)) => Ok(Ending::Finished),
-        _ => Ok(Ending::Continued),
-    }
 }
 
 /// A string or a list of token ids, or a list of either.

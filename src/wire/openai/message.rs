@@ -41,7 +41,8 @@ fn read(message: &Value, between_parts: &str) -> Result<Message> {
     let reasoning = message["reasoning_content"].as_str().or(message["reasoning"].as_str()).map(Into::into);
     let tool_calls = calls_in(message)?;
     ensure!(tool_calls.is_empty() || role == Role::Assistant, error!(Request, "only the assistant makes calls"));
-    let tool_call_id = message["tool_call_id"].as_str().filter(|_| role == Role::Tool).map(Into::into);
+    let tool_call_id =
+        message["tool_call_id"].as_str().filter(|id| role == Role::Tool && !id.is_empty()).map(Into::into);
     Ok(Message { reasoning, tool_calls, tool_call_id, ..Message::new(role, content) })
 }
 

@@ -4,7 +4,7 @@ use super::input::Conversation;
 use super::response::{Keeping, Response};
 use super::store::Store;
 use super::tools::Origins;
-use crate::wire::exchange::{Ask, Exchange, Venue, logprobs, new_id, now};
+use crate::wire::exchange::{Ask, Ending, Exchange, Venue, logprobs, new_id, now};
 use crate::wire::fields::{field, invalid};
 use crate::wire::openai::tool;
 use crate::wire::refusals::{self, Refused};
@@ -19,15 +19,18 @@ const REFUSED: &[Refused] = &[
     ("conversation", "[]"),
     ("prompt", "[]"),
     ("prompt_cache_options.prewarm", "[false]"),
+    ("reasoning.context", r#"["auto"]"#),
     ("reasoning.mode", r#"["standard"]"#),
     ("text.verbosity", r#"["medium"]"#),
 ];
 
 pub fn read(body: &Value, venue: Venue, store: &Arc<Store>) -> Result<Exchange> {
     refusals::check(body, REFUSED)?;
-    let mut ask = Ask::new(body, settings::read(body, venue.defaults)?)?;
+    refusals::check(body, refusals::OUTSIDE_COMPLETIONS)?;
+    let mut ask = Ask::new(body, settings::read(body, venue.defaults.clone())?)?;
     let Conversation { messages, ending, more_tools, .. } =
         Conversation::read(&body["input"], earlier(body, store)?, store)?;
+    let ending = Ending::of(body, &messages, ending)?;
     let mut origins = Origins::default();
     for list in std::iter::once(&body["tools"]).chain(&more_tools) {
         origins.read(list, &mut ask)?;
@@ -42,7 +45,7 @@ pub fn read(body: &Value, venue: Venue, store: &Arc<Store>) -> Result<Exchange> 
     let instructions = field::<String>(body, "instructions")?.filter(|text| !text.is_empty());
     let system = instructions.map(|text| Message::new(Role::System, text));
     ask.add_conversation(system.into_iter().chain(messages.iter().cloned()).collect(), ending);
-    ask.fit_to(&*venue.model)?;
+    ask.fit_to(&venue)?;
     ask.check_held_logprobs(logprobs::MOST_HELD_AS_JSON, venue.model.card().context, "max_output_tokens")?;
 
     let is_stored = field(body, "store")?.unwrap_or(true);
