@@ -302,3 +302,22 @@ fn ollamas_context_goes_on_as_the_chat_would_and_its_results_follow_their_tools_
     };
     assert_eq!(hash_after(["b", "a"]), hash_after(["a", "b"]));
 }
+
+#[test]
+fn a_call_that_a_limit_cut_can_be_sent_back_and_answered() {
+    let (_runtime, client) = serve(|_| {});
+    let parameters = json!({ "properties": { "a": { "const": "x".repeat(99) } }, "required": ["a"] });
+    let tools = json!([{ "type": "function", "name": "f", "parameters": parameters }]);
+    let ask = |extra| client.post("/v1/responses", &with(json!({ "tools": tools }), extra));
+    let cut = ask(json!({ "input": "hi", "tool_choice": "required", "max_output_tokens": 70 }));
+    let call = &cut["output"][0];
+    assert_eq!(call["status"], "incomplete");
+    let output = json!({ "type": "function_call_output", "call_id": call["call_id"], "output": "cut" });
+    let expected = hash_in(&ask(json!({ "input": [output], "previous_response_id": cut["id"] })));
+    let hi = json!({ "role": "user", "content": "hi" });
+    let between = json!({ "role": "assistant", "content": "" });
+    assert_eq!(hash_in(&ask(json!({ "input": [hi, call, between, output] }))), expected);
+    let calling = json!({ "role": "assistant", "tool_calls": [{ "id": "", "function": call }] });
+    let messages = json!([hi, calling, { "role": "tool", "tool_call_id": "", "content": "cut" }]);
+    assert_eq!(hash_in(&client.post(TALKING[0], &json!({ "messages": messages, "tools": tools }))), expected);
+}

@@ -20,7 +20,7 @@ pub fn chat(body: &Value, venue: Venue) -> Result<Exchange> {
     let mut ask = Ask::new(body, settings::read(body, venue.defaults.clone())?)?;
     tool::read_guidance(body, &mut ask.settings)?;
     ask.settings.logprobs = logprobs::top_count(body, field(body, "logprobs")?.unwrap_or(false))?;
-    let messages = message::messages(&body["messages"])?;
+    let messages = message::messages(&with_cut_calls_emptied(&body["messages"], &mut ask))?;
     let ending = Ending::of(body, &messages, Ending::Continued)?;
     ask.add_conversation(messages, ending);
     // vLLM's name for getting a continued message back whole.
@@ -45,6 +45,20 @@ pub fn text(body: &Value, mut venue: Venue) -> Result<Exchange> {
         echoes = ask.inputs.iter().map(|input| echo(input, &*venue.model)).collect::<Result<_>>()?;
     }
     finish(Api::Text, body, ask, echoes, venue)
+}
+
+/// A stream sends a call as it comes, so a client may send back one that a limit cut.
+fn with_cut_calls_emptied(messages: &Value, ask: &mut Ask) -> Value {
+    let mut messages = messages.clone();
+    let lists =
+        messages.as_array_mut().into_iter().flatten().filter_map(|one| one.get_mut("tool_calls")?.as_array_mut());
+    for arguments in lists.flatten().filter_map(|call| call.pointer_mut("/function/arguments")) {
+        if tool::is_cut(arguments) {
+            *arguments = Value::Null;
+            ask.note("a call that was cut short is shown with no arguments".into());
+        }
+    }
+    messages
 }
 
 fn finish(api: Api, body: &Value, mut ask: Ask, echoes: Vec<String>, venue: Venue) -> Result<Exchange> {

@@ -129,6 +129,13 @@ pub fn call(given: &Value, number: usize) -> Result<ToolCall> {
     Ok(call)
 }
 
+/// Whether a call's arguments are only the beginning of some JSON.
+#[cfg(feature = "serve")]
+pub fn is_cut(arguments: &Value) -> bool {
+    let ends_early = |text| serde_json::from_str::<serde::de::IgnoredAny>(text).is_err_and(|cause| cause.is_eof());
+    arguments.as_str().is_some_and(|text| !text.trim().is_empty() && ends_early(text))
+}
+
 pub fn write_calls<S: Serializer>(calls: &[ToolCall], serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_seq(calls.iter().map(call_to_json))
 }

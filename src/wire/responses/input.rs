@@ -60,8 +60,11 @@ impl Conversation {
             "reasoning" => {
                 let has_content = item["content"].as_array().is_some_and(|parts| !parts.is_empty());
                 let reasoning = text(&item[if has_content { "content" } else { "summary" }])?;
-                self.is_open = false;
-                self.open_reply().reasoning = Some(reasoning).filter(|text| !text.is_empty());
+                self.is_open &= self.is_calling();
+                let reply = self.open_reply();
+                if !reasoning.is_empty() {
+                    add_line(reply.reasoning.get_or_insert_default(), &reasoning);
+                }
             }
             "function_call" => self.add_call(item, item["arguments"].clone())?,
             "custom_tool_call" => self.add_call(item, json!({ INPUT: item["input"] }))?,
@@ -88,8 +91,8 @@ impl Conversation {
             self.close_with(Message::new(role, content));
             return Ok(());
         }
-        self.is_open &= self.messages.last().is_some_and(|last| last.content.is_empty());
-        self.open_reply().content = content;
+        self.is_open &= self.is_calling() || self.messages.last().is_some_and(|last| last.content.is_empty());
+        add_line(&mut self.open_reply().content, &content);
         // One that a response gave is finished, unless it says otherwise.
         let is_finished = item["status"].as_str().map_or(!item["id"].is_null(), |status| status == "completed");
         self.ending = if is_finished { Ending::Finished } else { Ending::Continued };
@@ -97,10 +100,7 @@ impl Conversation {
     }
 
     fn add_call(&mut self, item: &Value, arguments: Value) -> Result<()> {
-        // A limit cut it, so it was never made.
-        if item["status"] == "incomplete" {
-            return Ok(());
-        }
+        let arguments = if tool::is_cut(&arguments) { Value::Null } else { arguments };
         let calls = &mut self.open_reply().tool_calls;
         let call = json!({ "id": item["call_id"], "name": tool::full_name(item), "arguments": arguments });
         calls.push(tool::call(&call, calls.len() + 1)?);
@@ -119,6 +119,11 @@ impl Conversation {
         self.add(&item, store)
     }
 
+    /// Whatever comes between calls and their outputs belongs to the message that has the calls.
+    fn is_calling(&self) -> bool {
+        self.messages.last().is_some_and(|last| !last.tool_calls.is_empty())
+    }
+
     fn open_reply(&mut self) -> &mut Message {
         if !std::mem::replace(&mut self.is_open, true) {
             self.messages.push(Message::new(Role::Assistant, ""));
@@ -130,6 +135,13 @@ impl Conversation {
         self.is_open = false;
         self.messages.push(message);
     }
+}
+
+fn add_line(text: &mut String, line: &str) {
+    if !text.is_empty() {
+        text.push('\n');
+    }
+    *text += line;
 }
 
 fn text(content: &Value) -> Result<String> {

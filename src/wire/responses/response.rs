@@ -4,8 +4,8 @@ use super::items::{Item, Step};
 use super::store::{Store, Stored};
 use super::tools::Origins;
 use crate::wire::exchange::logprobs::{self, Scored};
-use crate::wire::exchange::{BlockKind, Blocks, Change, Ending, Event, Model, Part, Writer, now};
-use crate::{FinishReason, Message, Reply, Role, Update};
+use crate::wire::exchange::{Block, BlockKind, Blocks, Change, Ending, Event, Model, Part, Writer, now};
+use crate::{FinishReason, Message, Reply, Role, ToolCall, Update};
 use serde_json::{Value, json};
 use std::sync::Arc;
 
@@ -181,6 +181,9 @@ impl Response {
         envelope["logits_hash"] = reply.logits_hash.as_str().into();
         if let Some(Keeping { store, mut messages, ending }) = self.keeping.take() {
             let mut message = reply.message();
+            if let Some(Block { kind: BlockKind::Call { id, name }, is_cut: true, .. }) = self.blocks.all.last() {
+                message.tool_calls.push(ToolCall::new(id, name, "{}"));
+            }
             let is_its_start = |last: &mut Message| last.role == Role::Assistant && last.tool_calls.is_empty();
             if let Some(start) = messages.pop_if(|last| ending == Ending::Continued && is_its_start(last)) {
                 message.content.insert_str(0, &start.content);
