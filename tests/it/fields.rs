@@ -195,3 +195,17 @@ fn every_real_template_shows_all_of_an_agents_messages() {
         assert!((1..=roles.len()).all(|number| prompt.contains(&format!("#{number}"))), "{path:?}: {prompt}");
     }
 }
+
+#[test]
+fn offsets_count_the_characters_of_the_text_whatever_the_tokens_split_or_add() {
+    for family in ["llama", "mistral"] {
+        let cli = Cli::new(family);
+        let body = json!({ "prompt": "7😀7日7", "echo": true, "logprobs": 5, "max_tokens": 0 });
+        let logprobs = Server::start(&cli, &[]).client.post("/v1/completions", &body)["choices"][0]["logprobs"].take();
+        let column = |name: &str| logprobs[name].as_array().unwrap().iter();
+        let sevens =
+            column("tokens").zip(column("text_offset")).filter(|(token, _)| token.as_str().unwrap().trim() == "7");
+        assert_eq!(sevens.map(|(_, offset)| offset).collect::<Vec<_>>(), [0, 2, 4], "{family}");
+        assert!(column("tokens").any(|token| token == r"bytes:\xf0"), "{family}");
+    }
+}

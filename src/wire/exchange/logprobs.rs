@@ -91,26 +91,51 @@ pub fn as_value(numbers: &impl Serialize) -> Value {
 }
 
 impl Columns {
-    /// `written_chars` is the length of the tokens before these, and is moved past them. `echo` is the prompt's text,
-    /// which lacks a first token that the model adds.
-    pub fn of(tokens: &[Scored], model: &dyn Model, echo: &str, written_chars: &mut usize) -> Self {
+    /// `offset` is where these tokens begin, and is moved past them. `echo` is the prompt's text.
+    pub fn of(tokens: &[Scored], model: &dyn Model, echo: &str, offset: &mut Offset) -> Self {
         let mut columns = Self::default();
         for token in tokens {
-            let text = |id| {
-                let bytes = if token.is_given { model.raw_token_bytes(id) } else { model.token_bytes(id) };
-                String::from_utf8_lossy(&bytes).into_owned()
-            };
-            let own = text(token.id);
-            let is_added = token.logprob.is_none() && model.first_token() == Some(token.id) && !echo.starts_with(&own);
-            columns.text_offset.push(*written_chars);
-            *written_chars += if is_added { 0 } else { own.chars().count() };
-            columns.tokens.push(own);
+            let bytes_of = |id| if token.is_given { model.raw_token_bytes(id) } else { model.token_bytes(id) };
+            let own = bytes_of(token.id);
+            columns.text_offset.push(offset.pass(if token.is_given { offset.part_in(echo, &own) } else { &own }));
+            columns.tokens.push(spelt(own));
             columns.token_logprobs.push(token.logprob);
-            let top = token.top.iter().map(|&(id, logprob)| (text(id), logprob));
+            let top = token.top.iter().map(|&(id, logprob)| (spelt(bytes_of(id)), logprob));
             columns.top_logprobs.push(token.logprob.map(|_| ByText(top.collect())));
         }
         columns
     }
+}
+
+/// A place in a choice's text.
+#[derive(Clone, Copy, Default)]
+pub struct Offset {
+    bytes: usize,
+    /// Those that have begun.
+    chars: usize,
+}
+
+impl Offset {
+    /// As much of a prompt's token as its text has here. The model may have added a first token, or a space.
+    fn part_in<'a>(self, echo: &str, token: &'a [u8]) -> &'a [u8] {
+        let rest = echo.as_bytes().get(self.bytes..).unwrap_or_default();
+        let found = [token, token.strip_prefix(b" ").unwrap_or(token)].into_iter().find(|part| rest.starts_with(part));
+        found.unwrap_or(if self.bytes == 0 { &[] } else { token })
+    }
+
+    /// Moves past these bytes, and gives the character that they begin in.
+    fn pass(&mut self, bytes: &[u8]) -> usize {
+        let begins_char = |byte: &&u8| **byte & 0xc0 != 0x80;
+        let start = self.chars.saturating_sub(usize::from(bytes.first().is_some_and(|first| !begins_char(&first))));
+        self.bytes += bytes.len();
+        self.chars += bytes.iter().filter(begins_char).count();
+        start
+    }
+}
+
+/// OpenAI spells part of a character as `bytes:\xe2`, so that such tokens can be told apart.
+fn spelt(bytes: Vec<u8>) -> String {
+    String::from_utf8(bytes).unwrap_or_else(|part| format!("bytes:{}", part.as_bytes().escape_ascii()))
 }
 
 /// Of tokens with the same text, the most likely one stands.

@@ -1,7 +1,7 @@
 //! Replies in the shapes of OpenAI's completions, whole or as chunks.
 
 use super::tool;
-use crate::wire::exchange::logprobs::{self, Columns, Position, Scored};
+use crate::wire::exchange::logprobs::{self, Columns, Offset, Position, Scored};
 use crate::wire::exchange::{Event, Model, Part, Writer, new_id, now};
 use crate::{FinishReason, Reply, Update};
 use serde::Serialize;
@@ -44,7 +44,7 @@ struct Choice {
     calls: usize,
     /// Tokens whose log-probabilities are yet to be written.
     unwritten: Vec<Scored>,
-    written_chars: usize,
+    offset: Offset,
     reply: Option<Box<Reply>>,
 }
 
@@ -224,11 +224,11 @@ impl Response {
 
     fn take_logprobs(&mut self, index: usize) -> Option<Logprobs> {
         let echo = self.echoes.get(index / self.shape.choices_per_prompt).map_or("", String::as_str);
-        let Choice { unwritten, written_chars, .. } = &mut self.choices[index];
+        let Choice { unwritten, offset, .. } = &mut self.choices[index];
         let tokens = std::mem::take(unwritten);
         (!tokens.is_empty()).then(|| match self.shape.api {
             Api::Chat => Logprobs::Chat { content: logprobs::positions(&tokens, &*self.model), refusal: () },
-            Api::Text => Logprobs::Text(Columns::of(&tokens, &*self.model, echo, written_chars)),
+            Api::Text => Logprobs::Text(Columns::of(&tokens, &*self.model, echo, offset)),
         })
     }
 
