@@ -29,6 +29,8 @@ async fn respond(
     // No place is held while a model loads, since that may wait for a paused reply which needs one.
     let (body, served) = server.receive(call).await?;
     let first_place = server.queue.enter()?;
+    // A response repeats much of its request, so a large one keeps its room until it has been sent.
+    let kept_body = matches!(kind, Kind::Response).then(|| body.clone());
     let (reading, read_for) = (server.clone(), served.clone());
     let mut order = server.intake.work_on(body, move |body| Ok(Order::read(kind, &reading, &read_for, body)?)).await?;
     let replies = order.replies();
@@ -42,7 +44,7 @@ async fn respond(
     let news = relay::start(&server, &served, order.take_requests(), places);
     let trimmers = vec![order.trimmer(); replies];
     let Order { ask, writer, .. } = order;
-    let answering = Answering { news, writer, trimmers, unfinished: replies, entry };
+    let answering = Answering { news, writer, trimmers, unfinished: replies, entry, _body: kept_body };
     if ask.streamed {
         return Ok(answering.stream(dialect, &server.config));
     }

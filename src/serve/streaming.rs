@@ -1,6 +1,7 @@
 //! A request's news as its response: whole, as server-sent events, or as lines of JSON.
 
 use super::config::Config;
+use super::intake::Received;
 use super::log::Entry;
 use super::order::Trimmer;
 use super::problem::Problem;
@@ -26,6 +27,7 @@ pub struct Answering {
     pub trimmers: Vec<Trimmer>,
     pub unfinished: usize,
     pub entry: Arc<Entry>,
+    pub _body: Option<Arc<Received>>,
 }
 
 /// What a stream sends next.

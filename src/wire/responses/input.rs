@@ -10,7 +10,9 @@ use crate::{Message, Result, Role, Setting};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-const MOST_REFERRED_BYTES: usize = 64 << 20;
+/// Of the items that a request refers to, and of the responses that are read to find them.
+const MOST_REFERRED_BYTES: usize = 1 << 20;
+const MOST_READ_BYTES: usize = 64 << 20;
 
 pub struct Conversation {
     pub messages: Vec<Message>,
@@ -19,8 +21,8 @@ pub struct Conversation {
     pub more_tools: Vec<Value>,
     /// Whether the last message is the model's, and may get more from the next item.
     is_open: bool,
-    /// What has been read to follow references, which the limit on a body doesn't bound.
     referred_bytes: usize,
+    read_bytes: usize,
 }
 
 impl Conversation {
@@ -32,6 +34,7 @@ impl Conversation {
             more_tools: Vec::new(),
             is_open: false,
             referred_bytes: 0,
+            read_bytes: 0,
         };
         let in_input = Setting::Field("input");
         match input {
@@ -111,10 +114,12 @@ impl Conversation {
         let (item, bytes) = store.item(id).ok_or_else(|| {
             error!(Request, "the item `{}` isn't stored, or no longer", excerpt(id, 60)).with_hint("send it whole")
         })?;
-        self.referred_bytes += bytes;
+        self.referred_bytes += item.to_string().len();
+        self.read_bytes += bytes;
         ensure!(
-            self.referred_bytes <= MOST_REFERRED_BYTES,
-            error!(Request, "the responses that are referred to are over 64 MiB").with_hint("send the items whole")
+            self.referred_bytes <= MOST_REFERRED_BYTES && self.read_bytes <= MOST_READ_BYTES,
+            error!(Request, "the items that are referred to are over 1 MiB, or their responses over 64 MiB")
+                .with_hint("send the items whole")
         );
         self.add(&item, store)
     }

@@ -2,9 +2,9 @@
 
 use super::input::Conversation;
 use super::response::{Keeping, Response};
-use super::store::Store;
+use super::store::{self, Store, Stored};
 use super::tools::Origins;
-use crate::wire::exchange::{Ask, Ending, Exchange, Venue, logprobs, new_id, now};
+use crate::wire::exchange::{Ask, Ending, Exchange, Venue, logprobs};
 use crate::wire::fields::{field, invalid};
 use crate::wire::openai::tool;
 use crate::wire::refusals::{self, Refused};
@@ -13,6 +13,7 @@ use crate::{Message, Result, Role, Setting, Settings};
 use serde_json::{Value, json};
 use std::sync::Arc;
 
+const LIMIT_BYTES: usize = 16 << 20;
 const REFUSED: &[Refused] = &[
     ("background", "[false]"),
     ("context_management", "[[]]"),
@@ -28,8 +29,14 @@ pub fn read(body: &Value, venue: Venue, store: &Arc<Store>) -> Result<Exchange> 
     refusals::check(body, REFUSED)?;
     refusals::check(body, refusals::OUTSIDE_COMPLETIONS)?;
     let mut ask = Ask::new(body, settings::read(body, venue.defaults.clone())?)?;
-    let Conversation { messages, ending, more_tools, .. } =
-        Conversation::read(&body["input"], earlier(body, store)?, store)?;
+    let earlier = earlier(body, store)?;
+    let history = earlier.as_ref().map_or(&[][..], |stored| &stored.messages);
+    let Conversation { mut messages, ending, more_tools, .. } =
+        Conversation::read(&body["input"], history.into(), store)?;
+    ensure!(
+        store::bytes_of(&messages) <= LIMIT_BYTES,
+        invalid("input", "makes a conversation of over 16 MiB").with_hint("begin a new one")
+    );
     let ending = Ending::of(body, &messages, ending)?;
     let mut origins = Origins::default();
     for list in std::iter::once(&body["tools"]).chain(&more_tools) {
@@ -49,32 +56,24 @@ pub fn read(body: &Value, venue: Venue, store: &Arc<Store>) -> Result<Exchange> 
     ask.check_held_logprobs(logprobs::MOST_HELD_AS_JSON, venue.model.card().context, "max_output_tokens")?;
 
     let is_stored = field(body, "store")?.unwrap_or(true);
-    let keeping = is_stored.then(|| Keeping { store: store.clone(), messages, ending });
-    let envelope = envelope(body, &ask.settings, &venue.model.card().name, is_stored);
-    Ok(Exchange { ask, writer: Box::new(Response::new(envelope, origins, keeping, venue.model)) })
+    let messages = messages.split_off(history.len());
+    let keeping = is_stored.then(|| Keeping { store: store.clone(), earlier, messages, ending });
+    let repeated = repeated(body, &ask.settings, is_stored);
+    Ok(Exchange { ask, writer: Box::new(Response::new(repeated, origins, keeping, venue.model)) })
 }
 
-fn earlier(body: &Value, store: &Store) -> Result<Vec<Message>> {
-    let Some(id) = field::<String>(body, "previous_response_id")? else { return Ok(Vec::new()) };
-    store.get(&id).map(|stored| stored.messages.clone()).ok_or_else(|| {
+fn earlier(body: &Value, store: &Store) -> Result<Option<Arc<Stored>>> {
+    let Some(id) = field::<String>(body, "previous_response_id")? else { return Ok(None) };
+    store.get(&id).map(Some).ok_or_else(|| {
         invalid("previous_response_id", "names a response that was not found")
             .with_hint("send the whole conversation, since only the latest are kept, and none after a restart")
     })
 }
 
-/// A response that has only begun. It repeats much of its request.
-fn envelope(body: &Value, settings: &Settings, model: &str, is_stored: bool) -> Value {
+/// What a response repeats of its request. As text, it takes no more room than it did there.
+fn repeated(body: &Value, settings: &Settings, is_stored: bool) -> String {
     let given_or = |name: &str, usual: Value| if body[name].is_null() { usual } else { body[name].clone() };
     json!({
-        "id": format!("resp_{}", new_id()),
-        "object": "response",
-        "created_at": now(),
-        "status": "in_progress",
-        "model": model,
-        "output": [],
-        "error": null,
-        "incomplete_details": null,
-        "usage": null,
         "instructions": body["instructions"],
         "max_output_tokens": settings.max_tokens,
         "metadata": given_or("metadata", json!({})),
@@ -89,6 +88,7 @@ fn envelope(body: &Value, settings: &Settings, model: &str, is_stored: bool) -> 
         "tools": given_or("tools", json!([])),
         "truncation": "disabled",
     })
+    .to_string()
 }
 
 /// Where it differs from a chat completion's.

@@ -4,7 +4,7 @@ use super::items::{Item, Step};
 use super::store::{Store, Stored};
 use super::tools::Origins;
 use crate::wire::exchange::logprobs::{self, Scored};
-use crate::wire::exchange::{Block, BlockKind, Blocks, Change, Ending, Event, Model, Part, Writer, now};
+use crate::wire::exchange::{Block, BlockKind, Blocks, Change, Ending, Event, Model, Part, Writer, new_id, now};
 use crate::{FinishReason, Message, Reply, Role, ToolCall, Update};
 use serde_json::{Value, json};
 use std::sync::Arc;
@@ -13,6 +13,8 @@ pub struct Response {
     model: Arc<dyn Model>,
     /// The response, whose output has the items that have closed.
     envelope: Value,
+    /// Its other fields, as a JSON object.
+    repeated: String,
     origins: Origins,
     keeping: Option<Keeping>,
     blocks: Blocks,
@@ -29,6 +31,8 @@ pub struct Response {
 /// For a response that is to be stored.
 pub struct Keeping {
     pub store: Arc<Store>,
+    /// The response that it goes on from, and the messages after that one's.
+    pub earlier: Option<Arc<Stored>>,
     pub messages: Vec<Message>,
     pub ending: Ending,
 }
@@ -79,15 +83,27 @@ impl Writer for Response {
     }
 
     fn whole(self: Box<Self>) -> Box<dyn Iterator<Item = String> + Send> {
-        Box::new(std::iter::once(self.envelope.to_string()))
+        Box::new(std::iter::once(self.to_json()))
     }
 }
 
 impl Response {
-    pub fn new(envelope: Value, origins: Origins, keeping: Option<Keeping>, model: Arc<dyn Model>) -> Self {
+    pub fn new(repeated: String, origins: Origins, keeping: Option<Keeping>, model: Arc<dyn Model>) -> Self {
+        let envelope = json!({
+            "id": format!("resp_{}", new_id()),
+            "object": "response",
+            "created_at": now(),
+            "status": "in_progress",
+            "model": model.card().name,
+            "output": [],
+            "error": null,
+            "incomplete_details": null,
+            "usage": null,
+        });
         Self {
             model,
             envelope,
+            repeated,
             origins,
             keeping,
             blocks: Blocks::default(),
@@ -153,8 +169,15 @@ impl Response {
         self.event(name, fields)
     }
 
+    fn to_json(&self) -> String {
+        let own = self.envelope.to_string();
+        format!("{},{}", &own[..own.len() - 1], &self.repeated[1..])
+    }
+
     fn state(&mut self, name: &'static str) -> Event {
-        self.event(name, json!({ "response": self.envelope }))
+        let mut event = self.event(name, json!({}));
+        event.data.insert_str(event.data.len() - 1, &format!(r#","response":{}"#, self.to_json()));
+        event
     }
 
     fn event(&mut self, name: &'static str, mut fields: Value) -> Event {
@@ -179,7 +202,8 @@ impl Response {
         });
         envelope["seed"] = reply.seed.into();
         envelope["logits_hash"] = reply.logits_hash.as_str().into();
-        if let Some(Keeping { store, mut messages, ending }) = self.keeping.take() {
+        if let Some(Keeping { store, earlier, messages, ending }) = self.keeping.take() {
+            let mut messages = [earlier.as_ref().map_or(&[][..], |stored| &stored.messages), &messages].concat();
             let mut message = reply.message();
             if let Some(Block { kind: BlockKind::Call { id, name }, is_cut: true, .. }) = self.blocks.all.last() {
                 message.tool_calls.push(ToolCall::new(id, name, "{}"));
@@ -189,7 +213,7 @@ impl Response {
                 message.content.insert_str(0, &start.content);
             }
             messages.push(message);
-            store.add(self.id().into(), Stored { json: self.envelope.to_string(), messages });
+            store.add(self.id().into(), Stored { json: self.to_json(), messages });
         }
     }
 }

@@ -71,13 +71,17 @@ impl Store {
 
 impl Stored {
     fn bytes(&self) -> usize {
-        let of_message = |message: &Message| {
-            let calls = message.tool_calls.iter().map(|call| call.id.len() + call.name.len() + call.arguments.len());
-            let texts = [&message.reasoning, &message.tool_call_id].into_iter().flatten().map(String::len);
-            message.content.len() + calls.chain(texts).sum::<usize>() + OVERHEAD_BYTES * (1 + message.tool_calls.len())
-        };
-        self.json.len() + self.messages.iter().map(of_message).sum::<usize>()
+        self.json.len() + bytes_of(&self.messages)
     }
+}
+
+pub fn bytes_of(messages: &[Message]) -> usize {
+    let of_message = |message: &Message| {
+        let calls = message.tool_calls.iter().map(|call| call.id.len() + call.name.len() + call.arguments.len());
+        let texts = [&message.reasoning, &message.tool_call_id].into_iter().flatten().map(String::len);
+        message.content.len() + calls.chain(texts).sum::<usize>() + OVERHEAD_BYTES * (1 + message.tool_calls.len())
+    };
+    messages.iter().map(of_message).sum()
 }
 
 #[cfg(test)]
