@@ -22,7 +22,8 @@ pub fn route(work: Work) -> MethodRouter<Arc<Server>> {
 }
 
 async fn respond(work: Work, server: Arc<Server>, call: Request) -> Result<impl IntoResponse, Problem> {
-    let (body, served) = server.receive(call).await?;
+    let body = server.intake.receive(call).await?;
+    let served = server.model_for(&body).await?;
     let _place = server.queue.enter()?;
     let working = server.clone();
     let json = server.intake.work_on(body, move |body| Ok(work(&working, &served, &exchange::parse(body)?)?)).await?;

@@ -1,5 +1,6 @@
 //! The routes that ask for replies: from a body to requests, and from their news to a response.
 
+use super::intake::Received;
 use super::log::Entry;
 use super::order::{Kind, Order};
 use super::problem::Problem;
@@ -9,10 +10,12 @@ use super::served::Served;
 use super::server::Server;
 use super::streaming::Answering;
 use crate::wire::dialect::Dialect;
-use axum::Extension;
+use crate::wire::{exchange, ollama};
 use axum::extract::{Request, State};
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodRouter, post};
+use axum::{Extension, Json};
+use serde_json::Value;
 use std::sync::Arc;
 
 pub fn route(kind: Kind) -> MethodRouter<Arc<Server>> {
@@ -26,8 +29,14 @@ async fn respond(
     entry: Arc<Entry>,
     call: Request,
 ) -> Result<Response, Problem> {
+    let body = server.intake.receive(call).await?;
+    if dialect == Dialect::Ollama
+        && let Some(answer) = only_unload(&server, &body).await?
+    {
+        return Ok(Json(answer).into_response());
+    }
     // No place is held while a model loads, since that may wait for a paused reply which needs one.
-    let (body, served) = server.receive(call).await?;
+    let served = server.model_for(&body).await?;
     let first_place = server.queue.enter()?;
     // A response repeats much of its request, so a large one keeps its room until it has been sent.
     let kept_body = matches!(kind, Kind::Response).then(|| body.clone());
@@ -49,6 +58,22 @@ async fn respond(
         return Ok(answering.stream(dialect, &server.config));
     }
     answering.whole(ask.settings.logprobs.is_some() && replies > 1).await
+}
+
+/// Answers a request that asks for nothing but that, without loading its model. An unknown name unloads nothing.
+async fn only_unload(server: &Server, body: &Arc<Received>) -> Result<Option<Value>, Problem> {
+    let models = server.models.clone();
+    let reading = server.intake.work_on(body.clone(), move |body| {
+        let body = exchange::parse(body)?;
+        let named =
+            || body["model"].as_str().map_or(Some(models.offers.default().clone()), |name| models.offers.find(name));
+        Ok(ollama::answer_to_unloading(&body).map(|answer| (answer, named())))
+    });
+    let Some((answer, offer)) = reading.await? else { return Ok(None) };
+    if let Some(offer) = offer {
+        server.models.retire(offer);
+    }
+    Ok(Some(answer))
 }
 
 /// One for each reply that is to run at once.

@@ -60,9 +60,9 @@ pub async fn model(
 pub async fn show(State(server): State<Arc<Server>>, call: Request) -> Answer {
     let body = server.intake.receive(call).await?;
     let models = server.models.clone();
-    let shown = server.intake.work_on(body.into(), move |body| {
+    let shown = server.intake.work_on(body, move |body| {
         let body = exchange::parse(body)?;
-        let offer = models.named(body["model"].as_str().or(body["name"].as_str()));
+        let offer = models.offers.named(body["model"].as_str().or(body["name"].as_str()));
         Ok(ollama::objects::show(&offer.card, offer.thinks()?))
     });
     Ok(Json(shown.await?))

@@ -43,10 +43,10 @@ impl Intake {
         }
     }
 
-    pub async fn receive(&self, request: Request) -> Result<Received, Problem> {
+    pub async fn receive(&self, request: Request) -> Result<Arc<Received>, Problem> {
         let declared = request.headers().get(header::CONTENT_LENGTH).and_then(|len| len.to_str().ok()?.parse().ok());
         ensure!(declared.is_none_or(|len: usize| len <= BODY_LIMIT_BYTES), too_large());
-        self.read(request.into_body()).await
+        Ok(self.read(request.into_body()).await?.into())
     }
 
     /// Runs `work` off the threads that serve. It keeps its permits even if its client goes.

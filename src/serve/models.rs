@@ -8,13 +8,17 @@ use super::metrics::Metrics;
 use super::offers::{Offer, Offers};
 use super::partings::Partings;
 use super::problem::{Problem, blocking};
+use super::queue::Queue;
 use super::served::{Loaded, Served};
 use crate::{ErrorKind, Host, Preset, Result, Runtime};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use tokio::sync::RwLock;
+use std::time::Duration;
+use tokio::sync::{OwnedMutexGuard, RwLock};
 
 /// Idle models make way once all weights would take more than this many thirds of the memory, since K/V needs room.
 const WEIGHTS_THIRDS: u64 = 2;
+/// How often a model that is to be unloaded is looked at.
+const RETIRING_PAUSE: Duration = Duration::from_millis(20);
 
 pub struct Models {
     pub offers: Offers,
@@ -24,7 +28,9 @@ pub struct Models {
     /// With the latest used last.
     residents: Mutex<Vec<Resident>>,
     /// Held by whoever loads or unloads.
-    changing: tokio::sync::Mutex<()>,
+    changing: Arc<tokio::sync::Mutex<()>>,
+    /// The requests that wait for that.
+    waiting: Queue,
 }
 
 /// Whether the default model can be unloaded.
@@ -39,48 +45,52 @@ struct Resident {
     loaded: Arc<Loaded>,
     users: Arc<RwLock<()>>,
     ownership: Ownership,
+    is_retiring: bool,
 }
 
 impl Models {
     pub fn new(default: Runtime, ownership: Ownership, config: &Config, metrics: Arc<Metrics>) -> Result<Self> {
         let offers = Offers::new(&default, config)?;
-        let preset = config.preset.clone();
-        let with_own_sampling = move |runtime: &Runtime| {
-            let mut preset = preset.clone();
-            preset.settings.sampling = runtime.settings().sampling;
-            Ok(preset)
-        };
-        let other_preset: PresetFor = config.preset_for.clone().unwrap_or(Arc::new(with_own_sampling));
-        let (default_name, default_preset) = (default.saved_model().name, config.preset.clone());
-        let preset_for = move |runtime: &Runtime| {
-            if runtime.saved_model().name == default_name { Ok(default_preset.clone()) } else { other_preset(runtime) }
-        };
+        let preset_for = presets(&default, config);
         let host = default.host().clone();
         let first = Resident::new(offers.default().clone(), default, config.preset.clone(), ownership);
-        let (residents, changing) = (Mutex::new(vec![first]), tokio::sync::Mutex::default());
-        Ok(Self { offers, host, preset_for: Arc::new(preset_for), metrics, residents, changing })
-    }
-
-    /// The model that a request names. Any other name, or none, gets the default.
-    pub fn named(&self, name: Option<&str>) -> Arc<Offer> {
-        name.and_then(|name| self.offers.find(name)).unwrap_or_else(|| self.offers.default().clone())
+        Ok(Self {
+            offers,
+            host,
+            preset_for,
+            metrics,
+            residents: Mutex::new(vec![first]),
+            changing: Arc::default(),
+            waiting: Queue::new(config.max_queue)?,
+        })
     }
 
     pub async fn serve(self: &Arc<Self>, offer: Arc<Offer>) -> Result<Served, Problem> {
         if let Some(served) = self.take_up(&offer) {
             return Ok(served);
         }
+        let place = self.waiting.enter()?;
+        let changing = self.changing.clone().lock_owned().await;
+        drop(place);
         // A client that goes mustn't stop this halfway.
-        let loading = tokio::spawn(self.clone().load(offer));
+        let loading = tokio::spawn(self.clone().load(offer, changing));
         loading.await.map_err(|_| Problem::from(error!(Model, "the model couldn't be loaded")))?
     }
 
-    /// Unloads a model once its replies have ended.
+    /// Unloads a model as soon as it is idle. Until then it serves on, and holds up no other.
     pub fn retire(self: &Arc<Self>, offer: Arc<Offer>) {
+        let mut residents = self.residents();
+        let can_go = |one: &&mut Resident| one.is_for(&offer) && one.ownership == Ownership::Sole && !one.is_retiring;
+        let Some(resident) = residents.iter_mut().find(can_go) else { return };
+        resident.is_retiring = true;
         let models = self.clone();
         tokio::spawn(async move {
-            let _changing = models.changing.lock().await;
-            models.unload_first(|resident| resident.is_for(&offer)).await;
+            let is_it = |resident: &Resident| resident.is_for(&offer) && resident.is_retiring;
+            while models.residents().iter().any(is_it) {
+                tokio::time::sleep(RETIRING_PAUSE).await;
+                let _changing = models.changing.lock().await;
+                models.unload_first(|resident| is_it(resident) && resident.is_idle()).await;
+            }
         });
     }
 
@@ -96,8 +106,7 @@ impl Models {
         residents.last().map(Resident::serve)
     }
 
-    async fn load(self: Arc<Self>, offer: Arc<Offer>) -> Result<Served, Problem> {
-        let _changing = self.changing.lock().await;
+    async fn load(self: Arc<Self>, offer: Arc<Offer>, _changing: OwnedMutexGuard<()>) -> Result<Served, Problem> {
         if let Some(served) = self.take_up(&offer) {
             return Ok(served);
         }
@@ -157,10 +166,25 @@ impl Models {
     }
 }
 
+/// The default model keeps its own, even if it is loaded again.
+fn presets(default: &Runtime, config: &Config) -> PresetFor {
+    let default_name = default.saved_model().name;
+    let Config { preset, preset_for, .. } = config.clone();
+    Arc::new(move |runtime| {
+        let mut preset = preset.clone();
+        match &preset_for {
+            _ if runtime.saved_model().name == default_name => {}
+            Some(make) => preset = make(runtime)?,
+            None => preset.settings.sampling = runtime.settings().sampling,
+        }
+        Ok(preset)
+    })
+}
+
 impl Resident {
     fn new(offer: Arc<Offer>, runtime: Runtime, preset: Preset, ownership: Ownership) -> Self {
         let loaded = Loaded { offer, runtime, preset, partings: Partings::default() };
-        Self { loaded: loaded.into(), users: Arc::default(), ownership }
+        Self { loaded: loaded.into(), users: Arc::default(), ownership, is_retiring: false }
     }
 
     fn serve(&self) -> Served {

@@ -63,6 +63,11 @@ impl Offers {
         all
     }
 
+    /// The model that answers a request. Any other name, or none, gets the default.
+    pub fn named(&self, name: Option<&str>) -> Arc<Offer> {
+        name.and_then(|name| self.find(name)).unwrap_or_else(|| self.default().clone())
+    }
+
     /// This may read files. A repository's name alone also finds the first of its GGUF files.
     pub fn find(&self, asked: &str) -> Option<Arc<Offer>> {
         let asked = self.spelt_one_way(asked);

@@ -10,7 +10,6 @@ use super::served::Served;
 use crate::wire::exchange;
 use crate::wire::responses::Store;
 use crate::{Error, Result, Runtime, Setting};
-use axum::extract::Request;
 use std::sync::Arc;
 
 pub struct Server {
@@ -41,12 +40,11 @@ impl Server {
         })
     }
 
-    /// A request's body, and the model that it names. Only the bytes are kept while that loads.
-    pub async fn receive(&self, request: Request) -> Result<(Arc<Received>, Arc<Served>), Problem> {
-        let body = Arc::new(self.intake.receive(request).await?);
+    /// The model that a body names. Only the bytes are kept while that loads.
+    pub async fn model_for(&self, body: &Arc<Received>) -> Result<Arc<Served>, Problem> {
         let models = self.models.clone();
-        let offer =
-            self.intake.work_on(body.clone(), move |body| Ok(models.named(exchange::model_in(body).as_deref())));
-        Ok((body, self.models.serve(offer.await?).await?.into()))
+        let naming = move |body: &[u8]| Ok(models.offers.named(exchange::model_in(body).as_deref()));
+        let offer = self.intake.work_on(body.clone(), naming).await?;
+        Ok(self.models.serve(offer).await?.into())
     }
 }

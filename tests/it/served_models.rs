@@ -43,6 +43,9 @@ fn a_request_names_a_given_or_downloaded_model_and_any_other_name_gets_the_defau
         &client.post("/api/show", &json!({ "model": "some/tiny" }))["capabilities"].to_string(),
         "thinking",
     );
+    for name in ["mistral", "typo"] {
+        assert_eq!(client.post("/api/chat", &json!({ "model": name, "keep_alive": "0s" }))["done_reason"], "unload");
+    }
     assert_eq!(loaded(client), ["llama"]);
 
     for (name, family) in [("MISTRAL:latest", "mistral"), ("hf.co/some/tiny", "qwen3")] {
@@ -112,4 +115,19 @@ fn a_model_makes_way_only_once_its_replies_have_ended() {
     assert_eq!(Response::read(unread).body.matches("logits_hash").count(), 64);
     assert_eq!(Response::read(waiting).json()["model"], "b");
     assert_eq!(loaded(&client), ["b"]);
+}
+
+#[test]
+fn a_busy_model_that_is_to_be_unloaded_holds_nobody_up() {
+    let cli = Cli::new("llama");
+    let client = serve_three(&cli, 9.0);
+    let many = json!({ "stream": true, "n": 64, "logprobs": true, "top_logprobs": 20 });
+    let unread = client.send(CHAT, "", &request("hi", many));
+    wait_until("it has begun", || client.metric("generated_tokens_total") > 0.0);
+    client.post("/api/generate", &json!({ "keep_alive": 0 }));
+    for name in ["b", "a"] {
+        assert_eq!(answering(&client, name)["model"], name);
+    }
+    assert_eq!(Response::read(unread).body.matches("logits_hash").count(), 64);
+    wait_until("it is unloaded", || loaded(&client) == ["b"]);
 }

@@ -6,4 +6,4 @@ pub mod objects;
 mod request;
 mod response;
 
-pub use request::{chat, generate};
+pub use request::{answer_to_unloading, chat, generate};

@@ -8,7 +8,7 @@ use crate::wire::openai::tool;
 use crate::wire::refusals::{self, Refused};
 use crate::wire::{constraints, settings};
 use crate::{Constraint, Message, Result, Role};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 const REFUSED: &[Refused] = &[
     ("_debug_render_only", "[false]"),
@@ -66,6 +66,21 @@ pub fn generate(body: &Value, venue: Venue) -> Result<Exchange> {
     messages.push(Message::user(prompt));
     ask.add_conversation(messages.clone(), Ending::Finished);
     finish(Api::Generate(Some(messages)), ask, venue)
+}
+
+/// There is one only if a request asks for nothing else.
+pub fn answer_to_unloading(body: &Value) -> Option<Value> {
+    let is_empty = |given: &Value| given.is_null() || given == "" || given.as_array().is_some_and(Vec::is_empty);
+    (is_zero(&body["keep_alive"]) && is_empty(&body["prompt"]) && is_empty(&body["messages"])).then(|| {
+        json!({
+            "model": body["model"].as_str(),
+            "created_at": jiff::Timestamp::now().to_string(),
+            "message": { "role": "assistant", "content": "" },
+            "response": "",
+            "done": true,
+            "done_reason": "unload",
+        })
+    })
 }
 
 fn system(body: &Value) -> Result<Option<Message>> {

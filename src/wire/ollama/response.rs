@@ -17,7 +17,6 @@ pub struct Response {
     api: Api,
     model: Arc<dyn Model>,
     is_streamed: bool,
-    unloads: bool,
     /// How many calls have been written.
     calls: usize,
     /// Tokens whose log-probabilities are yet to be written.
@@ -74,8 +73,7 @@ impl Writer for Response {
 
 impl Response {
     pub fn new(api: Api, ask: &Ask, model: Arc<dyn Model>) -> Self {
-        let (is_streamed, unloads) = (ask.streamed, ask.unloads);
-        Self { api, model, is_streamed, unloads, calls: 0, unwritten: Vec::new(), reply: None }
+        Self { api, model, is_streamed: ask.streamed, calls: 0, unwritten: Vec::new(), reply: None }
     }
 
     fn line(&mut self, news: News) -> Value {
@@ -115,7 +113,7 @@ impl Response {
         let mut line = self.line(unsaid.unwrap_or_default());
         line["done"] = true.into();
         let Some(reply) = reply else {
-            line["done_reason"] = if self.unloads { "unload" } else { "load" }.into();
+            line["done_reason"] = "load".into();
             return line;
         };
         let is_whole = matches!(reply.finish_reason, FinishReason::Stop | FinishReason::ToolCalls);
