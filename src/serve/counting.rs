@@ -6,7 +6,7 @@ use super::served::Served;
 use super::server::Server;
 use crate::Result;
 use crate::wire::exchange::{self, Exchange, Input};
-use crate::wire::{anthropic, tokens};
+use crate::wire::{anthropic, responses, tokens};
 use axum::extract::{Request, State};
 use axum::http::header;
 use axum::response::IntoResponse;
@@ -47,6 +47,11 @@ pub fn detokenize(_: &Server, served: &Arc<Served>, body: &Value) -> Result<Stri
 pub fn count_tokens(server: &Server, served: &Arc<Served>, body: &Value) -> Result<String> {
     let ids = prompt_of(Kind::Message.read(server, served, body)?, served)?;
     Ok(anthropic::objects::count(ids.len()).to_string())
+}
+
+pub fn input_tokens(server: &Server, served: &Arc<Served>, body: &Value) -> Result<String> {
+    let ids = prompt_of(Kind::Response.read(server, served, body)?, served)?;
+    Ok(responses::count(ids.len()).to_string())
 }
 
 /// It needn't fit the context.

@@ -7,7 +7,7 @@ use crate::wire::dialect::Dialect;
 use crate::wire::exchange::{self, Card};
 use crate::wire::{anthropic, ollama, openai};
 use axum::extract::{Path, Request, State};
-use axum::http::{StatusCode, header};
+use axum::http::{StatusCode, Uri, header};
 use axum::response::IntoResponse;
 use axum::{Extension, Json};
 use serde_json::{Value, json};
@@ -78,7 +78,15 @@ pub async fn version() -> Json<Value> {
     Json(ollama::objects::version())
 }
 
-pub async fn response(State(server): State<Arc<Server>>, id: Parameters) -> Result<impl IntoResponse, Problem> {
+pub async fn response(
+    State(server): State<Arc<Server>>,
+    id: Parameters,
+    uri: Uri,
+) -> Result<impl IntoResponse, Problem> {
+    ensure!(
+        !uri.query().is_some_and(|query| query.contains("stream=true")),
+        error!(Request, "a stored response can't be streamed again").with_hint("fetch it whole")
+    );
     let stored = server.responses.get(last(&id)).ok_or_else(|| no_response(last(&id)))?;
     Ok(([(header::CONTENT_TYPE, "application/json")], stored.json.clone()))
 }

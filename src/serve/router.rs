@@ -18,22 +18,34 @@ use axum::response::Response;
 use axum::routing::{any, get, post};
 use std::sync::Arc;
 
-const NO_EMBEDDINGS: (&str, &str) = ("retake makes no embeddings", "get those from another server");
-const NO_MEDIA: (&str, &str) = ("retake neither reads nor makes images or audio", "get those from another server");
-const NO_CHANGES: (&str, &str) =
-    ("no request can download, change or remove a model", "do that with retake's own command, on the server's machine");
-/// Routes that the dialects have and we don't, each with why, and what to do.
-const UNSUPPORTED: [(&str, (&str, &str)); 10] = [
-    ("/v1/embeddings", NO_EMBEDDINGS),
-    ("/api/embed", NO_EMBEDDINGS),
-    ("/api/embeddings", NO_EMBEDDINGS),
-    ("/v1/audio/{*rest}", NO_MEDIA),
-    ("/v1/images/{*rest}", NO_MEDIA),
-    ("/api/pull", NO_CHANGES),
-    ("/api/push", NO_CHANGES),
-    ("/api/create", NO_CHANGES),
-    ("/api/copy", NO_CHANGES),
-    ("/api/delete", NO_CHANGES),
+/// Routes that the dialects have and we don't.
+struct Unsupported {
+    paths: &'static [&'static str],
+    why: &'static str,
+    hint: &'static str,
+}
+
+const UNSUPPORTED: [Unsupported; 4] = [
+    Unsupported {
+        paths: &["/v1/embeddings", "/api/embed", "/api/embeddings"],
+        why: "retake makes no embeddings",
+        hint: "get those from another server",
+    },
+    Unsupported {
+        paths: &["/v1/audio/{*rest}", "/v1/images/{*rest}"],
+        why: "retake neither reads nor makes images or audio",
+        hint: "get those from another server",
+    },
+    Unsupported {
+        paths: &["/api/pull", "/api/push", "/api/create", "/api/copy", "/api/delete"],
+        why: "no request can download, change or remove a model",
+        hint: "do that with retake's own command, on the server's machine",
+    },
+    Unsupported {
+        paths: &["/v1/responses/compact", "/v1/responses/{id}/{*rest}"],
+        why: "a response can only be made, fetched whole and deleted",
+        hint: "keep its input yourself",
+    },
 ];
 
 /// The routes under `/v1` and `/api`, with `/tokenize`, `/detokenize`, `/health` and `/metrics`, for axum 0.8. They can
@@ -61,6 +73,7 @@ fn table() -> Router<Arc<Server>> {
         .route("/v1/chat/completions", generation::route(Kind::Chat))
         .route("/v1/completions", generation::route(Kind::Completion))
         .route("/v1/responses", generation::route(Kind::Response))
+        .route("/v1/responses/input_tokens", counting::route(counting::input_tokens))
         .route("/v1/responses/{id}", get(information::response).delete(information::delete_response))
         .route("/v1/messages", generation::route(Kind::Message))
         .route("/v1/messages/count_tokens", counting::route(counting::count_tokens))
@@ -76,8 +89,10 @@ fn table() -> Router<Arc<Server>> {
         .route("/detokenize", counting::route(counting::detokenize))
         .route("/health", get(information::health))
         .route("/metrics", get(information::metrics));
-    for (path, (why, hint)) in UNSUPPORTED {
-        table = table.route(path, any(async move || Problem::from(error!(Request, "{why}").with_hint(hint))));
+    for Unsupported { paths, why, hint } in UNSUPPORTED {
+        for path in paths {
+            table = table.route(path, any(async move || Problem::from(error!(Request, "{why}").with_hint(hint))));
+        }
     }
     table.method_not_allowed_fallback(async || {
         Problem::new(StatusCode::METHOD_NOT_ALLOWED, error!(Request, "this route takes another method"))

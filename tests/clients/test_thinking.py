@@ -32,6 +32,10 @@ class Thinking(Serving):
         self.assertEqual(len(text.logprobs[0].top_logprobs), 2)
         with self.assertRaisesRegex(openai.BadRequestError, "`background`"):
             self.openai.responses.create(**plain, background=True)
+        counted = self.openai.responses.input_tokens.count(model="any", input="Hello")
+        self.assertEqual(counted.input_tokens, stored.usage.input_tokens)
+        self.assertRaises(openai.BadRequestError, self.openai.responses.retrieve, stored.id, stream=True)
+        self.assertRaises(openai.BadRequestError, self.openai.responses.input_items.list, stored.id)
         self.assertRaises(openai.NotFoundError, self.openai.responses.retrieve, "resp_0")
 
     def test_anthropic(self):

@@ -7,5 +7,5 @@ mod response;
 mod store;
 mod tools;
 
-pub use request::{field_for, read};
+pub use request::{count, field_for, read};
 pub use store::Store;

@@ -91,6 +91,10 @@ fn repeated(body: &Value, settings: &Settings, is_stored: bool) -> String {
     .to_string()
 }
 
+pub fn count(tokens: usize) -> Value {
+    json!({ "object": "response.input_tokens", "input_tokens": tokens })
+}
+
 /// Where it differs from a chat completion's.
 pub fn field_for(setting: Setting) -> Option<&'static str> {
     Some(match setting {
