@@ -35,6 +35,8 @@ struct Facts {
 
 impl Entry {
     pub fn new(log: Option<&Log>, method: &Method, path: &str) -> Self {
+        // A response's id is all that it takes to read its conversation.
+        let path = path.find("resp_").map_or(path, |at| &path[..at + "resp_".len()]);
         Self {
             log: log.filter(|_| !QUIET_PATHS.contains(&path)).cloned(),
             route: format!("{} {}", excerpt(method.as_str(), 10), excerpt(path, 80)),

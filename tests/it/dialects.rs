@@ -189,6 +189,7 @@ fn the_log_has_counts_partings_and_tools_left_out_but_no_text() {
     };
     let [first, second] = [ask("1"), ask("2")].map(|response| response["usage"].clone());
     server.client.call("POST /api/chat", "", r#"{"options": {"temperature": "plum"}}"#).assert(400, "plum");
+    server.client.call("GET /v1/responses/resp_plum", "", "").assert(404, "plum");
     let log = server.stop();
     let [prompt, cached] = [&second["input_tokens"], &second["input_tokens_details"]["cached_tokens"]];
     assert_contains(
