@@ -2,7 +2,7 @@
 
 use super::flags::Flags;
 use super::startup::Started;
-use super::terminal::{self, Journal};
+use super::terminal::{self, Form, Journal};
 use super::wording;
 use crate::platform::signals::StopRequests;
 use crate::serve::{Access, Config, Listener};
@@ -46,7 +46,8 @@ pub fn run(args: Args, flags: Flags) -> Result<()> {
     let Started { runtime, preset, opening } = flags.start(None)?;
     let others = flags.model.model.get(1..).unwrap_or_default().to_vec();
     pull(&others, &flags)?;
-    let (journal, prints_json) = (Arc::new(Journal::start().map_err(cannot_start)?), flags.json);
+    let form = flags.form();
+    let journal = Arc::new(Journal::start().map_err(cannot_start)?);
     let writing = journal.clone();
     let config = Config {
         models: others,
@@ -60,7 +61,7 @@ pub fn run(args: Args, flags: Flags) -> Result<()> {
     };
     let mut builder = tokio::runtime::Builder::new_current_thread();
     let tokio = builder.max_blocking_threads(BLOCKING_THREADS).enable_all().build().map_err(cannot_start)?;
-    let outcome = tokio.block_on(serve(listener, runtime, config, &journal, prints_json));
+    let outcome = tokio.block_on(serve(listener, runtime, config, &journal, form));
     drop(tokio);
     journal.flush();
     outcome
@@ -77,17 +78,11 @@ fn pull(names: &[String], flags: &Flags) -> Result<()> {
     Ok(())
 }
 
-async fn serve(
-    listener: Listener,
-    runtime: Runtime,
-    config: Config,
-    journal: &Journal,
-    prints_json: bool,
-) -> Result<()> {
+async fn serve(listener: Listener, runtime: Runtime, config: Config, journal: &Journal, form: Form) -> Result<()> {
     let mut stop_requests = StopRequests::listen().map_err(cannot_start)?;
     let url = format!("http://{}", listener.address());
     terminal::note(format_args!("serving {} on {} at {url}", runtime.saved_model().short_name(), runtime.device()));
-    if prints_json {
+    if form == Form::Json {
         // Nobody need be reading.
         let _ = terminal::json(&json!({ "type": "listening", "url": url }));
     }

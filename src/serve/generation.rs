@@ -57,7 +57,7 @@ async fn respond(
     if ask.streamed {
         return Ok(answering.stream(dialect, &server.config));
     }
-    answering.whole(ask.settings.logprobs.is_some() && replies > 1).await
+    answering.whole().await
 }
 
 /// Answers a request that asks for nothing but that, without loading its model. An unknown name unloads nothing.

@@ -1,10 +1,12 @@
 //! The routes that tell of the server, its models and its stored responses.
 
 use super::problem::{Problem, blocking};
+use super::served::Served;
 use super::server::Server;
 use crate::error::excerpt;
 use crate::wire::dialect::Dialect;
 use crate::wire::exchange::{self, Card};
+use crate::wire::ollama::objects::Running;
 use crate::wire::{anthropic, ollama, openai};
 use axum::extract::{Path, Request, State};
 use axum::http::{StatusCode, Uri, header};
@@ -69,9 +71,11 @@ pub async fn show(State(server): State<Arc<Server>>, call: Request) -> Answer {
 }
 
 pub async fn running(State(server): State<Arc<Server>>) -> Json<Value> {
-    let loaded = server.models.loaded();
-    let cards = loaded.iter().map(|served| (served.offer.card.clone(), !served.runtime.device().contains("cpu")));
-    Json(ollama::objects::running(&cards.collect::<Vec<_>>()))
+    let one = |served: &Served| Running {
+        card: served.offer.card.clone(),
+        is_on_gpu: !served.runtime.device().contains("cpu"),
+    };
+    Json(ollama::objects::running(&server.models.loaded().iter().map(one).collect::<Vec<_>>()))
 }
 
 pub async fn version() -> Json<Value> {

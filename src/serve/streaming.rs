@@ -20,6 +20,8 @@ use std::time::Duration;
 use tokio::sync::mpsc::Receiver;
 use tokio::time::{Instant, timeout_at};
 
+const LARGE_BYTES: usize = 1 << 20;
+
 pub struct Answering {
     pub news: Receiver<News>,
     pub writer: Box<dyn Writer>,
@@ -38,14 +40,20 @@ enum Piece {
 }
 
 impl Answering {
-    /// A response that `is_large` is sent in pieces.
-    pub async fn whole(mut self, is_large: bool) -> Result<Response, Problem> {
+    /// One that is large is sent in pieces, each of which is made only when it can be sent.
+    pub async fn whole(mut self) -> Result<Response, Problem> {
         while self.next_events().await?.is_some() {}
-        let pieces = self.writer.whole();
-        let body = if is_large {
-            Body::from_stream(stream::iter(pieces.map(Ok::<_, Infallible>)))
+        let mut pieces = self.writer.whole();
+        let mut start = String::new();
+        while start.len() < LARGE_BYTES
+            && let Some(piece) = pieces.next()
+        {
+            start += &piece;
+        }
+        let body = if start.len() < LARGE_BYTES {
+            start.into()
         } else {
-            pieces.collect::<String>().into()
+            Body::from_stream(stream::iter([start].into_iter().chain(pieces).map(Ok::<_, Infallible>)))
         };
         Ok(([(header::CONTENT_TYPE, "application/json")], body).into_response())
     }

@@ -257,7 +257,7 @@ impl Stream {
         self.phase = phase;
         let answer = self.held.drain(..end).collect();
         match phase {
-            Phase::Header => drop(self.held.drain(..Thinking::CHANNELS.close.len())),
+            Phase::Header => self.held.replace_range(..Thinking::CHANNELS.close.len(), ""),
             Phase::Stopped => self.stopped_by = self.stops.iter().find(|&stop| self.held.starts_with(stop)).cloned(),
             _ => {}
         }

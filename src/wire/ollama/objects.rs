@@ -17,16 +17,20 @@ pub fn tags(cards: &[Card]) -> Value {
     json!({ "models": cards.iter().map(listed).collect::<Value>() })
 }
 
-/// Each card comes with whether its model is on a GPU.
-pub fn running(cards: &[(Card, bool)]) -> Value {
-    let one = |(card, is_on_gpu): &(Card, bool)| {
+pub struct Running {
+    pub card: Card,
+    pub is_on_gpu: bool,
+}
+
+pub fn running(models: &[Running]) -> Value {
+    let one = |Running { card, is_on_gpu }: &Running| {
         let mut model = listed(card);
         model["expires_at"] = NEVER.into();
         model["size_vram"] = if *is_on_gpu { card.weight_bytes } else { 0 }.into();
         model["context_length"] = card.context.into();
         model
     };
-    json!({ "models": cards.iter().map(one).collect::<Value>() })
+    json!({ "models": models.iter().map(one).collect::<Value>() })
 }
 
 /// Every model can call tools.
