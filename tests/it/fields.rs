@@ -209,3 +209,20 @@ fn offsets_count_the_characters_of_the_text_whatever_the_tokens_split_or_add() {
         assert!(column("tokens").any(|token| token == r"bytes:\xf0"), "{family}");
     }
 }
+
+#[test]
+fn only_the_allowed_tools_are_shown_and_one_call_is_made_if_parallel_ones_are_off() {
+    let (_runtime, client) = serve(|_| {});
+    let [a, b] = ["a", "b"].map(|name| json!({ "type": "function", "function": { "name": name } }));
+    let allowing = json!({ "type": "allowed_tools", "allowed_tools": { "mode": "required", "tools": [b] } });
+    let mut most_calls = 0;
+    for seed in 0..8 {
+        let ask = |extra| choice(&client, with(json!({ "seed": seed, "max_tokens": 200, "temperature": 20 }), extra));
+        let alone = ask(json!({ "tools": [b], "tool_choice": "required" }));
+        assert_eq!(logits_hash(&ask(json!({ "tools": [a, b], "tool_choice": allowing }))), logits_hash(&alone));
+        most_calls = alone["message"]["tool_calls"].as_array().unwrap().len().max(most_calls);
+        let single = ask(json!({ "tools": [b], "tool_choice": "required", "parallel_tool_calls": false }));
+        assert_eq!(single["message"]["tool_calls"].as_array().unwrap().len(), 1);
+    }
+    assert!(most_calls > 1);
+}

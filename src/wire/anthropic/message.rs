@@ -4,12 +4,13 @@ use crate::wire::fields::{invalid, not_text};
 use crate::wire::openai::tool;
 use crate::{Message, Result, Role, Setting, ToolCall};
 use serde_json::{Value, json};
+use std::collections::HashSet;
 
 #[derive(Default)]
 pub struct Conversation {
     pub messages: Vec<Message>,
     /// The deferred tools that a result has asked to load.
-    pub loaded_tools: Vec<String>,
+    pub loaded_tools: HashSet<String>,
 }
 
 impl Conversation {
@@ -107,7 +108,7 @@ impl Conversation {
                 Some(parts.into_iter().filter_map(Value::as_str).collect::<Vec<_>>().join("\n"))
             }
             Some("tool_reference") => block["tool_name"].as_str().map(|name| {
-                self.loaded_tools.push(name.into());
+                self.loaded_tools.insert(name.into());
                 name.into()
             }),
             _ => None,

@@ -9,6 +9,7 @@ use crate::wire::refusals::{self, Refused};
 use crate::wire::settings;
 use crate::{Result, Setting, Settings, ToolChoice};
 use serde_json::Value;
+use std::collections::HashSet;
 
 const REFUSED: &[Refused] = &[
     ("compaction", "[]"),
@@ -42,7 +43,7 @@ pub fn read(body: &Value, venue: Venue) -> Result<Exchange> {
 }
 
 /// A deferred tool is shown once it has been loaded. If only the vendor's search could load it, that is at once.
-fn read_tools(body: &Value, loaded: &[String], ask: &mut Ask) -> Result<()> {
+fn read_tools(body: &Value, loaded: &HashSet<String>, ask: &mut Ask) -> Result<()> {
     if body["mcp_servers"].as_array().is_some_and(|servers| !servers.is_empty()) {
         ask.leave_out_tool(&"mcp_servers".into());
     }

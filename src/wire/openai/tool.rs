@@ -6,6 +6,7 @@ use crate::wire::fields::{at, field, invalid};
 use crate::{Constraint, Error, Result, Setting, Settings, Tool, ToolCall, ToolChoice};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Value, json};
+use std::collections::HashSet;
 
 /// The fields of a request that [`read_guidance`] reads.
 pub const GUIDANCE_FIELDS: [&str; 4] = ["tools", "tool_choice", "parallel_tool_calls", "response_format"];
@@ -75,7 +76,7 @@ pub fn read_tool_choice(body: &Value, settings: &mut Settings) -> Result<()> {
     let given = &body["tool_choice"];
     if given["type"] == "allowed_tools" {
         let allowed = given.get("allowed_tools").unwrap_or(given);
-        let names: Vec<String> = allowed["tools"].as_array().into_iter().flatten().filter_map(full_name).collect();
+        let names: HashSet<String> = allowed["tools"].as_array().into_iter().flatten().filter_map(full_name).collect();
         settings.tools.retain(|tool| names.contains(&tool.name));
         settings.tool_choice = tool_choice(&allowed["mode"])?;
     } else if !given.is_null() {

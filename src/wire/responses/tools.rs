@@ -9,6 +9,8 @@ use std::collections::HashMap;
 
 /// The one argument of a custom tool, whose input is plain text.
 pub const INPUT: &str = "input";
+/// Each of its tools has a copy, and no tool's name may be longer.
+const LONGEST_NAMESPACE_BYTES: usize = 128;
 
 /// What the client knows each tool as, by the name that the model has for it.
 #[derive(Default)]
@@ -28,11 +30,17 @@ impl Origins {
         for (given, number) in list.as_array().into_iter().flatten().zip(1..) {
             let in_tools = |cause| tool::numbered(number, cause).blaming(Setting::Tools);
             if given["type"] != "namespace" {
-                self.add(given, &Value::Null, ask).map_err(in_tools)?;
+                self.add(given, None, ask).map_err(in_tools)?;
                 continue;
             }
+            let first = ask.settings.tools.len();
             for member in given["tools"].as_array().into_iter().flatten() {
-                self.add(member, given, ask).map_err(in_tools)?;
+                self.add(member, given["name"].as_str(), ask).map_err(in_tools)?;
+            }
+            // The namespace's own description is said once, with its first tool.
+            let about = given["description"].as_str().filter(|about| !about.is_empty());
+            if let Some((tool, about)) = ask.settings.tools.get_mut(first).zip(about) {
+                tool.description.insert_str(0, &format!("{about}\n\n"));
             }
         }
         Ok(())
@@ -42,7 +50,7 @@ impl Origins {
         self.0.get(name).expect("a model calls only the tools that it has")
     }
 
-    fn add(&mut self, given: &Value, namespace: &Value, ask: &mut Ask) -> Result<()> {
+    fn add(&mut self, given: &Value, namespace: Option<&str>, ask: &mut Ask) -> Result<()> {
         let is_custom = given["type"] == "custom";
         let mut tool = match given["type"].as_str() {
             None | Some("function") => tool::function(given.get("function").unwrap_or(given))?,
@@ -52,15 +60,10 @@ impl Origins {
                 return Ok(());
             }
         };
-        let origin =
-            Origin { namespace: namespace["name"].as_str().map(Into::into), name: tool.name.clone(), is_custom };
-        if let Some(name) = &origin.namespace {
-            tool.name = format!("{name}.{}", tool.name);
-            // The namespace's own description is said once, with its first tool.
-            let is_first = self.0.values().all(|known| known.namespace != origin.namespace);
-            if let Some(about) = namespace["description"].as_str().filter(|about| is_first && !about.is_empty()) {
-                tool.description = format!("{about}\n\n{}", tool.description);
-            }
+        let origin = Origin { namespace: namespace.map(Into::into), name: tool.name.clone(), is_custom };
+        if let Some(namespace) = namespace {
+            ensure!(namespace.len() <= LONGEST_NAMESPACE_BYTES, error!(Setting, "the namespace's name is too long"));
+            tool.name.insert_str(0, &format!("{namespace}."));
         }
         self.0.insert(tool.name.clone(), origin);
         ask.settings.tools.push(tool);
