@@ -20,6 +20,7 @@ fn minus_one_means_a_random_seed_or_no_limit_and_empty_values_mean_nothing() {
     assert_eq!(string(&long["message"], "content").len(), 40);
 
     let plain = logits_hash(&choice(&client, json!({})));
+    client.call(CHAT, "", &format!("\u{feff}{}", request("hi", json!({})))).assert(200, &plain);
     for idle in [
         json!({ "stop": "" }),
         json!({ "stop": ["", null], "tools": null, "tool_choice": null, "response_format": null, "logit_bias": null }),

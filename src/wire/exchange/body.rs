@@ -13,7 +13,7 @@ pub fn model_in(body: &[u8]) -> Option<String> {
     struct Named {
         model: Option<String>,
     }
-    serde_json::from_slice::<Named>(body).ok()?.model
+    serde_json::from_slice::<Named>(without_mark(body)).ok()?.model
 }
 
 pub fn parse(body: &[u8]) -> Result<Value> {
@@ -22,10 +22,16 @@ pub fn parse(body: &[u8]) -> Result<Value> {
         error!(Request, "the body has over {MOST_VALUES} JSON values").with_hint("send less")
     );
     // The parser refuses nesting deeper than 128.
-    let body: Value =
-        serde_json::from_slice(body).map_err(|cause| error!(Request, "the body isn't valid JSON ({cause})"))?;
+    let body: Value = serde_json::from_slice(without_mark(body)).map_err(|cause| {
+        error!(Request, "the body isn't valid JSON ({cause})").with_hint("send one JSON object, in UTF-8")
+    })?;
     ensure!(body.is_object(), error!(Request, "the body must be a JSON object"));
     Ok(body)
+}
+
+/// A body may be a file that an editor has saved with a byte-order mark.
+fn without_mark(body: &[u8]) -> &[u8] {
+    body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body)
 }
 
 /// Each value but the outermost follows a comma or an opening bracket.
