@@ -3,7 +3,7 @@
 use crate::crowd::serve;
 use crate::serve::{CHAT, Server, request, with};
 use crate::support::*;
-use retake::{Goal, Message, Prompt, Request, Role};
+use retake::{Goal, Message, Prompt, Request, Role, Runtime, Update};
 use serde_json::{Value, json};
 
 fn choice(server: &crate::serve::Client, extra: Value) -> Value {
@@ -226,4 +226,23 @@ fn only_the_allowed_tools_are_shown_and_one_call_is_made_if_parallel_ones_are_of
         assert_eq!(single["message"]["tool_calls"].as_array().unwrap().len(), 1);
     }
     assert!(most_calls > 1);
+}
+
+#[test]
+fn a_scored_prompt_and_its_reply_have_the_bits_of_cold_however_often_they_are_asked_for() {
+    for family in ["llama", "mistral", "qwen3_5"] {
+        let ask = |runtime: &Runtime| {
+            let mut request = Request::new(Prompt::raw("Once upon a time, ".repeat(12)), &seeded(1, 8));
+            request.score_prompt = true;
+            let mut handle = runtime.submit(request).unwrap();
+            let scores: Vec<Update> =
+                (&mut handle).filter(|update| matches!(update, Update::PromptToken { .. })).collect();
+            let reply = handle.wait().unwrap();
+            assert_eq!(scores.len(), reply.prompt_tokens);
+            (scores, bits(&reply))
+        };
+        let expected = ask(&open(&model(family), make_cold));
+        let warm = open(&model(family), |_| {});
+        assert_eq!([ask(&warm), ask(&warm)], [expected.clone(), expected], "{family}");
+    }
 }
