@@ -72,6 +72,7 @@ pub const EVERYWHERE: &[Refused] = &[
 ];
 
 /// Chat completions have these, and clients that are used to those send them elsewhere too.
+#[cfg(feature = "serve")]
 pub const OUTSIDE_COMPLETIONS: &[Refused] = &[("n", "[1]"), ("response_format", r#"[{"type": "text"}]"#)];
 
 pub fn check(body: &Value, refused: &[Refused]) -> Result<()> {
