@@ -5,7 +5,8 @@ use super::core::Session;
 use super::history::FIRST_BRANCH;
 use super::log::{Action, Change, EMPTY_HEAD, Head, Operation, Revision, TurnIds};
 use super::names::{IfTaken, Named};
-use super::store::{NewText, Setup, Store, Writer};
+use super::setup::Setup;
+use super::store::{NewText, Store, Writer};
 use crate::error::Result;
 use crate::message::{Message, Role};
 

@@ -11,6 +11,7 @@ mod prefixes;
 mod purges;
 mod records;
 mod sessions;
+mod text;
 mod tool_use;
 
 pub use database::Store;
@@ -18,5 +19,6 @@ pub use failure::removed;
 pub use holders::Holders;
 pub use prefixes::PrefixRecord;
 pub use purges::{Purge, PurgeId};
-pub use records::{Line, NewText, Reader, Text, Writer};
-pub use sessions::{Setup, Summary};
+pub use records::{Line, Reader, Writer};
+pub use sessions::Summary;
+pub use text::{NewText, Text};

@@ -3,9 +3,9 @@
 use super::database::Store;
 use super::failure::{damaged, explain, removed};
 use super::purges::{self, PurgeId};
+use super::text::{NewText, Text};
 use super::tool_use;
 use crate::error::{Error, Result};
-use crate::message::Message;
 use crate::session::log::{Operation, TextId};
 use rusqlite::{Connection, Params, Row, params};
 use std::ops::Deref;
@@ -23,57 +23,12 @@ pub struct Reader<'a> {
 /// A reader whose transaction may also write.
 pub struct Writer<'a>(Reader<'a>);
 
-pub struct Text {
-    pub lineage: TextId,
-    pub content: String,
-    pub reasoning: Option<String>,
-    pub seed: Option<u64>,
-    /// The calls and results that come before a reply.
-    pub tool_use: Vec<Message>,
-    /// Whether there are only those so far.
-    pub is_open: bool,
-}
-
-impl Text {
-    pub fn holds(&self, needle: &str) -> bool {
-        let mut texts = vec![&self.content];
-        texts.extend(&self.reasoning);
-        for message in &self.tool_use {
-            texts.push(&message.content);
-            texts.extend(&message.reasoning);
-        }
-        let mut calls = self.tool_use.iter().flat_map(|message| &message.tool_calls);
-        texts.iter().any(|text| text.contains(needle)) || calls.any(|call| call.holds(needle))
-    }
-
-    /// Its own text, and that of each call's message and each result.
-    pub fn contents(&self) -> impl Iterator<Item = &str> {
-        self.tool_use.iter().map(|message| message.content.as_str()).chain([self.content.as_str()])
-    }
-}
-
 /// A line that was typed.
 pub struct Line {
     id: i64,
     pub text: String,
     /// Whether that was in this session.
     pub is_own: bool,
-}
-
-pub struct NewText<'a> {
-    /// A text without a lineage begins one.
-    pub lineage: Option<TextId>,
-    /// There is none only after calls or results.
-    pub content: Option<&'a str>,
-    pub reasoning: Option<&'a str>,
-    pub seed: Option<u64>,
-    pub tool_use: &'a [Message],
-}
-
-impl<'a> NewText<'a> {
-    pub fn plain(content: &'a str) -> Self {
-        Self { lineage: None, content: Some(content), reasoning: None, seed: None, tool_use: &[] }
-    }
 }
 
 impl Store {

@@ -5,6 +5,7 @@ use super::purges;
 use super::records::Writer;
 use crate::error::Result;
 use crate::session::names::{IfTaken, Named, first_free};
+use crate::session::setup::Setup;
 use rusqlite::{Connection, OptionalExtension, Row, params};
 
 const SUMMARIES: &str = "SELECT id, name, owner, model, quant, context, updated_ms, kv_type, device FROM sessions";
@@ -19,15 +20,6 @@ pub struct Summary {
     /// What it first ran on, if it has run since devices were noted.
     pub device: Option<String>,
     pub updated_ms: i64,
-}
-
-/// What a session was last run with.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Setup {
-    pub model: String,
-    pub quant: String,
-    pub kv_type: String,
-    pub context: Option<u32>,
 }
 
 impl Store {
