@@ -74,8 +74,8 @@ pub use message::{Message, Role};
 pub use notice::Notice;
 pub use runtime::{
     CacheUsage, Chat, ChatInfo, Chats, Damage, Device, DraftModel, Dtype, Effort, Event, Fill, Goal, Handle, Home,
-    Host, Import, Inspection, KvType, LastTurn, MemoryUse, Miss, Options, Overflow, Prefix, Preset, Prompt, Quant,
-    Reply, Request, Runtime, SavedModel, Sequence, Settings, Status, TierUse, TurnSize, Update, devices, models,
+    Host, Import, Inspection, KvType, LastTurn, MemoryUse, Miss, Options, Origin, Overflow, Prefix, Preset, Prompt,
+    Quant, Reply, Request, Runtime, SavedModel, Sequence, Settings, Status, TierUse, TurnSize, Update, devices, models,
 };
 pub use session::{ChangeKind, Forget, History, Holders, IfTaken, Loss, Transcript, Turn, Version};
 pub use tool::{Tool, ToolCall, ToolChoice};

@@ -2,6 +2,8 @@
 
 use super::choices::{KvType, Quant};
 use crate::session::Setup;
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// What to open a runtime with to get a saved chat's or a prefix's model again.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -43,5 +45,23 @@ impl SavedModel {
     pub(super) fn to_setup(&self) -> Setup {
         let context = self.context.map(|context| context.try_into().unwrap_or(u32::MAX));
         Setup { model: self.name.clone(), quant: self.quant.to_string(), kv_type: self.kv_type.to_string(), context }
+    }
+}
+
+impl Serialize for SavedModel {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.to_setup().serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for SavedModel {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let setup = Setup::deserialize(deserializer)?;
+        Ok(Self {
+            name: setup.model,
+            quant: setup.quant.parse().map_err(D::Error::custom)?,
+            kv_type: setup.kv_type.parse().map_err(D::Error::custom)?,
+            context: setup.context.map(|context| context as usize),
+        })
     }
 }

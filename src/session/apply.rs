@@ -14,6 +14,11 @@ const NOTHING_TO_REVERSE: Fault = "an undo has nothing to act on";
 impl History {
     /// Replays more of the log.
     pub(super) fn extend(&mut self, texts: Vec<(TextId, Text)>, operations: Vec<Operation>) -> Result<(), Fault> {
+        if operations.iter().any(|operation| !operation.forgotten.is_empty() || !operation.destroyed.is_empty()) {
+            for making in self.texts.values_mut().filter_map(|text| text.making.as_mut()) {
+                making.logits_hash = None;
+            }
+        }
         if let Some(&(id, _)) = texts.last() {
             self.last_text = id;
         }

@@ -61,7 +61,7 @@ fn add_messages(writer: &Writer, messages: &[Message]) -> Result<Revision> {
                 revision.insert.push(TurnIds { lineage: id, question: Some(id), reply: None });
             }
             Role::Assistant | Role::Tool => {
-                add_reply(writer, &mut revision.insert, Answer::new(group.into(), None).as_text(None))?;
+                add_reply(writer, &mut revision.insert, Answer::new(group.into(), None).as_text(None, None))?;
             }
         }
         index += group.len();

@@ -4,6 +4,7 @@ use super::answer::Answer;
 use super::core::Session;
 use super::history::{History, Placed};
 use super::log::{Action, Change, Head, Operation, Revision, TurnIds};
+use super::making::Birthplace;
 use super::store::{NewText, Writer};
 use crate::error::Result;
 use crate::message::{Message, Role};
@@ -18,9 +19,10 @@ impl Session {
         self.commit(|history, writer| {
             history.check_remembered(&seen)?;
             let lineage = writer.add_text(NewText::plain(question))?;
-            let reply = writer.add_text(answer.as_text(Some(lineage)))?;
-            let turn = TurnIds { lineage, question: Some(lineage), reply: Some(reply) };
             let end = history.len_at(seen.head);
+            let birthplace = Birthplace { head: history.next_number(), place: end, turns_before: seen.turn_count() };
+            let reply = writer.add_text(answer.as_text(Some(lineage), Some(birthplace)))?;
+            let turn = TurnIds { lineage, question: Some(lineage), reply: Some(reply) };
             let revision = splice(history, seen.head, end..end, vec![turn]);
             if history.branches.get(&seen.branch) != Some(&seen.head) {
                 put_on = Some(history.free_take());
@@ -43,7 +45,8 @@ impl Session {
             if is_retry {
                 replaced.end = history.len_at(seen.head);
             }
-            let revision = splice(history, seen.head, replaced, add_answers(writer, &turns, answers)?);
+            let birthplace = Birthplace { head: history.next_number(), place: replaced.start, turns_before: first - 1 };
+            let revision = splice(history, seen.head, replaced, add_answers(writer, &turns, answers, birthplace)?);
             let mut operation = revise(history, action, &seen.branch, revision);
             if let Some(&displaced) = history.branches.get(&seen.branch)
                 && (is_retry || displaced != seen.head)
@@ -85,7 +88,7 @@ impl Session {
                 turn.question = Some(writer.add_text(NewText { lineage, ..NewText::plain(text) })?);
             } else {
                 let messages = [history.read_turn(turn).settled_tool_use(), &[Message::new(role, text)]].concat();
-                turn.reply = Some(writer.add_text(Answer::new(messages, None).as_text(lineage))?);
+                turn.reply = Some(writer.add_text(Answer::new(messages, None).as_text(lineage, None))?);
             }
             Ok(replace_turns(history, Action::Edit, place..place + 1, vec![turn]))
         })
@@ -121,12 +124,19 @@ impl Session {
     }
 }
 
-/// Stores an answer for each turn, and returns the turns with them as their replies.
-fn add_answers(writer: &Writer, turns: &[Placed], answers: &[Answer]) -> Result<Vec<TurnIds>> {
+/// Stores an answer for each turn, and returns the turns with them as their replies. `birthplace` is the first's.
+fn add_answers(
+    writer: &Writer,
+    turns: &[Placed],
+    answers: &[Answer],
+    mut birthplace: Birthplace,
+) -> Result<Vec<TurnIds>> {
     let mut answered = Vec::new();
     for (placed, answer) in turns.iter().zip(answers) {
-        let reply = writer.add_text(answer.as_text(Some(placed.turn.lineage)))?;
+        let reply = writer.add_text(answer.as_text(Some(placed.turn.lineage), Some(birthplace)))?;
         answered.push(TurnIds { reply: Some(reply), ..placed.turn });
+        birthplace.place += 1;
+        birthplace.turns_before += 1;
     }
     Ok(answered)
 }

@@ -69,6 +69,9 @@ impl Session {
             for (id, _) in history.texts_in(&doom.gone) {
                 writer.destroy_text(id)?;
             }
+            if doom.gone.count() > 0 {
+                writer.destroy_logits_hashes()?;
+            }
             for line in &doom.lines {
                 writer.destroy_line(line)?;
             }

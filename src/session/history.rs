@@ -247,6 +247,8 @@ impl History {
             reply: reply.filter(|text| !text.is_open).map(|text| text.content.as_str()),
             reasoning: reply.and_then(|text| text.reasoning.as_deref()),
             seed: reply.and_then(|text| text.seed),
+            attached_bytes: question.map_or(0, |text| text.attached_bytes),
+            making: reply.and_then(|text| text.making.as_ref()),
         }
     }
 

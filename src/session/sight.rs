@@ -12,6 +12,12 @@ pub struct Sight {
     turns: Vec<TurnIds>,
 }
 
+impl Sight {
+    pub fn turn_count(&self) -> usize {
+        self.turns.len()
+    }
+}
+
 impl History {
     pub(super) fn sight(&self) -> Sight {
         let head = self.head();

@@ -1,5 +1,6 @@
 //! A version of a conversation, as text that is borrowed from its history.
 
+use super::making::Making;
 use crate::message::{Message, Role};
 use crate::tool::ToolCall;
 
@@ -14,7 +15,9 @@ pub struct Transcript<'a> {
 }
 
 /// A question and its reply, with any calls and results between them. An imported turn may lack either.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+///
+/// Two are equal if their fields are, wherever they [came from](Self::origin).
+#[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Turn<'a> {
     /// What the user wrote.
@@ -27,7 +30,21 @@ pub struct Turn<'a> {
     pub reasoning: Option<&'a str>,
     /// The reply's seed, unless it was imported or edited.
     pub seed: Option<u64>,
+    pub(crate) attached_bytes: usize,
+    pub(crate) making: Option<&'a Making>,
 }
+
+impl PartialEq for Turn<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        self.seed == other.seed
+            && self.question == other.question
+            && self.reply == other.reply
+            && self.reasoning == other.reasoning
+            && self.tool_use == other.tool_use
+    }
+}
+
+impl Eq for Turn<'_> {}
 
 /// A branch or a mark.
 #[derive(Clone, Debug)]
@@ -57,7 +74,20 @@ impl Transcript<'_> {
 
 impl<'a> Turn<'a> {
     pub(crate) fn asking(question: &'a str) -> Self {
-        Self { question: Some(question), tool_use: &[], reply: None, reasoning: None, seed: None }
+        Self {
+            question: Some(question),
+            tool_use: &[],
+            reply: None,
+            reasoning: None,
+            seed: None,
+            attached_bytes: 0,
+            making: None,
+        }
+    }
+
+    /// The same question, with these calls and results and no reply yet.
+    pub(crate) fn reopened(self, tool_use: &'a [Message]) -> Self {
+        Self { tool_use, reply: None, reasoning: None, seed: None, making: None, ..self }
     }
 
     /// The calls that it ends with, and that have no result yet.

@@ -1,5 +1,6 @@
 //! A conversation that can be undone, edited and branched. The messages are the truth, and K/V only saves time.
 
+mod answering;
 mod changes;
 mod erasing;
 mod footing;

@@ -1,5 +1,6 @@
 //! Giving the results of a model's calls.
 
+use super::answering::Task;
 use super::state::Chat;
 use crate::error::{Error, Result, excerpt, suggestion};
 use crate::message::Message;
@@ -37,11 +38,8 @@ impl Chat {
             self.session.answer_again(Action::Result, number, &[Answer::new(tool_use, seed)])?;
             return Ok(None);
         }
-        let (answer, reply) = self.answer_after(number, &[], tool_use, &self.settings(), on_event)?;
-        let branch = self.session.answer_again(Action::Result, number, &[answer])?;
-        if let Some(last_turn) = &mut self.last_turn {
-            last_turn.replaced_on = branch;
-        }
+        let (answer, reply) = self.answer_turn(number, &[], Task::new(tool_use, self.settings()), on_event)?;
+        self.save_answers(Action::Result, number, &[answer])?;
         Ok(Some(reply))
     }
 

@@ -9,6 +9,9 @@ const SESSIONS: &str = "
     OR EXISTS (SELECT 1 FROM texts WHERE session = sessions.id AND (instr(content, ?1) OR instr(reasoning, ?1)))
     OR EXISTS (SELECT 1 FROM texts, json_tree(tool_use) AS part
                WHERE session = sessions.id AND part.type = 'text' AND instr(part.atom, ?1))
+    OR EXISTS (SELECT 1 FROM texts WHERE session = sessions.id AND instr(notes ->> 'unshown', ?1))
+    OR EXISTS (SELECT 1 FROM texts, json_tree(origin, '$.settings') AS part
+               WHERE session = sessions.id AND part.type = 'text' AND instr(part.atom, ?1))
     OR EXISTS (SELECT 1 FROM operations, json_tree(body, '$.changes') AS part
                WHERE session = sessions.id AND part.type = 'text' AND instr(part.atom, ?1))
     ORDER BY name";

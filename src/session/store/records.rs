@@ -3,10 +3,11 @@
 use super::database::Store;
 use super::failure::{damaged, explain, removed};
 use super::purges::{self, PurgeId};
-use super::text::{NewText, Text};
+use super::text::{NewText, Notes, Text};
 use super::tool_use;
 use crate::error::{Error, Result};
 use crate::session::log::{Operation, TextId};
+use crate::session::making::Making;
 use rusqlite::{Connection, Params, Row, params};
 use std::ops::Deref;
 use std::path::Path;
@@ -75,8 +76,9 @@ impl Reader<'_> {
     }
 
     pub fn texts_after(&self, id: TextId) -> Result<Vec<(TextId, Text)>> {
-        let query = "SELECT id, coalesce(lineage, id), content, reasoning, seed, checksum, tool_use FROM texts
-                     WHERE session = ?1 AND id > ?2 ORDER BY id";
+        let query = "SELECT id, coalesce(lineage, id), content, reasoning, seed, checksum,
+                            tool_use, notes, origin, logits_hash
+                     FROM texts WHERE session = ?1 AND id > ?2 ORDER BY id";
         self.rows(query, id, read_text)
     }
 
@@ -121,19 +123,30 @@ impl Writer<'_> {
     }
 
     pub fn add_text(&self, text: NewText) -> Result<TextId> {
-        let NewText { lineage, content, reasoning, seed, tool_use } = text;
-        let tool_use = tool_use::write(tool_use, content.is_none());
-        let content = content.unwrap_or_default();
-        let checksum = text_checksum(content, reasoning, tool_use.as_deref());
+        let NewText { lineage, reasoning, .. } = text;
+        let content = text.content.unwrap_or_default();
+        let seed = text.seed.map(u64::cast_signed);
+        let tool_use = tool_use::write(text.tool_use, text.content.is_none());
+        let notes = text.notes();
+        let origin = text.making.map(|making| making.origin.as_str());
+        let logits_hash = text.making.and_then(|making| making.logits_hash.as_deref());
+        let checksum = text_checksum(content, reasoning, [tool_use.as_deref(), notes.as_deref(), origin]);
         self.execute(
-            "INSERT INTO texts VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7)",
-            params![self.session, lineage, content, reasoning, seed.map(u64::cast_signed), checksum, tool_use],
+            "INSERT INTO texts VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)",
+            params![self.session, lineage, content, reasoning, seed, checksum, tool_use, notes, origin, logits_hash],
         )?;
         Ok(self.db.last_insert_rowid())
     }
 
     pub fn destroy_text(&self, id: TextId) -> Result<()> {
         self.execute("DELETE FROM texts WHERE id = ?1", [id])
+    }
+
+    pub fn destroy_logits_hashes(&self) -> Result<()> {
+        self.execute(
+            "UPDATE texts SET logits_hash = NULL WHERE session = ?1 AND logits_hash IS NOT NULL",
+            [self.session],
+        )
     }
 
     pub fn destroy_line(&self, line: &Line) -> Result<()> {
@@ -170,30 +183,43 @@ fn read_operation(row: &Row, number: usize) -> rusqlite::Result<Option<Operation
 }
 
 fn read_text(row: &Row) -> rusqlite::Result<Option<(TextId, Text)>> {
-    let id = row.get(0)?;
-    let stored: Option<String> = row.get(6)?;
-    let Some((tool_use, is_open)) = stored.as_deref().map_or(Some(Default::default()), tool_use::read) else {
+    let content: String = row.get(2)?;
+    let reasoning: Option<String> = row.get(3)?;
+    let tool_use: Option<String> = row.get(6)?;
+    let notes: Option<String> = row.get(7)?;
+    let origin: Option<String> = row.get(8)?;
+    let json = [tool_use.as_deref(), notes.as_deref(), origin.as_deref()];
+    if row.get::<_, i64>(5)? != text_checksum(&content, reasoning.as_deref(), json) {
         return Ok(None);
-    };
+    }
+
+    let tool_use = tool_use.map_or(Some(Default::default()), |json| tool_use::read(&json));
+    let notes = notes.map_or(Some(Notes::default()), |json| serde_json::from_str(&json).ok());
+    let (Some((tool_use, is_open)), Some(notes)) = (tool_use, notes) else { return Ok(None) };
+    let logits_hash = row.get(9)?;
     let text = Text {
         lineage: row.get(1)?,
-        content: row.get(2)?,
-        reasoning: row.get(3)?,
+        content,
+        reasoning,
         seed: row.get::<_, Option<i64>>(4)?.map(i64::cast_unsigned),
         tool_use,
         is_open,
+        attached_bytes: notes.attached_bytes,
+        making: origin.map(|origin| Making { origin, unshown: notes.unshown, logits_hash }),
+        birthplace: notes.birthplace,
     };
-    let checksum: i64 = row.get(5)?;
-    let is_sound = checksum == text_checksum(&text.content, text.reasoning.as_deref(), stored.as_deref());
-    Ok(is_sound.then_some((id, text)))
+    Ok(Some((row.get(0)?, text)))
 }
 
 fn operation_checksum(number: usize, body: &str) -> i64 {
     checksum(&[&number.to_string(), body])
 }
 
-fn text_checksum(content: &str, reasoning: Option<&str>, tool_use: Option<&str>) -> i64 {
-    checksum(&[&[content, reasoning.unwrap_or_default()], tool_use.as_slice()].concat())
+/// The columns of JSON count only where they are filled, so that rows from before them stay sound.
+fn text_checksum(content: &str, reasoning: Option<&str>, json: [Option<&str>; 3]) -> i64 {
+    let mut parts = vec![content, reasoning.unwrap_or_default()];
+    parts.extend(json.into_iter().flatten());
+    checksum(&parts)
 }
 
 fn checksum(parts: &[&str]) -> i64 {

@@ -1,0 +1,80 @@
+//! Where a chat's reply came from: all that it depends on but the messages.
+
+use super::instance::Runtime;
+use super::reply::Reply;
+use super::saved_model::SavedModel;
+use super::settings::Settings;
+use crate::engine::FinishReason;
+use crate::session::{Making, Turn};
+use crate::step::Token;
+use serde::{Deserialize, Serialize};
+
+/// How a reply was made. A chat keeps one for the model's last message in each turn, until that is edited.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Origin {
+    /// The model that made it.
+    pub model: SavedModel,
+    /// What that ran on, as far as it decides the bits: `cpu`, or a GPU with its driver.
+    pub device: String,
+    /// The [`Runtime::fingerprint`].
+    pub fingerprint: String,
+    /// The settings, with the reply's own seed.
+    pub settings: Settings,
+    /// All of its tokens, any end token included.
+    pub token_ids: Vec<u32>,
+    /// How many of the first it went on from, if it was continued or retried at a token. The others were sampled.
+    pub kept_tokens: usize,
+    /// Why it ended.
+    pub finish_reason: FinishReason,
+    /// The stop string that ended it, if one did.
+    pub stop_string: Option<String>,
+    /// How many of the chat's oldest turns were out of the model's view.
+    pub dropped_turns: usize,
+    /// Whether it stood on shifted K/V.
+    pub approximate: bool,
+}
+
+impl Turn<'_> {
+    /// How the model made its last message here. One that was edited, or imported without it, has none.
+    pub fn origin(&self) -> Option<Origin> {
+        serde_json::from_str(&self.making?.origin).ok()
+    }
+}
+
+impl Origin {
+    /// Whether the model ended it of its own accord.
+    pub fn is_complete(&self) -> bool {
+        matches!(self.finish_reason, FinishReason::Stop | FinishReason::ToolCalls) && self.stop_string.is_none()
+    }
+
+    /// Whether the runtime has its model, on any device and from any place.
+    pub(crate) fn has_model_of(&self, runtime: &Runtime) -> bool {
+        self.fingerprint == runtime.fingerprint() || self.model.name == runtime.saved_model().name
+    }
+}
+
+impl Runtime {
+    /// What a chat keeps of how this reply went on from `kept`.
+    pub(super) fn making(&self, settings: &Settings, kept: &[Token], reply: &Reply) -> Making {
+        let origin = Origin {
+            model: self.saved_model(),
+            device: self.model().network.placement.hardware.identity(),
+            fingerprint: self.fingerprint(),
+            settings: Settings { seed: Some(reply.seed), ..settings.clone().dated() },
+            token_ids: [kept, &reply.token_ids].concat(),
+            kept_tokens: kept.len(),
+            finish_reason: reply.finish_reason,
+            stop_string: reply.stop_string.clone(),
+            dropped_turns: reply.dropped_turns,
+            approximate: reply.approximate,
+        };
+        // A call that was cut short is in no message, and neither is a stop string.
+        let may_hide_text = !origin.is_complete() && (!settings.tools.is_empty() || origin.stop_string.is_some());
+        Making {
+            unshown: may_hide_text.then(|| self.detokenize(&origin.token_ids)),
+            logits_hash: Some(reply.logits_hash.clone()),
+            origin: serde_json::to_string(&origin).expect("an origin is plain data"),
+        }
+    }
+}
