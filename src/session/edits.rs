@@ -13,12 +13,12 @@ use std::ops::{Range, RangeInclusive};
 impl Session {
     /// Adds a turn to the history that the caller saw. If another process has moved the branch since, the turn goes on
     /// a new branch, whose name is returned.
-    pub fn ask(&mut self, question: &str, answer: &Answer) -> Result<Option<String>> {
+    pub fn ask(&mut self, question: &str, attached_bytes: usize, answer: &Answer) -> Result<Option<String>> {
         let seen = self.history().sight();
         let mut put_on = None;
         self.commit(|history, writer| {
             history.check_remembered(&seen)?;
-            let lineage = writer.add_text(NewText::plain(question))?;
+            let lineage = writer.add_text(NewText { attached_bytes, ..NewText::plain(question) })?;
             let end = history.len_at(seen.head);
             let birthplace = Birthplace { head: history.next_number(), place: end, turns_before: seen.turn_count() };
             let reply = writer.add_text(answer.as_text(Some(lineage), Some(birthplace)))?;
@@ -85,7 +85,10 @@ impl Session {
             };
             let lineage = Some(turn.lineage);
             if role == Role::User {
-                turn.question = Some(writer.add_text(NewText { lineage, ..NewText::plain(text) })?);
+                let attached = history.read_turn(turn).attached();
+                let whole = format!("{attached}{text}");
+                let question = NewText { lineage, attached_bytes: attached.len(), ..NewText::plain(&whole) };
+                turn.question = Some(writer.add_text(question)?);
             } else {
                 let messages = [history.read_turn(turn).settled_tool_use(), &[Message::new(role, text)]].concat();
                 turn.reply = Some(writer.add_text(Answer::new(messages, None).as_text(lineage, None))?);

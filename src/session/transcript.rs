@@ -90,6 +90,16 @@ impl<'a> Turn<'a> {
         Self { tool_use, reply: None, reasoning: None, seed: None, making: None, ..self }
     }
 
+    /// The question without any [files](crate::Chat::send_with) that were put before it.
+    pub fn typed(&self) -> Option<&'a str> {
+        self.question?.get(self.attached_bytes..)
+    }
+
+    /// Those files, with the gap that follows them.
+    pub(crate) fn attached(&self) -> &'a str {
+        self.question.and_then(|question| question.get(..self.attached_bytes)).unwrap_or_default()
+    }
+
     /// The calls that it ends with, and that have no result yet.
     pub fn waiting_calls(&self) -> Vec<&'a ToolCall> {
         let last =

@@ -61,7 +61,7 @@ impl Repl {
     }
 
     pub fn edit(&mut self, rest: &str) -> Result<Response> {
-        self.edit_half(rest, |turn| turn.question, Chat::edit)
+        self.edit_half(rest, |turn| turn.typed(), Chat::edit)
     }
 
     pub fn edit_reply(&mut self, rest: &str) -> Result<Response> {

@@ -11,9 +11,9 @@ use std::path::{Path, PathBuf};
 impl Repl {
     pub fn send(&mut self, text: &str) -> Result<Response> {
         Message::check_text(text)?;
-        let parts: Vec<&str> = self.attached.iter().map(|file| file.text.as_str()).chain([text]).collect();
+        let files: Vec<&str> = self.attached.iter().map(|file| file.text.as_str()).collect();
         let mut live = Live::new(self.form);
-        let outcome = self.chat.send(&parts.join("\n\n"), |event| live.on(event));
+        let outcome = self.chat.send_with(&files, text, |event| live.on(event));
         let outcome = live.close().and(outcome);
         if outcome.is_err() && !self.attached.is_empty() {
             terminal::note("the file from /read still goes before your next message");
@@ -64,7 +64,7 @@ impl Repl {
         let first = number(rest)?;
         let turns = self.chat.history().transcript().turns;
         let questions: Vec<String> =
-            turns.iter().map(|turn| terminal::excerpt(turn.question.unwrap_or_default(), 70)).collect();
+            turns.iter().map(|turn| terminal::excerpt(turn.typed().unwrap_or_default(), 70)).collect();
         let form = self.form;
         let mut live = Live::new(form);
         let outcome = self.chat.replay(first, |event| {

@@ -42,7 +42,7 @@ impl Chat {
         self.change(|session| session.rewind_to(mark))
     }
 
-    /// Changes a turn's question, and keeps everything else.
+    /// Changes a turn's question, and keeps everything else, such as any [files](Self::send_with) before it.
     pub fn edit(&mut self, turn: usize, text: &str) -> Result<()> {
         Message::check_text(text)?;
         self.change(|session| session.edit(turn, Role::User, text))

@@ -19,11 +19,24 @@ impl Chat {
     /// A reply is saved only after the turns that it saw. If another process changes the branch meanwhile, the turn goes
     /// on a new branch, which [`last_turn`](Self::last_turn) names.
     pub fn send(&mut self, question: &str, on_event: impl FnMut(Event) -> ControlFlow<()>) -> Result<Reply> {
+        self.send_with(&[], question, on_event)
+    }
+
+    /// The same with the texts of some files before the question, each followed by an empty line. They are part of the
+    /// message, and stay there when the question is [edited](Self::edit).
+    pub fn send_with(
+        &mut self,
+        files: &[&str],
+        question: &str,
+        on_event: impl FnMut(Event) -> ControlFlow<()>,
+    ) -> Result<Reply> {
         Message::check_text(question)?;
+        let whole = [files, &[question]].concat().join("\n\n");
+        Message::check_text(&whole)?;
         self.sync()?;
         let task = Task::new(Vec::new(), self.settings());
-        let (answer, reply) = self.answer(self.view_with(question)?, task, &[], on_event)?;
-        let branch = self.session.ask(question, &answer)?;
+        let (answer, reply) = self.answer(self.view_with(&whole)?, task, &[], on_event)?;
+        let branch = self.session.ask(&whole, whole.len() - question.len(), &answer)?;
         if let Some(last_turn) = &mut self.last_turn {
             last_turn.moved_to = branch;
         }

@@ -33,9 +33,10 @@ impl Text {
         texts.iter().any(|text| text.contains(needle)) || calls.any(|call| call.holds(needle))
     }
 
-    /// Its own text, and that of each call's message and each result.
+    /// Its own text without any files, and that of each call's message and each result.
     pub fn contents(&self) -> impl Iterator<Item = &str> {
-        self.tool_use.iter().map(|message| message.content.as_str()).chain([self.content.as_str()])
+        let own = self.content.get(self.attached_bytes..).unwrap_or(&self.content);
+        self.tool_use.iter().map(|message| message.content.as_str()).chain([own])
     }
 }
 
