@@ -33,9 +33,10 @@ impl Session {
     }
 
     /// Gives turns from `first` on new replies, as of the history that the caller saw. A retry drops the turns after
-    /// them. What is displaced by that, or by a change from another process, stays on a branch, whose name is returned.
+    /// them. What a retry or a replay displaces, or another process did, stays on a branch, whose name is returned.
     pub fn answer_again(&mut self, action: Action, first: usize, answers: &[Answer]) -> Result<Option<String>> {
         let is_retry = action == Action::Retry;
+        let keeps_the_old = is_retry || action == Action::Replay;
         let seen = self.history().sight();
         let turns = self.history().select(first..=first + answers.len() - 1)?;
         let mut kept_on = None;
@@ -49,7 +50,7 @@ impl Session {
             let revision = splice(history, seen.head, replaced, add_answers(writer, &turns, answers, birthplace)?);
             let mut operation = revise(history, action, &seen.branch, revision);
             if let Some(&displaced) = history.branches.get(&seen.branch)
-                && (is_retry || displaced != seen.head)
+                && (keeps_the_old || displaced != seen.head)
             {
                 let name = history.free_take();
                 operation.changes.push(Change::Branch { name: name.clone(), head: Some(displaced) });

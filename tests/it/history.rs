@@ -132,7 +132,7 @@ impl<'a> Walk<'a> {
             Kind::Replay => {
                 let replies = chat.replay(first + 1, go_on).unwrap();
                 assert_eq!(replies.len(), count - first);
-                plain.change(identity.filter(|_| replies.len() == 1));
+                plain.change(None).keep_as_take();
                 for (index, reply) in (first..).zip(&replies) {
                     self.take_reply(index, reply);
                 }

@@ -51,9 +51,7 @@ impl Repl {
         let mut live = Live::new(self.form);
         let outcome = self.chat.retry(turn, |event| live.on(event));
         let reply = live.close().and(outcome)?;
-        if let Some(branch) = self.chat.last_turn().and_then(|turn| turn.replaced_on.as_ref()) {
-            terminal::note(format_args!("the earlier version stays on the branch {branch}"));
-        }
+        self.note_the_earlier_version();
         if self.chat.settings().sampling.temperature == 0.0 {
             terminal::note("at temperature 0 a seed changes nothing; /set temperature 0.7 varies the replies");
         }
@@ -76,8 +74,14 @@ impl Repl {
             live.on(event)
         });
         let last = live.close().and(outcome)?.pop().expect("a replay has a reply");
-        self.warn_of_another_version();
+        self.note_the_earlier_version();
         Ok(Response::Reply(last.into()))
+    }
+
+    fn note_the_earlier_version(&self) {
+        if let Some(branch) = self.chat.last_turn().and_then(|turn| turn.replaced_on.as_ref()) {
+            terminal::note(format_args!("the earlier version stays on the branch {branch}"));
+        }
     }
 
     /// After a reply that leaves no branch of its own accord.

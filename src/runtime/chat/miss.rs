@@ -11,8 +11,8 @@ use crate::step::Token;
 pub struct LastTurn {
     /// Why its prompt wasn't reused further than it was.
     pub miss: Miss,
-    /// After a retry, the new branch that has the reply that it replaced. After a replay, the one that has what another
-    /// process did to the current branch meanwhile.
+    /// After a retry or a replay, the new branch that has what it replaced. After another change to a reply, the one
+    /// that has what another process did to the current branch meanwhile.
     pub replaced_on: Option<String>,
     /// The new branch that has this turn, if another process changed the current one while the reply was made.
     pub moved_to: Option<String>,

@@ -56,8 +56,8 @@ impl Chat {
         Ok(reply)
     }
 
-    /// Asks a turn and every later question again, as one change. If it is stopped, the remaining turns keep their
-    /// old replies.
+    /// Asks a turn and every later question again, as one change. The old replies stay on a branch, which
+    /// [`last_turn`](Self::last_turn) names. If it is stopped, the remaining turns keep theirs.
     pub fn replay(&mut self, turn: usize, mut on_event: impl FnMut(Event) -> ControlFlow<()>) -> Result<Vec<Reply>> {
         self.history().check_range(turn..=turn)?;
         let mut answers = Vec::new();
