@@ -23,6 +23,17 @@ pub enum Next<'a> {
     End,
 }
 
+impl Next<'_> {
+    pub fn allows(self, token: Token) -> bool {
+        match self {
+            Self::Forced(tokens) => tokens[0] == token,
+            Self::Among(words) => words.get(token as usize / 32).is_some_and(|word| word >> (token % 32) & 1 == 1),
+            Self::Any => true,
+            Self::End => false,
+        }
+    }
+}
+
 pub fn dead_end() -> Error {
     error!(Request, "no token that the model can give is allowed here")
         .with_hint("check that the constraint can be met, in characters that the model has")

@@ -25,6 +25,8 @@ pub struct Assembly {
     logprobs: Option<usize>,
     kept_logits: Option<Vec<Vec<f32>>>,
     may_continue: bool,
+    /// What kept tokens have given. It waits for the prompt to be read, as any reply does.
+    opening: Vec<Update>,
     calling: Option<Calling>,
     pub keeps_lease: bool,
     pub weighing: Option<Weighing>,
@@ -60,6 +62,7 @@ impl Assembly {
             logprobs: settings.logprobs,
             kept_logits: inner.keep_logits.then(Vec::new),
             may_continue: inner.continued.is_some(),
+            opening: Vec::new(),
             calling: (!settings.tools.is_empty()).then(calling),
             keeps_lease: false,
             weighing: None,
@@ -68,6 +71,23 @@ impl Assembly {
 
     pub fn mark_approximate(&mut self) {
         self.reply.approximate = true;
+    }
+
+    /// Gives out the text of tokens that the reply begins with. No stop string in them ends it.
+    pub fn begin_with(&mut self, kept: &[Token]) {
+        self.reply.prompt_tokens += kept.len();
+        if let Some(prompt) = &mut self.reply.prompt_token_ids {
+            prompt.extend(kept);
+        }
+        let mut updates = Vec::new();
+        for &token in kept {
+            let piece = self.stream.push(&self.bytes_of(token));
+            updates.extend(self.updates_of(piece));
+            while let Some(piece) = self.stream.pass_stop() {
+                updates.extend(self.updates_of(piece));
+            }
+        }
+        self.opening = updates;
     }
 
     /// Adds a token to the reply, with any log-probabilities.
@@ -142,7 +162,7 @@ impl Sink for Assembly {
         let recorded = self.record(token, logits);
         let piece = self.stream.push(&self.bytes_of(token));
         let updates = self.updates_of(piece);
-        self.outlet.post([recorded].into_iter().chain(updates));
+        self.outlet.post(self.opening.drain(..).chain([recorded]).chain(updates));
         if self.stream.is_stopped() { Flow::Stop } else { Flow::Continue }
     }
 
@@ -161,7 +181,7 @@ impl Sink for Assembly {
         };
         let rest = if self.may_continue { self.stream.suspend() } else { self.stream.finish() };
         let updates = self.updates_of(rest);
-        self.outlet.post(updates);
+        self.outlet.post(self.opening.drain(..).chain(updates));
 
         let Self { outlet, mut reply, stream, hasher, started, kept_logits, weighing, .. } = *self;
         let has_called = outcome.reason == FinishReason::Stop && !reply.tool_calls.is_empty();

@@ -5,7 +5,7 @@ use super::prompt::{Encoded, Prompt, without_last_space};
 use super::settings::Settings;
 use crate::constraint::Constraint;
 use crate::error::{Error, ErrorKind, Result, Setting};
-use crate::guide::Guide;
+use crate::guide::{Guide, Next};
 use crate::step::Token;
 use crate::text::{Budget, CallReader, Follower, Outline, Start, Stream};
 
@@ -48,6 +48,25 @@ impl Runtime {
             guidance.guide = Some(Box::new(budget));
         }
         Ok(guidance)
+    }
+
+    /// Takes a guide through the tokens that a reply begins with, and refuses any that it wouldn't have allowed.
+    pub(super) fn follow(&self, guidance: &mut Guidance, kept: &[Token]) -> Result<()> {
+        self.check_tokens(kept)?;
+        let Some(guide) = &mut guidance.guide else { return Ok(()) };
+        for (&token, number) in kept.iter().zip(1..) {
+            let is_end = self.language().end_tokens.contains(&token);
+            let next = guide.next();
+            ensure!(
+                next.allows(token) || (is_end && matches!(next, Next::End)),
+                error!(Request, "token {number} of the reply doesn't fit its constraint or its tools")
+                    .with_hint("go on from text that fits, or get a whole new reply")
+            );
+            if !is_end {
+                guide.accept(token)?;
+            }
+        }
+        Ok(())
     }
 
     fn guidance_of_form(&self, prompt: &Encoded, settings: &Settings, continued: Option<usize>) -> Result<Guidance> {

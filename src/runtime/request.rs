@@ -51,8 +51,17 @@ pub(super) struct Inner {
     pub draft_sources: Vec<Token>,
     /// For a reply that comes in parts: how many of the prompt's last tokens are its earlier parts.
     pub continued: Option<usize>,
+    /// Tokens that the reply begins with, as if it had sampled them. It is given whole, with their text.
+    pub kept: Vec<Token>,
     pub past_end_tokens: bool,
     pub keep_logits: bool,
+}
+
+impl Inner {
+    /// The place in the whole reply of the first token to be sampled.
+    pub fn first_index(&self) -> usize {
+        self.continued.unwrap_or(0) + self.kept.len()
+    }
 }
 
 impl Request {

@@ -44,7 +44,9 @@ impl Runtime {
                 .with_hint("score them as one text")
         );
         let prompt = self.prepare(prompt, &mut settings, &goal, &inner)?;
-        let Guidance { guide, stream, choices } = self.guidance(&prompt, &settings, inner.continued)?;
+        let mut guidance = self.guidance(&prompt, &settings, inner.continued)?;
+        self.follow(&mut guidance, &inner.kept)?;
+        let Guidance { guide, stream, choices } = guidance;
 
         let seed = settings.seed.unwrap_or_else(fresh_seed);
         let mailbox = Arc::new(Mailbox::default());
@@ -56,9 +58,14 @@ impl Runtime {
             assembly.mark_approximate();
         }
 
+        assembly.begin_with(&inner.kept);
+
         let mut tokens = prompt.tokens;
+        tokens.ids.extend(&inner.kept);
         let prompt_len = tokens.ids.len();
+        let has_ended = inner.kept.last().is_some_and(|token| self.language().end_tokens.contains(token));
         let goal = match goal {
+            Goal::Reply if has_ended => engine::Goal::Prefill,
             Goal::Reply => {
                 engine::Goal::Generate(Generate { guide, ..self.generation(prompt_len, seed, &settings, &inner) })
             }
@@ -76,7 +83,7 @@ impl Runtime {
         let terms =
             Terms { priorities: settings.priorities, ..self.terms(&salt, &inner.claim, storing, tokens.ids.len()) };
         let wishes = Arc::new(Wishes::default());
-        if !choices.is_empty() && inner.continued.unwrap_or(0) == 0 {
+        if !choices.is_empty() && inner.first_index() == 0 {
             assembly.weighing = Some(Weighing {
                 choices,
                 prompt: tokens.clone(),
@@ -110,6 +117,8 @@ impl Runtime {
         self.check_biases(settings)?;
         let prompt = self.encode_any_length(prompt, settings)?;
         self.check_fit(&prompt, goal)?;
+        let len = prompt.len() + inner.kept.len();
+        ensure!(inner.kept.is_empty() || len < self.context(), self.too_long(len));
         if *goal == Goal::Reply {
             let hint = phrase!["give ", Setting::Tools, ", or leave it out"];
             ensure!(
@@ -148,7 +157,7 @@ impl Runtime {
         Generate {
             sampling: settings.sampling,
             seed,
-            first_index: inner.continued.unwrap_or(0),
+            first_index: inner.first_index(),
             max_tokens: settings.max_tokens.unwrap_or(usize::MAX).min(self.context() - prompt_len),
             end_tokens: if inner.past_end_tokens { [].into() } else { self.language().end_tokens.clone() },
             suppressed: self.language().suppressed.clone(),

@@ -32,6 +32,8 @@ pub enum ChangeKind {
     Drop,
     /// `give_result`
     Result,
+    /// `continue_reply`
+    Continue,
 }
 
 impl ChangeKind {
@@ -51,6 +53,7 @@ impl ChangeKind {
             Action::Switch => Self::Switch,
             Action::Drop => Self::Drop,
             Action::Result => Self::Result,
+            Action::Continue => Self::Continue,
             Action::Start | Action::Reopen | Action::Forget | Action::Undo | Action::Redo => return None,
         })
     }

@@ -57,6 +57,7 @@ pub enum Action {
     Redo,
     /// A tool's result, with any reply that it led to.
     Result,
+    Continue,
 }
 
 /// A version as a splice of an earlier one, so that it takes little room however long the chat is.

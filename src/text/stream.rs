@@ -112,6 +112,14 @@ impl Stream {
         matches!(self.phase, Phase::Stopped)
     }
 
+    /// Goes on from a stop string, which is then part of the answer.
+    pub fn pass_stop(&mut self) -> Option<Piece> {
+        let stop = self.stopped_by.take()?;
+        self.given = self.held.drain(..stop.len()).collect();
+        self.phase = Phase::Answer;
+        Some(self.release(More::MayCome))
+    }
+
     /// The marker that would end its reasoning, while it is in some.
     pub fn closing_marker(&self) -> Option<&'static str> {
         if let Phase::Reasoning(markers) = self.phase { Some(markers.close) } else { None }

@@ -20,10 +20,11 @@ const fn command(name: &'static str, usage: &'static str, about: &'static str, h
     Command { syntax: Syntax { name, usage }, about, handler }
 }
 
-static COMMANDS: [Command; 28] = [
+static COMMANDS: &[Command] = &[
     command("/undo", "", "take back the last change, whatever it was", Repl::undo),
     command("/redo", "", "make it again", Repl::redo),
     command("/retry", "[N]", "get another reply; the old one stays on a branch", Repl::retry),
+    command("/continue", "", "go on from a reply that was cut, stopped or edited", Repl::continue_reply),
     command("/rewind", "N|MARK", "keep the first N turns, or go back to a mark", Repl::rewind),
     command("/erase", "RANGE [--shift]", "remove turns N or A-B; --shift is instant but approximate", Repl::erase),
     command("/recompute", "", "make a shifted chat exact again", Repl::recompute),
@@ -117,7 +118,7 @@ fn looks_like_command(word: &str) -> bool {
 fn help() -> Response {
     const CALL_WIDTH: usize = 24;
     let mut text = String::new();
-    for Command { syntax, about, .. } in &COMMANDS {
+    for Command { syntax, about, .. } in COMMANDS {
         let call = format!("{} {}", syntax.name, syntax.usage);
         let gap = if call.len() < CALL_WIDTH { "" } else { "\n" };
         let padding = if gap.is_empty() { CALL_WIDTH - call.len() } else { CALL_WIDTH };

@@ -7,7 +7,7 @@ use crate::cli::conclusion::Conclusion;
 use crate::cli::terminal::{self, Form, counted};
 use crate::cli::{input, interrupt, run, views, wording};
 use crate::lines::Lines;
-use crate::{Error, ErrorKind, Reply, Result};
+use crate::{Error, ErrorKind, FinishReason, Reply, Result};
 use serde_json::json;
 
 /// How many turns of a reopened chat are shown.
@@ -118,9 +118,10 @@ impl Repl {
         match self.form {
             Form::Json => terminal::json(&reply)?,
             Form::Text => {
-                for line in
-                    [views::choices_line(&reply), Some(views::reply_line(&reply)), self.waiting_note()].iter().flatten()
-                {
+                let is_cut = matches!(reply.finish_reason, FinishReason::Length | FinishReason::Interrupted);
+                let offer = if is_cut { "; /continue goes on" } else { "" };
+                let cost = views::reply_line(&reply) + offer;
+                for line in [views::choices_line(&reply), Some(cost), self.waiting_note()].iter().flatten() {
                     terminal::note(line);
                 }
             }

@@ -5,7 +5,7 @@ use super::repl::{Attachment, Repl, Response};
 use super::syntax::number;
 use crate::cli::input;
 use crate::cli::terminal::{self, Form, Live, counted};
-use crate::{Event, Message, Prompt, Result};
+use crate::{Event, FinishReason, Message, Prompt, Result};
 use std::path::{Path, PathBuf};
 
 impl Repl {
@@ -54,6 +54,17 @@ impl Repl {
         self.note_the_earlier_version();
         if self.chat.settings().sampling.temperature == 0.0 {
             terminal::note("at temperature 0 a seed changes nothing; /set temperature 0.7 varies the replies");
+        }
+        Ok(Response::Reply(reply.into()))
+    }
+
+    pub fn continue_reply(&mut self, _: &str) -> Result<Response> {
+        let mut live = Live::new(self.form);
+        let outcome = self.chat.continue_reply(|event| live.on(event));
+        let reply = live.close().and(outcome)?;
+        self.warn_of_another_version();
+        if reply.finish_reason == FinishReason::Stop && reply.token_ids.len() <= 1 {
+            terminal::note("the model had nothing to add");
         }
         Ok(Response::Reply(reply.into()))
     }

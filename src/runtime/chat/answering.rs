@@ -64,7 +64,7 @@ impl Chat {
 
     /// What the model sees of that.
     pub(super) fn view_for(&self, turn: usize, newer: &[Answer], task: &Task) -> Result<View> {
-        self.counts.view(&self.runtime, &self.lead_up(turn, newer, task), &task.settings)
+        self.counts.view_before(task.kept.len(), &self.runtime, &self.lead_up(turn, newer, task), &task.settings)
     }
 
     pub(super) fn answer_turn(
@@ -93,10 +93,12 @@ impl Chat {
         self.session.check_present()?;
         let prompt = self.on_held_kv(view.prompt);
         let mut tokens = prompt.tokens.clone();
+        tokens.ids.extend(&task.kept);
         let parted = common_len(&self.previous, &tokens.ids);
         let rolled_back = &self.previous[parted.saturating_sub(DRAFT_LEAD_TOKENS)..];
         let mut request = self.request(prompt, &task.settings);
         request.inner.draft_sources = [rolled_back, old_reply].concat();
+        request.inner.kept.clone_from(&task.kept);
         let mut handle = self.runtime.submit(request)?;
         self.has_asked = true;
 

@@ -2,6 +2,7 @@
 
 mod answering;
 mod changes;
+mod continuing;
 mod erasing;
 mod footing;
 mod forgetting;
@@ -9,6 +10,7 @@ mod miss;
 mod opening;
 mod outlook;
 mod results;
+mod spelling;
 mod state;
 mod turns;
 mod window;

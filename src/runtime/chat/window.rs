@@ -61,6 +61,17 @@ pub struct Counts(RefCell<HashMap<blake3::Hash, usize>>);
 
 impl Counts {
     pub fn view(&self, runtime: &Runtime, transcript: &Transcript, settings: &Settings) -> Result<View> {
+        self.view_before(0, runtime, transcript, settings)
+    }
+
+    /// The same for a reply that has `reply_len` tokens already. More turns leave only if those wouldn't fit.
+    pub fn view_before(
+        &self,
+        reply_len: usize,
+        runtime: &Runtime,
+        transcript: &Transcript,
+        settings: &Settings,
+    ) -> Result<View> {
         if settings.overflow == Overflow::Error {
             return Ok(View { prompt: runtime.render(&transcript.messages(), settings)?, dropped_turns: 0 });
         }
@@ -72,7 +83,9 @@ impl Counts {
         loop {
             let is_last = dropped_turns + 1 >= transcript.turns.len();
             match runtime.render(&transcript.messages_from(dropped_turns), settings) {
-                Ok(prompt) if is_last || prompt.len() < runtime.context() => return Ok(View { prompt, dropped_turns }),
+                Ok(prompt) if is_last || prompt.len() + reply_len < runtime.context() => {
+                    return Ok(View { prompt, dropped_turns });
+                }
                 Err(cause) if is_last || cause.kind() != ErrorKind::ContextFull => return Err(cause),
                 _ => dropped_turns += (transcript.turns.len() - dropped_turns) / 2,
             }
