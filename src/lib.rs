@@ -77,7 +77,7 @@ pub use runtime::{
     Host, Import, Inspection, KvType, LastTurn, MemoryUse, Miss, Options, Origin, Overflow, Prefix, Preset, Prompt,
     Quant, Reply, Request, Runtime, SavedModel, Sequence, Settings, Status, TierUse, TurnSize, Update, devices, models,
 };
-pub use session::{ChangeKind, Forget, History, Holders, IfTaken, Loss, Transcript, Turn, Version};
+pub use session::{ChangeKind, Forget, History, Holders, IfTaken, Loss, Node, Transcript, Tree, Turn, Version};
 pub use tool::{Tool, ToolCall, ToolChoice};
 
 /// The `retake` command. It is public only so that the binary can call it.

@@ -55,8 +55,7 @@ pub fn run(command: Option<Command>, flags: &Flags) -> Result<()> {
         Command::List => list(&startup::existing_chats()?, flags),
         Command::Show { name } => {
             let history = startup::existing_chats()?.read(&name)?;
-            let transcript = history.transcript();
-            flags.form().report(views::history_record(&transcript), views::history(&transcript, 0))
+            flags.form().report(views::history_record(&history.transcript()), views::history(&history, 0))
         }
         Command::Export(args) => export(&args),
         Command::Import(args) => import(args, flags),

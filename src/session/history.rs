@@ -205,6 +205,10 @@ impl History {
         self.revision(head)?.system.filter(|id| !self.gone.texts.contains(id))
     }
 
+    pub(super) fn system_text(&self, head: Head) -> Option<&str> {
+        self.system_at(head).map(|id| self.texts[&id].content.as_str())
+    }
+
     /// How many turns a version has, forgotten ones included.
     pub(super) fn len_at(&self, head: Head) -> usize {
         self.revisions.get(&head).map_or(0, |counted| counted.turn_count)
@@ -233,7 +237,7 @@ impl History {
 
     fn transcript_at(&self, head: Head) -> Transcript<'_> {
         Transcript {
-            system: self.system_at(head).map(|id| self.texts[&id].content.as_str()),
+            system: self.system_text(head),
             turns: self.visible_at(head).into_iter().map(|placed| self.read_turn(placed.turn)).collect(),
         }
     }

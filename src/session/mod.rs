@@ -21,6 +21,7 @@ mod setup;
 mod sight;
 mod store;
 mod transcript;
+mod tree;
 
 pub use self::core::Session;
 pub use answer::Answer;
@@ -33,3 +34,4 @@ pub use names::IfTaken;
 pub use setup::Setup;
 pub use store::{Holders, PrefixRecord, Purge, PurgeId, Store, Summary};
 pub use transcript::{Transcript, Turn, Version};
+pub use tree::{Node, Tree};

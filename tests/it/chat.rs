@@ -272,7 +272,8 @@ fn branches_are_drawn_and_compared() {
     let [tree, diff, context, stats] = [7, 8, 9, 10].map(|index| string(&records[index], "message"));
     assert_eq!(
         tree,
-        "start\n1 a → one\n├─ 2 b → the blue hare ran [*blue]\n└─ 2 b → the red fox ran [main] (mark here)"
+        "start\n1 a → one\n├─ 2 b → the red fox ran · take 1 of 2 [main] (mark here)\n\
+         2 b → the blue hare ran · take 2 of 2 [*blue]"
     );
     assert!(diff.ends_with("2> b\nthe [-red fox-]{+blue hare+} ran"), "{diff}");
     assert_contains(context, "turn 2");

@@ -50,14 +50,13 @@ impl Repl {
         let name = self.chat.name().map_or("not saved".into(), |name| format!("chat {name}"));
         let model = runtime.saved_model();
         terminal::note(format_args!("{} on {} · {name} · /help lists commands", model.short_name(), runtime.device()));
-        let transcript = self.chat.history().transcript();
-        let turns = transcript.turns.len();
+        let turns = self.chat.turns();
         if turns == 0 {
             return Ok(());
         }
         let date = self.chat.settings().date.unwrap_or_default();
         terminal::note(format_args!("{} since {date}", counted(turns, "turn")));
-        terminal::line(views::history(&transcript, turns.saturating_sub(RECAP_TURNS)))
+        terminal::line(views::history(self.chat.history(), turns.saturating_sub(RECAP_TURNS)))
     }
 
     /// The next line, or what is wrong with it; nothing at the end of the input.

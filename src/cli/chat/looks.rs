@@ -4,18 +4,17 @@ use super::repl::{Repl, Response};
 use super::syntax::first_word;
 use crate::cli::conclusion::Conclusion;
 use crate::cli::{interrupt, views};
-use crate::{Result, Version, verify};
+use crate::{Result, verify};
 use serde_json::{Value, json};
 
 impl Repl {
     pub fn history(&mut self, _: &str) -> Result<Response> {
-        let transcript = self.chat.history().transcript();
-        Ok(Response::View { record: views::history_record(&transcript), text: views::history(&transcript, 0) })
+        let history = self.chat.history();
+        Ok(Response::View { record: views::history_record(&history.transcript()), text: views::history(history, 0) })
     }
 
     pub fn tree(&mut self, _: &str) -> Result<Response> {
-        let versions: Vec<Version> = self.chat.history().versions().collect();
-        Ok(Response::text(views::tree(&versions, self.chat.branch())))
+        Ok(Response::text(views::tree(self.chat.history())))
     }
 
     pub fn diff(&mut self, rest: &str) -> Result<Response> {

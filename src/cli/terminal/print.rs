@@ -71,3 +71,8 @@ pub fn width() -> Option<usize> {
     let measured = || terminal_size::terminal_size().map_or(USUAL_WIDTH, |(width, _)| usize::from(width.0));
     io::stdout().is_terminal().then(|| measured().max(LEAST_WIDTH))
 }
+
+/// The same, or else a width to lay text out for.
+pub fn usual_width() -> usize {
+    width().unwrap_or(USUAL_WIDTH)
+}

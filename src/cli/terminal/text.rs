@@ -2,6 +2,7 @@
 
 use crate::ToolCall;
 use anstyle::{AnsiColor, Style};
+use unicode_width::UnicodeWidthStr;
 
 pub const DIM: Style = Style::new().dimmed();
 pub const BOLD: Style = Style::new().bold();
@@ -22,6 +23,18 @@ pub fn harmless(text: &str) -> String {
 /// The start of a text, on one line.
 pub fn excerpt(text: &str, most: usize) -> String {
     harmless(&crate::error::excerpt(text, most))
+}
+
+/// The same in at most so many of a terminal's columns.
+pub fn clip(text: &str, columns: usize) -> String {
+    let mut start = excerpt(text, columns.max(1));
+    if start.width() > columns {
+        while !start.is_empty() && start.width() >= columns {
+            start.pop();
+        }
+        start.push('…');
+    }
+    start
 }
 
 pub fn counted(count: usize, noun: &str) -> String {

@@ -1,6 +1,6 @@
 //! Where two versions of a chat differ.
 
-use super::history::after_question;
+use super::words::after_question;
 use crate::cli::terminal::{BOLD, GREEN, RED, harmless};
 use crate::{Turn, Version};
 use similar::{Algorithm, ChangeTag, TextDiff};

@@ -6,6 +6,7 @@ mod score;
 mod stages;
 mod tree;
 mod usage;
+mod words;
 
 pub use diff::diff;
 pub use history::{history, history_record};

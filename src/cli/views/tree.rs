@@ -1,92 +1,95 @@
-//! A chat's branches and marks, as a tree of turns.
+//! A chat's branches and marks, as a tree of turns with a line each.
+//!
+//! Where turns part, one way stays at the margin and the others are indented, so that a long chat with many takes
+//! doesn't drift to the right.
 
-use super::history::after_question;
-use crate::Version;
-use crate::cli::terminal::{CYAN, DIM, GREEN, excerpt};
+use super::words;
+use crate::cli::terminal::{self, CYAN, DIM, GREEN, clip, harmless};
+use crate::{History, Tree};
+use anstyle::Style;
+use unicode_width::UnicodeWidthStr;
 
-/// Versions that agree on their first `depth` turns.
-struct Node<'a> {
-    versions: Vec<&'a Version<'a>>,
+/// A line's texts get this many columns, however many the rest of it takes.
+const LEAST_TEXT_COLUMNS: usize = 24;
+/// Margins are drawn no deeper.
+const DEEPEST: usize = 8;
+
+pub struct Row {
+    pub node: usize,
+    /// How many side ways lead to it.
     depth: usize,
-    /// What stands before its own line, and before those of its children.
-    margin: String,
-    later_margin: String,
+    /// Whether the last of those begins with it.
+    turns_off: bool,
 }
 
-/// Versions share a line for as long as their turns are the same.
-pub fn tree(versions: &[Version], current: &str) -> String {
-    let all: Vec<&Version> = versions.iter().collect();
-    let root = |versions| Node { versions, depth: 0, margin: String::new(), later_margin: String::new() };
-    let mut pending: Vec<Node> =
-        group_by(&all, |version| version.transcript.system).into_iter().rev().map(root).collect();
-    let mut lines = Vec::new();
-    while let Some(node) = pending.pop() {
-        lines.push(node.line(current));
-        pending.extend(node.children().into_iter().rev());
-    }
-    lines.join("\n")
+pub fn tree(history: &History) -> String {
+    let tree = history.tree();
+    let line = |row: &Row| -> String {
+        let parts = row.parts(&tree, history.branch(), terminal::usual_width());
+        parts.iter().map(|(style, text)| format!("{style}{text}{style:#}")).collect()
+    };
+    rows(&tree).iter().map(line).collect::<Vec<_>>().join("\n")
 }
 
-impl Node<'_> {
-    fn line(&self, current: &str) -> String {
-        let transcript = &self.versions[0].transcript;
-        let text = match (self.depth, transcript.system) {
-            (0, None) => "start".into(),
-            (0, Some(system)) => format!("system: {}", excerpt(system, 50)),
-            (number, _) => {
-                let turn = transcript.turns[number - 1];
-                let question = excerpt(turn.question.unwrap_or_default(), 28);
-                let reply = excerpt(turn.reply.unwrap_or(after_question(&turn).trim_start_matches('→')), 28);
-                format!("{number} {question} {DIM}→ {reply}{DIM:#}")
-            }
-        };
-        let ending_here = self.versions.iter().filter(|version| version.transcript.turns.len() == self.depth);
-        let labels: String = ending_here.map(|version| label(version, current)).collect();
-        format!("{}{text}{labels}", self.margin)
-    }
-
-    fn children(&self) -> Vec<Self> {
-        let longer: Vec<&Version> =
-            self.versions.iter().copied().filter(|version| version.transcript.turns.len() > self.depth).collect();
-        let groups = group_by(&longer, |version| version.transcript.turns[self.depth]);
-        let count = groups.len();
-        let child = |(index, versions)| {
-            let (own, later) = match count {
-                1 => ("", ""),
-                _ if index + 1 < count => ("├─ ", "│  "),
-                _ => ("└─ ", "   "),
-            };
-            let margin = &self.later_margin;
-            Node {
-                versions,
-                depth: self.depth + 1,
-                margin: format!("{margin}{own}"),
-                later_margin: format!("{margin}{later}"),
-            }
-        };
-        groups.into_iter().enumerate().map(child).collect()
-    }
-}
-
-fn label(version: &Version, current: &str) -> String {
-    let name = version.name;
-    if version.is_mark {
-        return format!(" {CYAN}(mark {name}){CYAN:#}");
-    }
-    let star = if name == current { "*" } else { "" };
-    format!(" {GREEN}[{star}{name}]{GREEN:#}")
-}
-
-fn group_by<'a, 'b, K: PartialEq>(
-    versions: &[&'a Version<'b>],
-    key: impl Fn(&Version<'b>) -> K,
-) -> Vec<Vec<&'a Version<'b>>> {
-    let mut groups: Vec<Vec<&Version>> = Vec::new();
-    for &version in versions {
-        match groups.iter_mut().find(|group| key(group[0]) == key(version)) {
-            Some(group) => group.push(version),
-            None => groups.push(vec![version]),
+/// The way that stays at the margin is the current branch's, or else the longest.
+pub fn rows(tree: &Tree) -> Vec<Row> {
+    let mut reach: Vec<usize> = tree.nodes.iter().map(|node| node.number).collect();
+    reach[tree.current] = usize::MAX;
+    for (index, node) in tree.nodes.iter().enumerate().rev() {
+        if let Some(parent) = node.parent {
+            reach[parent] = reach[parent].max(reach[index]);
         }
     }
-    groups
+    let mut rows = Vec::new();
+    let mut pending: Vec<Row> = tree.roots().into_iter().map(|node| Row { node, depth: 0, turns_off: false }).collect();
+    while let Some(row) = pending.pop() {
+        let children = &tree.nodes[row.node].children;
+        if let Some(&straight_on) = children.iter().max_by_key(|&&child| reach[child]) {
+            pending.push(Row { node: straight_on, depth: row.depth, turns_off: false });
+            let side_ways = children.iter().rev().filter(|&&child| child != straight_on);
+            pending.extend(side_ways.map(|&node| Row { node, depth: row.depth + 1, turns_off: true }));
+        }
+        rows.push(row);
+    }
+    rows
+}
+
+impl Row {
+    /// Its line, in pieces that each have one style.
+    pub fn parts(&self, tree: &Tree, current: &str, columns: usize) -> Vec<(Style, String)> {
+        let plain = Style::new();
+        let node = &tree.nodes[self.node];
+        let margin = self.margin();
+        let labels = labels(tree, self.node, current);
+        let taken = margin.width() + labels.iter().map(|(_, label)| label.width()).sum::<usize>();
+        let room = columns.saturating_sub(taken).max(LEAST_TEXT_COLUMNS);
+
+        let mut parts = vec![(DIM, margin)];
+        if node.turn.is_some() {
+            let question = clip(&format!("{} {}", node.number, words::question(tree, self.node)), room / 2);
+            let reply = clip(&words::reply(tree, self.node), room - question.width() - " → ".width());
+            parts.extend([(plain, question), (DIM, format!(" → {reply}"))]);
+        } else {
+            let systems = tree.roots().into_iter().filter_map(|root| tree.nodes[root].system);
+            let text = node.system.map_or("start".into(), |own| format!("system: {}", words::parting(own, systems)));
+            parts.push((plain, clip(&text, room)));
+        }
+        parts.extend(labels);
+        parts
+    }
+
+    fn margin(&self) -> String {
+        let Some(outer) = self.depth.min(DEEPEST).checked_sub(1) else { return String::new() };
+        "│  ".repeat(outer) + if self.turns_off { "├─ " } else { "│  " }
+    }
+}
+
+fn labels(tree: &Tree, node: usize, current: &str) -> Vec<(Style, String)> {
+    let mut labels: Vec<_> = words::take(tree, node).map(|take| (DIM, format!(" · {take}"))).into_iter().collect();
+    for &name in &tree.nodes[node].branches {
+        let star = if name == current { "*" } else { "" };
+        labels.push((GREEN, format!(" [{star}{}]", harmless(name))));
+    }
+    labels.extend(tree.nodes[node].marks.iter().map(|name| (CYAN, format!(" (mark {})", harmless(name)))));
+    labels
 }
