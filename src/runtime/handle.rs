@@ -133,6 +133,30 @@ impl Handle {
     }
 }
 
+/// Blocks until all the replies are whole. Each event of one follows an [`Event::Take`], and `Break` stops them all.
+pub(super) fn relay_takes(handles: &[Handle], mut on_event: impl FnMut(Event) -> ControlFlow<()>) {
+    let mut running: Vec<usize> = (0..handles.len()).collect();
+    while !running.is_empty() {
+        let news = block_on(Some(Instant::now() + TICK), |waker| {
+            let poll = |place: usize| handles[running[place]].mailbox.poll_update(waker).map(|update| (place, update));
+            (0..running.len()).map(poll).find(Poll::is_ready).unwrap_or(Poll::Pending)
+        });
+        let flows = match news {
+            Some((place, Some(update))) => [on_event(Event::Take(running[place])), on_event(update.as_event())],
+            Some((place, None)) => {
+                running.remove(place);
+                continue;
+            }
+            None => [on_event(Event::Waiting), ControlFlow::Continue(())],
+        };
+        if flows.iter().any(ControlFlow::is_break) {
+            for handle in handles {
+                handle.stop();
+            }
+        }
+    }
+}
+
 impl Iterator for Handle {
     type Item = Update;
 

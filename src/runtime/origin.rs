@@ -33,12 +33,16 @@ pub struct Origin {
     pub dropped_turns: usize,
     /// Whether it stood on shifted K/V.
     pub approximate: bool,
+    /// The [`Reply::logits_hash`], until something in the chat is forgotten.
+    #[serde(skip)]
+    pub logits_hash: Option<String>,
 }
 
 impl Turn<'_> {
     /// How the model made its last message here. One that was edited, or imported without it, has none.
     pub fn origin(&self) -> Option<Origin> {
-        serde_json::from_str(&self.making?.origin).ok()
+        let making = self.making?;
+        Some(Origin { logits_hash: making.logits_hash.clone(), ..serde_json::from_str(&making.origin).ok()? })
     }
 }
 
@@ -68,13 +72,14 @@ impl Runtime {
             stop_string: reply.stop_string.clone(),
             dropped_turns: reply.dropped_turns,
             approximate: reply.approximate,
+            logits_hash: Some(reply.logits_hash.clone()),
         };
         // A call that was cut short is in no message, and neither is a stop string.
         let may_hide_text = !origin.is_complete() && (!settings.tools.is_empty() || origin.stop_string.is_some());
         Making {
             unshown: may_hide_text.then(|| self.detokenize(&origin.token_ids)),
-            logits_hash: Some(reply.logits_hash.clone()),
             origin: serde_json::to_string(&origin).expect("an origin is plain data"),
+            logits_hash: origin.logits_hash,
         }
     }
 }

@@ -199,4 +199,6 @@ pub enum Event<'a> {
     Turn(usize),
     /// The model has made a call.
     Call(&'a ToolCall),
+    /// Among [several takes](crate::Chat::make_takes), the next event is of the new one with this index.
+    Take(usize),
 }

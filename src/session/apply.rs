@@ -59,7 +59,7 @@ impl History {
         self.gone.texts.extend(destroyed);
         let changes = self.make_changes(changes);
         match action {
-            Action::Start | Action::Reopen | Action::Forget => {}
+            Action::Start | Action::Reopen | Action::Forget | Action::Version => {}
             Action::Undo => self.apply_undo()?,
             Action::Redo => self.apply_redo()?,
             _ => {

@@ -34,6 +34,10 @@ pub enum ChangeKind {
     Result,
     /// `continue_reply`
     Continue,
+    /// `make_takes`
+    Takes,
+    /// `pick`
+    Pick,
 }
 
 impl ChangeKind {
@@ -54,7 +58,11 @@ impl ChangeKind {
             Action::Drop => Self::Drop,
             Action::Result => Self::Result,
             Action::Continue => Self::Continue,
-            Action::Start | Action::Reopen | Action::Forget | Action::Undo | Action::Redo => return None,
+            Action::Takes => Self::Takes,
+            Action::Pick => Self::Pick,
+            Action::Version | Action::Start | Action::Reopen | Action::Forget | Action::Undo | Action::Redo => {
+                return None;
+            }
         })
     }
 }

@@ -56,16 +56,23 @@ impl Session {
 
     /// Makes one operation and stores it. If either fails, nothing has changed.
     pub(super) fn commit(&mut self, make: impl FnOnce(&History, &Writer) -> Result<Operation>) -> Result<()> {
+        self.commit_all(|history, writer| Ok(vec![make(history, writer)?]))
+    }
+
+    /// The same for several operations, in one transaction.
+    pub(super) fn commit_all(&mut self, make: impl FnOnce(&History, &Writer) -> Result<Vec<Operation>>) -> Result<()> {
         let Self { store, summary, history, .. } = self;
-        // Its texts are read back before the commit, so that no failure can come between that and the caller.
+        // Their texts are read back before the commit, so that no failure can come between that and the caller.
         let added = store.write(summary.id, |writer| {
             catch_up(history, writer)?;
-            let operation = make(history, writer)?;
-            writer.append(history.next_number(), &operation)?;
-            Ok((writer.texts_after(history.last_text)?, operation))
+            let operations = make(history, writer)?;
+            for (operation, number) in operations.iter().zip(history.next_number()..) {
+                writer.append(number, operation)?;
+            }
+            Ok((writer.texts_after(history.last_text)?, operations))
         });
-        let (texts, operation) = added?;
-        history.extend(texts, vec![operation]).map_err(|fault| store.damaged(fault))
+        let (texts, operations) = added?;
+        history.extend(texts, operations).map_err(|fault| store.damaged(fault))
     }
 }
 

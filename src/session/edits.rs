@@ -145,7 +145,7 @@ fn add_answers(
     Ok(answered)
 }
 
-fn select_one(history: &History, number: usize) -> Result<Placed> {
+pub(super) fn select_one(history: &History, number: usize) -> Result<Placed> {
     Ok(history.select(number..=number)?[0])
 }
 
@@ -155,13 +155,18 @@ fn places(turns: &[Placed]) -> Range<usize> {
 }
 
 /// The operation that puts `insert` in these places of the current branch.
-fn replace_turns(history: &History, action: Action, places: Range<usize>, insert: Vec<TurnIds>) -> Operation {
+pub(super) fn replace_turns(
+    history: &History,
+    action: Action,
+    places: Range<usize>,
+    insert: Vec<TurnIds>,
+) -> Operation {
     let revision = splice(history, history.head(), places, insert);
     revise(history, action, &history.branch, revision)
 }
 
 /// The version `base`, with `insert` in these places.
-fn splice(history: &History, base: Head, places: Range<usize>, insert: Vec<TurnIds>) -> Revision {
+pub(super) fn splice(history: &History, base: Head, places: Range<usize>, insert: Vec<TurnIds>) -> Revision {
     Revision { base, system: history.system_at(base), at: places.start, remove: places.len(), insert }
 }
 

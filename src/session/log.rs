@@ -22,6 +22,10 @@ impl Operation {
     pub fn new(action: Action, changes: Vec<Change>) -> Self {
         Self { action, revision: None, changes, forgotten: Vec::new(), destroyed: Vec::new() }
     }
+
+    pub fn version(revision: Revision) -> Self {
+        Self { revision: Some(revision), ..Self::new(Action::Version, Vec::new()) }
+    }
 }
 
 /// The number of the operation that made a version of the conversation.
@@ -58,6 +62,10 @@ pub enum Action {
     /// A tool's result, with any reply that it led to.
     Result,
     Continue,
+    /// It only makes a version, for a later operation of its transaction to name. So it is nothing to undo.
+    Version,
+    Takes,
+    Pick,
 }
 
 /// A version as a splice of an earlier one, so that it takes little room however long the chat is.

@@ -20,6 +20,7 @@ mod names;
 mod setup;
 mod sight;
 mod store;
+mod takes;
 mod transcript;
 mod tree;
 

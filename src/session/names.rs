@@ -68,8 +68,11 @@ impl Named {
     }
 }
 
-/// The first of `stem-1`, `stem-2` and so on that isn't taken.
+/// Those of `stem-1`, `stem-2` and so on that aren't taken.
+pub fn all_free(stem: &str, is_taken: impl Fn(&str) -> bool) -> impl Iterator<Item = String> {
+    (1..).map(move |number| format!("{stem}-{number}")).filter(move |name| !is_taken(name))
+}
+
 pub fn first_free(stem: &str, is_taken: impl Fn(&str) -> bool) -> String {
-    let mut names = (1..).map(|number| format!("{stem}-{number}"));
-    names.find(|name| !is_taken(name)).expect("some number is free")
+    all_free(stem, is_taken).next().expect("some number is free")
 }

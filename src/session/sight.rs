@@ -2,7 +2,7 @@
 
 use super::history::{History, Placed};
 use super::log::{Head, TextId, TurnIds};
-use super::names::first_free;
+use super::names::all_free;
 use crate::error::Result;
 
 pub struct Sight {
@@ -44,8 +44,12 @@ impl History {
         })
     }
 
-    /// A name for a branch that nobody asked for.
+    /// Names for branches that nobody asked for.
+    pub(super) fn free_takes(&self) -> impl Iterator<Item = String> {
+        all_free("take", |name| self.is_name(name))
+    }
+
     pub(super) fn free_take(&self) -> String {
-        first_free("take", |name| self.is_name(name))
+        self.free_takes().next().expect("some number is free")
     }
 }

@@ -14,6 +14,7 @@ mod replies;
 mod results;
 mod set;
 mod syntax;
+mod takes;
 
 use super::conclusion::Conclusion;
 use super::flags::Flags;

@@ -52,10 +52,14 @@ impl Repl {
         let outcome = self.chat.retry(turn, |event| live.on(event));
         let reply = live.close().and(outcome)?;
         self.note_the_earlier_version();
+        self.note_if_greedy();
+        Ok(Response::Reply(reply.into()))
+    }
+
+    pub fn note_if_greedy(&self) {
         if self.chat.settings().sampling.temperature == 0.0 {
             terminal::note("at temperature 0 a seed changes nothing; /set temperature 0.7 varies the replies");
         }
-        Ok(Response::Reply(reply.into()))
     }
 
     pub fn continue_reply(&mut self, _: &str) -> Result<Response> {

@@ -7,11 +7,13 @@ mod print;
 mod progress;
 mod table;
 mod text;
+mod tickers;
 
 pub use journal::Journal;
 pub use live::Live;
 pub use markdown::Markdown;
 pub use print::{Form, error, json, line, note, summary, usual_width, warn, width, write};
 pub use progress::{bar, notices};
-pub use table::{table, wide_table};
+pub use table::{shown_width, table, wide_table};
 pub use text::{BOLD, CYAN, DIM, GREEN, RED, call_line, clip, counted, excerpt, harmless};
+pub use tickers::Tickers;

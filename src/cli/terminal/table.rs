@@ -27,6 +27,7 @@ pub fn wide_table(heading: &[impl AsRef<str>], rows: Vec<Vec<String>>) -> String
     lines.join("\n")
 }
 
-fn shown_width(cell: &str) -> usize {
+/// The columns that styled text takes.
+pub fn shown_width(cell: &str) -> usize {
     anstream::adapter::strip_str(cell).to_string().width()
 }

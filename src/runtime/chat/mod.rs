@@ -12,6 +12,7 @@ mod outlook;
 mod results;
 mod spelling;
 mod state;
+mod takes;
 mod turns;
 mod window;
 

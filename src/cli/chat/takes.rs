@@ -1,0 +1,33 @@
+//! `/takes` and `/pick`: several replies to the last turn, and choosing one.
+
+use super::repl::{Repl, Response};
+use crate::Result;
+use crate::cli::terminal::{self, DIM, Form, Tickers};
+use crate::cli::views;
+
+impl Repl {
+    /// Without a count, it only lists them.
+    pub fn takes(&mut self, rest: &str) -> Result<Response> {
+        let count = if rest.is_empty() { Ok(0) } else { rest.parse() };
+        let count = count.map_err(|_| error!(Setting, "`{rest}` isn't a count of takes"))?;
+        let turns = self.chat.turns();
+        self.chat.history().check_range(turns..=turns)?;
+        if count > 0 {
+            let shown = if self.form == Form::Text { count } else { 0 };
+            let mut tickers = Tickers::new(shown, terminal::usual_width());
+            self.chat.make_takes(count, |event| tickers.on(event))?;
+            drop(tickers);
+            self.note_if_greedy();
+        }
+        let tree = self.chat.history().tree();
+        let advice = if tree.takes(tree.current).len() > 1 { "/pick K chooses one" } else { "/takes N makes N more" };
+        let text = format!("{}\n{DIM}{advice}{DIM:#}", views::takes(&tree));
+        Ok(Response::View { record: views::takes_record(&tree), text })
+    }
+
+    pub fn pick(&mut self, rest: &str) -> Result<Response> {
+        let number = rest.parse().map_err(|_| error!(Setting, "give a take's number, which /takes shows"))?;
+        self.chat.pick(number)?;
+        Ok(self.changed(format_args!("take {number} is now the reply")))
+    }
+}
