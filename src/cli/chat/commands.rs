@@ -27,6 +27,7 @@ static COMMANDS: &[Command] = &[
     command("/continue", "", "go on from a reply that was cut, stopped or edited", Repl::continue_reply),
     command("/takes", "[N]", "make N more replies at once, and show them all", Repl::takes),
     command("/pick", "K", "make take K the reply", Repl::pick),
+    command("/tokens", "", "show the last reply's tokens, and where the model was unsure", Repl::tokens),
     command("/rewind", "N|MARK", "keep the first N turns, or go back to a mark", Repl::rewind),
     command("/erase", "RANGE [--shift]", "remove turns N or A-B; --shift is instant but approximate", Repl::erase),
     command("/recompute", "", "make a shifted chat exact again", Repl::recompute),

@@ -3,6 +3,7 @@
 use super::repl::{Repl, Response};
 use super::syntax::first_word;
 use crate::cli::conclusion::Conclusion;
+use crate::cli::terminal::{Form, Live};
 use crate::cli::{interrupt, views};
 use crate::{Result, verify};
 use serde_json::{Value, json};
@@ -23,6 +24,12 @@ impl Repl {
         let new = if new.is_empty() { self.chat.branch() } else { new };
         let history = self.chat.history();
         Ok(Response::text(views::diff(&history.version(old)?, &history.version(new)?)))
+    }
+
+    pub fn tokens(&mut self, _: &str) -> Result<Response> {
+        let mut silent = Live::new(Form::Json);
+        let tokens = self.chat.tokens(|event| silent.on(event))?;
+        Ok(Response::View { record: views::tokens_record(&tokens), text: views::tokens(&tokens) })
     }
 
     pub fn context(&mut self, _: &str) -> Result<Response> {

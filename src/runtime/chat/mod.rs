@@ -10,6 +10,7 @@ mod miss;
 mod opening;
 mod outlook;
 mod results;
+mod scoring;
 mod spelling;
 mod state;
 mod takes;
@@ -17,5 +18,6 @@ mod turns;
 mod window;
 
 pub use miss::{LastTurn, Miss};
+pub use scoring::{Candidate, ScoredToken};
 pub use state::Chat;
 pub use window::{Fill, TurnSize};

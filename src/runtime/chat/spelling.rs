@@ -2,6 +2,7 @@
 
 use super::answering::Task;
 use super::state::Chat;
+use super::window::View;
 use crate::error::Result;
 use crate::runtime::origin::Origin;
 use crate::runtime::settings::Settings;
@@ -35,6 +36,12 @@ impl Chat {
         let mut task = self.task_again(number, Settings { reply_start: None, ..self.settings() });
         task.kept = self.spell_answer(number, &task, text)?;
         Ok(Spelling { turn: number, task, is_complete: false })
+    }
+
+    /// What the model sees before the kept tokens, if no more are to follow them.
+    pub(super) fn scoring_view(&self, turn: usize, task: &Task) -> Result<View> {
+        let reply_len = task.kept.len().saturating_sub(1);
+        self.counts.view_before(reply_len, &self.runtime, &self.lead_up(turn, &[], task), &task.settings)
     }
 
     /// The tokens that a reply without reasoning has for this answer.
