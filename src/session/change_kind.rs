@@ -8,7 +8,7 @@ use super::log::Action;
 pub enum ChangeKind {
     /// A question was sent, and answered.
     Turn,
-    /// `retry`
+    /// `retry` or `retry_at`
     Retry,
     /// `replay`
     Replay,

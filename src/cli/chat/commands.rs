@@ -23,7 +23,12 @@ const fn command(name: &'static str, usage: &'static str, about: &'static str, h
 static COMMANDS: &[Command] = &[
     command("/undo", "", "take back the last change, whatever it was", Repl::undo),
     command("/redo", "", "make it again", Repl::redo),
-    command("/retry", "[N]", "get another reply; the old one stays on a branch", Repl::retry),
+    command(
+        "/retry",
+        "[N]|--at I [TEXT]",
+        "get another reply, or branch at token I; the old one stays a take",
+        Repl::retry,
+    ),
     command("/continue", "", "go on from a reply that was cut, stopped or edited", Repl::continue_reply),
     command("/takes", "[N]", "make N more replies at once, and show them all", Repl::takes),
     command("/pick", "K", "make take K the reply", Repl::pick),

@@ -39,6 +39,7 @@ impl Helper {
             }
             Some(command) if command.takes("KEY") && start == command.name.len() + 1 => set::KEYS.into(),
             Some(command) if command.takes("--shift") && typed.starts_with('-') => vec!["--shift"],
+            Some(command) if command.takes("--at") && typed.starts_with('-') => vec!["--at"],
             Some(command) if command.takes("--hidden") && start == command.name.len() + 1 => {
                 vec!["system", "--hidden", "--text"]
             }

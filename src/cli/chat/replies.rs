@@ -2,7 +2,7 @@
 
 use super::external;
 use super::repl::{Attachment, Repl, Response};
-use super::syntax::number;
+use super::syntax::{first_word, number};
 use crate::cli::input;
 use crate::cli::terminal::{self, Form, Live, counted};
 use crate::{Event, FinishReason, Message, Prompt, Result};
@@ -47,12 +47,27 @@ impl Repl {
     }
 
     pub fn retry(&mut self, rest: &str) -> Result<Response> {
+        if let ("--at", place) = first_word(rest) {
+            return self.retry_at(place);
+        }
         let turn = if rest.is_empty() { self.chat.turns() } else { number(rest)? };
         let mut live = Live::new(self.form);
         let outcome = self.chat.retry(turn, |event| live.on(event));
         let reply = live.close().and(outcome)?;
         self.note_the_earlier_version();
         self.note_if_greedy();
+        Ok(Response::Reply(reply.into()))
+    }
+
+    fn retry_at(&mut self, rest: &str) -> Result<Response> {
+        let (word, text) = first_word(rest);
+        let token = word.parse().map_err(|_| error!(Setting, "give a token's number, which /tokens shows"))?;
+        // A line's ends are trimmed, so white space there needs quotes.
+        let text = (!text.is_empty()).then(|| serde_json::from_str::<String>(text).unwrap_or_else(|_| text.into()));
+        let mut live = Live::new(self.form);
+        let outcome = self.chat.retry_at(token, text.as_deref(), |event| live.on(event));
+        let reply = live.close().and(outcome)?;
+        self.note_the_earlier_version();
         Ok(Response::Reply(reply.into()))
     }
 

@@ -64,20 +64,27 @@ impl Chat {
         Ok(scored.collect())
     }
 
-    /// Takes `tokens` as the reply to a prompt, with so many of the likeliest at each place. Nothing goes to disk.
+    /// Takes `tokens` as the reply to a prompt, with so many of the likeliest at each place. Their text is no
+    /// event, and nothing goes to disk.
     pub(super) fn score(
         &self,
         prompt: Encoded,
         tokens: &[Token],
         likeliest: usize,
-        on_event: impl FnMut(Event) -> ControlFlow<()>,
+        mut on_event: impl FnMut(Event) -> ControlFlow<()>,
     ) -> Result<Reply> {
         ensure!(!tokens.is_empty(), error!(Request, "the last reply is empty").with_hint("retry it"));
         let settings = Settings { logprobs: Some(likeliest), ..Settings::default() };
         let request = self.request(prompt, &settings);
         let request = Request { goal: Goal::Score(tokens.into()), storing: Storing::Never, hold: false, ..request };
-        let reply = self.runtime.submit(request)?.watch(on_event)?;
-        ensure!(reply.finish_reason != FinishReason::Interrupted, Error::interrupted());
+        // A short job may end before it hears of a stop, and a caller with more jobs must stop all the same.
+        let mut is_stopped = false;
+        let reply = self.runtime.submit(request)?.watch(|event| {
+            let flow = on_event(if matches!(event, Event::Prompt { .. }) { event } else { Event::Waiting });
+            is_stopped |= flow.is_break();
+            flow
+        })?;
+        ensure!(!is_stopped && reply.finish_reason != FinishReason::Interrupted, Error::interrupted());
         Ok(reply)
     }
 }
