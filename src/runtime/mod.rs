@@ -38,7 +38,7 @@ mod tokenizing;
 mod upkeep;
 mod weighing;
 
-pub use chat::{Candidate, Chat, Fill, LastTurn, Miss, ScoredToken, TurnSize};
+pub use chat::{Blame, Candidate, Chat, Fill, LastTurn, Miss, ScoredToken, TurnSize};
 pub use chats::{ChatInfo, Chats, Import};
 pub use choices::{Device, DraftModel, Dtype, KvType, Quant};
 pub use handle::Handle;

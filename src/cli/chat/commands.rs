@@ -33,6 +33,7 @@ static COMMANDS: &[Command] = &[
     command("/takes", "[N]", "make N more replies at once, and show them all", Repl::takes),
     command("/pick", "K", "make take K the reply", Repl::pick),
     command("/tokens", "", "show the last reply's tokens, and where the model was unsure", Repl::tokens),
+    command("/blame", "", "rank the earlier turns by what the last reply owes to each", Repl::blame),
     command("/rewind", "N|MARK", "keep the first N turns, or go back to a mark", Repl::rewind),
     command("/erase", "RANGE [--shift]", "remove turns N or A-B; --shift is instant but approximate", Repl::erase),
     command("/recompute", "", "make a shifted chat exact again", Repl::recompute),

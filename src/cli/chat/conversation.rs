@@ -143,7 +143,7 @@ impl Repl {
     fn show_error(&mut self, cause: Error) -> Result<()> {
         let message = match cause.kind() {
             ErrorKind::Closed => return Err(cause),
-            ErrorKind::Interrupted => "interrupted before any reply, so nothing has changed".into(),
+            ErrorKind::Interrupted => "interrupted, so nothing has changed".into(),
             _ => cause.to_string(),
         };
         if cause.kind() == ErrorKind::Store {

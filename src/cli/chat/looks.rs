@@ -3,9 +3,9 @@
 use super::repl::{Repl, Response};
 use super::syntax::first_word;
 use crate::cli::conclusion::Conclusion;
-use crate::cli::terminal::{Form, Live};
+use crate::cli::terminal::{self, Form, Live};
 use crate::cli::{interrupt, views};
-use crate::{Result, verify};
+use crate::{Event, Result, verify};
 use serde_json::{Value, json};
 
 impl Repl {
@@ -30,6 +30,19 @@ impl Repl {
         let mut silent = Live::new(Form::Json);
         let tokens = self.chat.tokens(|event| silent.on(event))?;
         Ok(Response::View { record: views::tokens_record(&tokens), text: views::tokens(&tokens) })
+    }
+
+    pub fn blame(&mut self, _: &str) -> Result<Response> {
+        let mut bar = None;
+        let blames = self.chat.blame(|event| {
+            if let Event::Prompt { done, total } = event {
+                let start = || terminal::bar("leaving out each turn", total as u64, "{percent}%");
+                bar.get_or_insert_with(start).set_position(done as u64);
+            }
+            interrupt::flow()
+        })?;
+        let text = views::blame(&blames, &self.chat.history().transcript());
+        Ok(Response::View { record: views::blame_record(&blames), text })
     }
 
     pub fn context(&mut self, _: &str) -> Result<Response> {

@@ -1,5 +1,6 @@
 //! Chats and verifications, drawn as text.
 
+mod blame;
 mod diff;
 mod history;
 mod score;
@@ -10,6 +11,7 @@ mod tree;
 mod usage;
 mod words;
 
+pub use blame::{blame, blame_record};
 pub use diff::diff;
 pub use history::{history, history_record};
 pub use score::score;

@@ -1,6 +1,7 @@
 //! A conversation that can be undone, edited and branched. The messages are the truth, and K/V only saves time.
 
 mod answering;
+mod blame;
 mod changes;
 mod continuing;
 mod erasing;
@@ -17,6 +18,7 @@ mod takes;
 mod turns;
 mod window;
 
+pub use blame::Blame;
 pub use miss::{LastTurn, Miss};
 pub use scoring::{Candidate, ScoredToken};
 pub use state::Chat;
