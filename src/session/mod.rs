@@ -17,6 +17,7 @@ mod history;
 mod log;
 mod making;
 mod names;
+mod reversals;
 mod setup;
 mod sight;
 mod store;
