@@ -15,6 +15,8 @@ pub enum Command {
     List,
     /// Show a chat's current branch
     Show { name: String },
+    /// Give a chat another name
+    Rename { old: String, new: String },
     /// Print a chat as OpenAI-style messages, or as Markdown
     Export(ExportArgs),
     /// Make a chat from OpenAI-style messages
@@ -56,6 +58,11 @@ pub fn run(command: Option<Command>, flags: &Flags) -> Result<()> {
         Command::Show { name } => {
             let history = startup::existing_chats()?.read(&name)?;
             flags.form().report(views::history_record(&history.transcript()), views::history(&history, 0))
+        }
+        Command::Rename { old, new } => {
+            startup::existing_chats()?.rename(&old, &new)?;
+            let text = terminal::harmless(&format!("renamed {old} to {new}"));
+            flags.form().report(json!({ "type": "ok", "name": new }), text)
         }
         Command::Export(args) => export(&args),
         Command::Import(args) => import(args, flags),

@@ -122,6 +122,7 @@ impl History {
             Change::Mark { name, head } => Change::Mark { head: move_name(&mut self.marks, &name, head), name },
             Change::Current(name) => Change::Current(mem::replace(&mut self.branch, name)),
             Change::Settings(settings) => Change::Settings(mem::replace(&mut self.settings, settings)),
+            Change::Name { from, to } => Change::Name { from: to, to: from },
         }
     }
 }

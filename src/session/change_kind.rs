@@ -38,6 +38,8 @@ pub enum ChangeKind {
     Takes,
     /// `pick`
     Pick,
+    /// `rename`
+    Rename,
 }
 
 impl ChangeKind {
@@ -60,6 +62,7 @@ impl ChangeKind {
             Action::Continue => Self::Continue,
             Action::Takes => Self::Takes,
             Action::Pick => Self::Pick,
+            Action::Rename => Self::Rename,
             Action::Version | Action::Start | Action::Reopen | Action::Forget | Action::Undo | Action::Redo => {
                 return None;
             }

@@ -16,7 +16,10 @@ pub struct Session {
 
 impl Session {
     pub fn open(store: &Store, name: &str) -> Result<Self> {
-        let summary = store.get(name)?;
+        Self::of(store, store.get(name)?)
+    }
+
+    pub fn of(store: &Store, summary: Summary) -> Result<Self> {
         let mut session = Self { store: store.clone(), summary, history: History::new(), is_removed: false };
         session.catch_up()?;
         Ok(session)
@@ -50,7 +53,9 @@ impl Session {
     pub fn catch_up(&mut self) -> Result<bool> {
         let Self { store, summary, history, is_removed } = self;
         store.read(summary.id, |reader| {
-            if reader.is_present()? { catch_up(history, reader) } else { Ok(!mem::replace(is_removed, true)) }
+            let Some(present) = reader.summary()? else { return Ok(!mem::replace(is_removed, true)) };
+            *summary = present;
+            catch_up(history, reader)
         })
     }
 
@@ -68,10 +73,14 @@ impl Session {
             let operations = make(history, writer)?;
             for (operation, number) in operations.iter().zip(history.next_number()..) {
                 writer.append(number, operation)?;
+                for change in history.changes_by(operation) {
+                    writer.change_summary(change)?;
+                }
             }
-            Ok((writer.texts_after(history.last_text)?, operations))
+            Ok((writer.texts_after(history.last_text)?, operations, writer.summary()?.ok_or_else(store::removed)?))
         });
-        let (texts, operations) = added?;
+        let (texts, operations, present) = added?;
+        *summary = present;
         history.extend(texts, operations).map_err(|fault| store.damaged(fault))
     }
 }

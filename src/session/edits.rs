@@ -5,6 +5,7 @@ use super::core::Session;
 use super::history::{History, Placed};
 use super::log::{Action, Change, Head, Operation, Revision, TurnIds};
 use super::making::Birthplace;
+use super::names::Named;
 use super::store::{NewText, Writer};
 use crate::error::Result;
 use crate::message::{Message, Role};
@@ -111,6 +112,12 @@ impl Session {
 
     pub fn set_settings(&mut self, action: Action, settings: serde_json::Value) -> Result<()> {
         self.commit(|_, _| Ok(Operation::new(action, vec![Change::Settings(settings)])))
+    }
+
+    pub fn rename(&mut self, name: &str) -> Result<()> {
+        Named::Chat.check(name)?;
+        let change = Change::Name { from: self.summary().name.clone(), to: name.into() };
+        self.commit(|_, _| Ok(Operation::new(Action::Rename, vec![change])))
     }
 
     pub fn undo(&mut self) -> Result<()> {

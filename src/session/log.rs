@@ -66,6 +66,7 @@ pub enum Action {
     Version,
     Takes,
     Pick,
+    Rename,
 }
 
 /// A version as a splice of an earlier one, so that it takes little room however long the chat is.
@@ -104,8 +105,19 @@ impl TurnIds {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Change {
-    Branch { name: String, head: Option<Head> },
-    Mark { name: String, head: Option<Head> },
+    Branch {
+        name: String,
+        head: Option<Head>,
+    },
+    Mark {
+        name: String,
+        head: Option<Head>,
+    },
     Current(String),
     Settings(serde_json::Value),
+    /// The session's own name. That is in its row, and not in its history, so the change says what it was.
+    Name {
+        from: String,
+        to: String,
+    },
 }

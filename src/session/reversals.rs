@@ -2,21 +2,34 @@
 
 use super::change_kind::ChangeKind;
 use super::history::{History, Reversal};
-use super::log::{Head, Revision};
+use super::log::{Action, Change, Head, Operation, Revision};
 
 impl History {
     /// What an undo would take back.
     pub fn next_undo(&self) -> Option<ChangeKind> {
-        self.next_change(&self.undo)
+        ChangeKind::of(self.next_reversal(&self.undo)?.action)
     }
 
     /// What a redo would make again.
     pub fn next_redo(&self) -> Option<ChangeKind> {
-        self.next_change(&self.redo)
+        ChangeKind::of(self.next_reversal(&self.redo)?.action)
     }
 
-    fn next_change(&self, stack: &[Reversal]) -> Option<ChangeKind> {
-        stack.iter().rev().find(|reversal| !self.is_void(reversal)).and_then(|reversal| ChangeKind::of(reversal.action))
+    /// What an operation would change if it came next, but for the branches that it moves over forgotten turns.
+    pub(super) fn changes_by<'a>(&'a self, operation: &'a Operation) -> &'a [Change] {
+        match operation.action {
+            Action::Undo => self.next_changes(&self.undo),
+            Action::Redo => self.next_changes(&self.redo),
+            _ => &operation.changes,
+        }
+    }
+
+    fn next_changes<'a>(&self, stack: &'a [Reversal]) -> &'a [Change] {
+        self.next_reversal(stack).map_or(&[], |reversal| &reversal.changes)
+    }
+
+    fn next_reversal<'a>(&self, stack: &'a [Reversal]) -> Option<&'a Reversal> {
+        stack.iter().rev().find(|reversal| !self.is_void(reversal))
     }
 
     /// Whether an operation did nothing but make a version, in a way that forgetting has left no sign of.

@@ -106,6 +106,12 @@ impl Repl {
         Ok(Response::Done(format!("dropped {name}")))
     }
 
+    pub fn rename(&mut self, name: &str) -> Result<Response> {
+        ensure!(!name.is_empty(), error!(Setting, "give the new name"));
+        self.chat.rename(name)?;
+        Ok(Response::Done(format!("this chat is now called {name}")))
+    }
+
     pub fn system(&mut self, text: &str) -> Result<Response> {
         match text {
             "" => {

@@ -74,6 +74,13 @@ impl Chat {
         self.session.drop_name(name)
     }
 
+    /// Gives a saved chat another name. One that is taken is refused. Unlike [`Chats::rename`](crate::Chats::rename),
+    /// this can be undone.
+    pub fn rename(&mut self, name: &str) -> Result<()> {
+        ensure!(self.session.store().is_saved(), error!(Request, "this chat isn't saved, so it has no name"));
+        if self.name() == Some(name) { Ok(()) } else { self.session.rename(name) }
+    }
+
     /// Reads what other processes have done to a saved chat, and says whether they did anything.
     pub fn sync(&mut self) -> Result<bool> {
         // A purge that begins after this reading ends the epoch, and one that began before it is in the history.

@@ -1,7 +1,7 @@
 //! The lines that were typed, for a line editor to recall. Only the latest are kept.
 
 use super::database::Store;
-use super::sessions::Summary;
+use super::summary::Summary;
 use crate::error::Result;
 use rusqlite::params;
 

@@ -11,6 +11,7 @@ mod prefixes;
 mod purges;
 mod records;
 mod sessions;
+mod summary;
 mod text;
 mod tool_use;
 
@@ -20,5 +21,5 @@ pub use holders::Holders;
 pub use prefixes::PrefixRecord;
 pub use purges::{Purge, PurgeId};
 pub use records::{Line, Reader, Writer};
-pub use sessions::Summary;
+pub use summary::Summary;
 pub use text::{NewText, Text};

@@ -3,12 +3,14 @@
 use super::database::Store;
 use super::failure::{damaged, explain, removed};
 use super::purges::{self, PurgeId};
+use super::summary::{SUMMARIES, Summary, read_summary};
 use super::text::{NewText, Notes, Text};
 use super::tool_use;
 use crate::error::{Error, Result};
-use crate::session::log::{Operation, TextId};
+use crate::session::log::{Change, Operation, TextId};
 use crate::session::making::Making;
-use rusqlite::{Connection, Params, Row, params};
+use crate::session::names::Named;
+use rusqlite::{Connection, OptionalExtension, Params, Row, params};
 use std::ops::Deref;
 use std::path::Path;
 
@@ -60,9 +62,11 @@ impl Store {
 }
 
 impl Reader<'_> {
-    pub fn is_present(&self) -> Result<bool> {
-        let found = self.db.prepare_cached("SELECT 1 FROM sessions WHERE id = ?1");
-        found.and_then(|mut query| query.exists([self.session])).map_err(|cause| explain(self.path, &cause))
+    /// There is none once the session is removed.
+    pub fn summary(&self) -> Result<Option<Summary>> {
+        let query = self.db.prepare_cached(&format!("{SUMMARIES} WHERE id = ?1"));
+        let found = query.and_then(|mut query| query.query_row([self.session], read_summary).optional());
+        found.map_err(|cause| explain(self.path, &cause))
     }
 
     pub fn operations_after(&self, count: usize) -> Result<Vec<Operation>> {
@@ -120,6 +124,15 @@ impl Writer<'_> {
             "INSERT INTO operations VALUES (?1, ?2, ?3, ?4)",
             params![self.session, number as i64, body, checksum],
         )
+    }
+
+    /// Makes a change that is of the session's own row. The others are of its history alone.
+    pub fn change_summary(&self, change: &Change) -> Result<()> {
+        if let Change::Name { to, .. } = change {
+            self.execute("UPDATE OR IGNORE sessions SET name = ?2 WHERE id = ?1", params![self.session, to])?;
+            ensure!(self.db.changes() == 1, Named::Chat.taken(to).with_hint("rename that one, or choose another name"));
+        }
+        Ok(())
     }
 
     pub fn add_text(&self, text: NewText) -> Result<TextId> {

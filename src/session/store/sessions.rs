@@ -3,24 +3,11 @@
 use super::database::{Store, all};
 use super::purges;
 use super::records::Writer;
+use super::summary::{SUMMARIES, Summary, read_summary};
 use crate::error::Result;
 use crate::session::names::{IfTaken, Named, first_free};
 use crate::session::setup::Setup;
-use rusqlite::{Connection, OptionalExtension, Row, params};
-
-const SUMMARIES: &str = "SELECT id, name, owner, model, quant, context, updated_ms, kv_type, device FROM sessions";
-
-#[derive(Clone, Debug)]
-pub struct Summary {
-    pub(in crate::session) id: i64,
-    pub name: String,
-    /// Marks the K/V files that came from this session.
-    pub owner: u64,
-    pub setup: Setup,
-    /// What it first ran on, if it has run since devices were noted.
-    pub device: Option<String>,
-    pub updated_ms: i64,
-}
+use rusqlite::{Connection, OptionalExtension, params};
 
 impl Store {
     /// The latest first.
@@ -124,15 +111,4 @@ fn insert_session(db: &Connection, name: &str, setup: &Setup) -> rusqlite::Resul
         params![name, owner, setup.model, setup.quant, setup.context, now_ms, setup.kv_type],
     )?;
     Ok(db.last_insert_rowid())
-}
-
-fn read_summary(row: &Row) -> rusqlite::Result<Summary> {
-    Ok(Summary {
-        id: row.get(0)?,
-        name: row.get(1)?,
-        owner: row.get::<_, i64>(2)?.cast_unsigned(),
-        setup: Setup { model: row.get(3)?, quant: row.get(4)?, context: row.get(5)?, kv_type: row.get(7)? },
-        device: row.get(8)?,
-        updated_ms: row.get(6)?,
-    })
 }
