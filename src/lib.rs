@@ -73,10 +73,10 @@ pub use error::{Error, ErrorKind, Result, Setting, Wording};
 pub use message::{Message, Role};
 pub use notice::Notice;
 pub use runtime::{
-    Blame, CacheUsage, Candidate, Chat, ChatInfo, Chats, Damage, Device, DraftModel, Dtype, Effort, Event, Fill, Goal,
-    Handle, Home, Host, Import, Inspection, KvType, LastTurn, MemoryUse, Miss, Options, Origin, Overflow, Prefix,
-    Preset, Prompt, Quant, Reply, Request, Runtime, SavedModel, ScoredToken, Sequence, Settings, Status, TierUse,
-    TurnSize, Update, devices, models,
+    Blame, CacheUsage, Candidate, Chat, ChatInfo, Chats, Damage, Device, DraftModel, Dtype, Effort, Event, Fill, Found,
+    Goal, Handle, Hit, Home, Host, Import, Inspection, KvType, LastTurn, MemoryUse, Miss, Options, Origin, Overflow,
+    Prefix, Preset, Prompt, Quant, Query, Reply, Request, Runtime, SavedModel, ScoredToken, Sequence, Settings, Status,
+    TierUse, TurnSize, Update, devices, models,
 };
 pub use session::{ChangeKind, Forget, History, Holders, IfTaken, Loss, Node, Transcript, Tree, Turn, Version};
 pub use tool::{Tool, ToolCall, ToolChoice};

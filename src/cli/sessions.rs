@@ -3,7 +3,7 @@
 use super::flags::Flags;
 use super::terminal::{self, counted};
 use super::{input, startup, views, wording};
-use crate::{ChatInfo, Chats, History, Import, Message, Result, Role, SavedModel, Settings, wire};
+use crate::{ChatInfo, Chats, Found, History, Hit, Import, Message, Query, Result, Role, SavedModel, Settings, wire};
 use serde_json::json;
 use std::path::PathBuf;
 
@@ -15,6 +15,11 @@ pub enum Command {
     List,
     /// Show a chat's current branch
     Show { name: String },
+    /// Find a text in all chats and branches, in any letter case
+    Search {
+        #[arg(required = true)]
+        text: Vec<String>,
+    },
     /// Give a chat another name
     Rename { old: String, new: String },
     /// Print a chat as OpenAI-style messages, or as Markdown
@@ -58,6 +63,12 @@ pub fn run(command: Option<Command>, flags: &Flags) -> Result<()> {
         Command::Show { name } => {
             let history = startup::existing_chats()?.read(&name)?;
             flags.form().report(views::history_record(&history.transcript()), views::history(&history, 0))
+        }
+        Command::Search { text } => {
+            for hit in search(&startup::existing_chats()?, &text.join(" "))? {
+                if flags.json { terminal::json(&views::hit_record(&hit)) } else { terminal::line(views::hit(&hit)) }?;
+            }
+            Ok(())
         }
         Command::Rename { old, new } => {
             startup::existing_chats()?.rename(&old, &new)?;
@@ -105,6 +116,18 @@ fn list(chats: &Chats, flags: &Flags) -> Result<()> {
     } else {
         terminal::line(terminal::table(["name", ">turns", "updated", "model", "begins"], rows))
     }
+}
+
+/// Tells of any chat that can't be read, and of finding nothing.
+pub fn search(chats: &Chats, text: &str) -> Result<Vec<Hit>> {
+    let Found { hits, failures, .. } = chats.search(&Query::new(text)?)?;
+    for cause in failures {
+        terminal::warn(cause.worded(wording::flag));
+    }
+    if hits.is_empty() {
+        terminal::note("no branch or mark of any chat has that text");
+    }
+    Ok(hits)
 }
 
 fn export(args: &ExportArgs) -> Result<()> {

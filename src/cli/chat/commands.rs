@@ -62,6 +62,7 @@ static COMMANDS: &[Command] = &[
     command("/context", "", "draw how the turns fill the context", Repl::context),
     command("/stats", "", "show what the cache did, and why the last turn missed", Repl::stats),
     command("/verify", "", "compare this chat's cached state with a cold run", Repl::verify),
+    command("/search", "TEXT", "find a text in all chats and branches", Repl::search),
     command("/rename", "NAME", "give this chat another name", Repl::rename),
     command("/help", "", "show this", |_, _| Ok(help())),
     command("/exit", "", "leave; Ctrl-D does too", |_, _| Ok(Response::Exit)),

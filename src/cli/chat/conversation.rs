@@ -36,6 +36,7 @@ impl Repl {
                     self.show_change(&message)?;
                     self.prepare();
                 }
+                Ok(Response::View { text, .. }) if text.is_empty() && self.form == Form::Text => {}
                 Ok(Response::View { record, text }) => self.form.report(record, text)?,
                 Ok(Response::Exit) if self.form == Form::Json => return terminal::json(&json!({ "type": "ok" })),
                 Ok(Response::Exit) => break,

@@ -48,7 +48,7 @@ impl Editor {
         let Some(line) = self.read_line(&prompt(chat))? else { return Ok(None) };
         let input = quotes::unquoted(&line, self.inner.helper().map_or(&[], |helper| &helper.commands));
         let is_new = is_worth_keeping(&input) && self.inner.add_history_entry(&line).map_err(failed)?;
-        if is_new {
+        if is_new && !holds_a_fragment(&input) {
             // If the store can't be written, the line's own change will say so.
             let _ = chat.note_typed_line(&line);
         }
@@ -83,6 +83,12 @@ impl Editor {
 fn is_worth_keeping(line: &str) -> bool {
     let (word, _) = first_word(line.trim_start());
     !word.is_empty() && !word.eq_ignore_ascii_case("/forget")
+}
+
+/// Forgetting a turn finds the lines that hold a whole message. So one that may hold only a piece isn't stored.
+fn holds_a_fragment(line: &str) -> bool {
+    let (word, rest) = first_word(line);
+    word.eq_ignore_ascii_case("/search") || (word.eq_ignore_ascii_case("/retry") && rest.starts_with("--at"))
 }
 
 fn prompt(chat: &Chat) -> String {

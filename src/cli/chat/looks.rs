@@ -4,9 +4,11 @@ use super::repl::{Repl, Response};
 use super::syntax::first_word;
 use crate::cli::conclusion::Conclusion;
 use crate::cli::terminal::{self, Form, Live};
-use crate::cli::{interrupt, views};
+use crate::cli::{interrupt, sessions, views};
 use crate::{Event, Result, verify};
 use serde_json::{Value, json};
+
+const SHOWN_HITS: usize = 40;
 
 impl Repl {
     pub fn history(&mut self, _: &str) -> Result<Response> {
@@ -43,6 +45,16 @@ impl Repl {
         })?;
         let text = views::blame(&blames, &self.chat.history().transcript());
         Ok(Response::View { record: views::blame_record(&blames), text })
+    }
+
+    pub fn search(&mut self, text: &str) -> Result<Response> {
+        let hits = sessions::search(&self.chats, text)?;
+        let mut lines: Vec<String> = hits.iter().take(SHOWN_HITS).map(views::hit).collect();
+        if hits.len() > SHOWN_HITS {
+            lines.push(format!("and {} more, which `retake sessions search` lists", hits.len() - SHOWN_HITS));
+        }
+        let record = json!({ "type": "hits", "hits": hits.iter().map(views::hit_record).collect::<Vec<_>>() });
+        Ok(Response::View { record, text: lines.join("\n") })
     }
 
     pub fn context(&mut self, _: &str) -> Result<Response> {

@@ -3,6 +3,7 @@
 mod blame;
 mod diff;
 mod history;
+mod hits;
 mod score;
 mod stages;
 mod takes;
@@ -14,6 +15,7 @@ mod words;
 pub use blame::{blame, blame_record};
 pub use diff::diff;
 pub use history::{history, history_record};
+pub use hits::{hit, hit_record};
 pub use score::score;
 pub use stages::stages;
 pub use takes::{takes, takes_record};
