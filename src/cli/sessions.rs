@@ -7,6 +7,7 @@ use crate::{ChatInfo, Chats, Found, History, Hit, Import, Message, Query, Result
 use serde_json::json;
 use std::path::PathBuf;
 
+const ABOUT_CHARS: usize = 120;
 const IMPORT_LIMIT_BYTES: usize = 256 << 20;
 
 #[derive(clap::Subcommand)]
@@ -91,13 +92,15 @@ fn list(chats: &Chats, flags: &Flags) -> Result<()> {
     for ChatInfo { name, model, updated, .. } in all {
         // One damaged chat mustn't hide the others.
         let history = chats.read(&name).inspect_err(|cause| terminal::warn(cause.clone().worded(wording::flag))).ok();
-        let turns = history.as_ref().map(History::transcript).unwrap_or_default().turns;
+        let transcript = history.as_ref().map(History::transcript).unwrap_or_default();
+        let about = transcript.about().unwrap_or_default();
         let updated = jiff::Timestamp::try_from(updated).unwrap_or_default();
         if flags.json {
             terminal::json(&json!({
                 "type": "session",
                 "name": name,
-                "turns": turns.len(),
+                "turns": transcript.turns.len(),
+                "about": crate::error::excerpt(about, ABOUT_CHARS),
                 "model": model.map(|model| model.name).unwrap_or_default(),
                 "updated": updated.to_string(),
             }))?;
@@ -105,17 +108,17 @@ fn list(chats: &Chats, flags: &Flags) -> Result<()> {
         }
         rows.push([
             name,
-            turns.len().to_string(),
+            transcript.turns.len().to_string(),
             jiff::tz::TimeZone::system().to_datetime(updated).strftime("%Y-%m-%d %H:%M").to_string(),
             terminal::harmless(model.as_ref().map_or("", SavedModel::short_name)),
-            terminal::excerpt(turns.first().and_then(|turn| turn.question).unwrap_or_default(), 36),
+            terminal::excerpt(about, ABOUT_CHARS),
         ]);
     }
     if flags.json {
-        Ok(())
-    } else {
-        terminal::line(terminal::table(["name", ">turns", "updated", "model", "begins"], rows))
+        return Ok(());
     }
+    let heading = ["name", ">turns", "updated", "model", "about"];
+    terminal::line(terminal::fitted_table(heading, rows))
 }
 
 /// Tells of any chat that can't be read, and of finding nothing.

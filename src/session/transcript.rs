@@ -4,6 +4,8 @@ use super::making::Making;
 use crate::message::{Message, Role};
 use crate::tool::ToolCall;
 
+const LONGEST_GREETING_BYTES: usize = "Good morning!".len();
+
 /// One version of a conversation.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -62,6 +64,13 @@ impl Transcript<'_> {
     /// Its messages, any system prompt first.
     pub fn messages(&self) -> Vec<Message> {
         self.messages_from(0)
+    }
+
+    /// What it is about: the first question that is more than a greeting, without any files.
+    pub fn about(&self) -> Option<&str> {
+        let mut questions = self.turns.iter().filter_map(Turn::typed);
+        let first = questions.clone().next();
+        questions.find(|question| question.trim().len() > LONGEST_GREETING_BYTES).or(first)
     }
 
     /// The system prompt, and the turns from index `first` on.

@@ -14,6 +14,6 @@ pub use live::Live;
 pub use markdown::Markdown;
 pub use print::{Form, error, json, line, note, summary, usual_width, warn, width, write};
 pub use progress::{bar, notices};
-pub use table::{shown_width, table, wide_table};
+pub use table::{fitted_table, shown_width, table, wide_table};
 pub use text::{BOLD, CYAN, DIM, GREEN, RED, YELLOW, call_line, clip, counted, excerpt, harmless};
 pub use tickers::Tickers;
