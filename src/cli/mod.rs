@@ -15,6 +15,7 @@ mod input;
 mod interrupt;
 mod models;
 mod run;
+mod saved;
 mod score;
 mod serve;
 mod sessions;
