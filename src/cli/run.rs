@@ -1,14 +1,16 @@
-//! `retake run`: one reply.
+//! `retake run`: one reply, alone or as a turn of a saved chat.
 
 use super::flags::Flags;
-use super::startup::Started;
+use super::saved::Which;
+use super::startup::{self, Started};
 use super::terminal::{self, Live, counted};
 use super::{input, interrupt, views};
-use crate::{Error, FinishReason, Message, Prompt, Reply, Result, Runtime, Settings};
+use crate::{Chat, Error, FinishReason, Message, Prompt, Reply, Result, Runtime, Settings};
 use std::io::{BufRead, IsTerminal};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
+const BETWEEN_PARTS: &str = "\n\n";
 const PIPE_PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
@@ -17,33 +19,79 @@ pub struct Args {
     /// What to ask
     prompt: Vec<String>,
     /// Continue the text as it is, with no chat template; control markers in it are tokens
-    #[arg(long)]
+    #[arg(long, conflicts_with_all = ["session", "resume"])]
     raw: bool,
+    #[command(flatten)]
+    which: Which,
 }
 
 pub fn run(args: &Args, flags: &Flags) -> Result<()> {
     flags.check_settings()?;
-    let question = question(args)?;
+    let parts = parts(args)?;
+    let reply =
+        if args.which.is_given() { take_turn(&args.which, &parts, flags)? } else { reply(args, &parts, flags)? };
+    ensure!(reply.finish_reason != FinishReason::Interrupted, Error::interrupted());
+    Ok(())
+}
+
+fn reply(args: &Args, parts: &[String], flags: &Flags) -> Result<Reply> {
     let Started { runtime, preset, .. } = flags.start(None)?;
     ensure!(
         !args.raw || preset.system.is_none(),
         error!(Setting, "--raw has no system prompt").with_hint("put that text in the prompt")
     );
+    let question = parts.join(BETWEEN_PARTS);
     let prompt = if args.raw { Prompt::raw(question) } else { Prompt::question(question) };
 
     interrupt::catch();
     let mut live = Live::new(flags.form());
     let outcome = runtime.submit(preset.request(prompt))?.watch(|event| live.on(event));
-    live.close()?;
-    let reply = outcome?;
+    let reply = live.close().and(outcome)?;
+    report(&runtime, &preset.settings, &reply, flags)?;
+    Ok(reply)
+}
+
+/// One more turn of a saved chat. Piped input before a prompt counts as a file.
+fn take_turn(which: &Which, parts: &[String], flags: &Flags) -> Result<Reply> {
+    let mut chat = which.open(&startup::home()?.chats()?, flags)?;
+    let (question, files) = parts.split_last().expect("the prompt isn't empty");
+    let files: Vec<&str> = files.iter().map(String::as_str).collect();
+
+    interrupt::catch();
+    let mut live = Live::new(flags.form());
+    let outcome = chat.send_with(&files, question, |event| live.on(event));
+    let reply = live.close().and(outcome)?;
+    warn_if_moved(&chat);
+    if reply.dropped_turns > 0 {
+        warn_of_dropped_turns(&reply);
+    }
+    report(chat.runtime(), &chat.settings(), &reply, flags)?;
+    Ok(reply)
+}
+
+fn report(runtime: &Runtime, settings: &Settings, reply: &Reply, flags: &Flags) -> Result<()> {
     if flags.json {
-        terminal::json(&reply)?;
-    } else if let Some(line) = views::choices_line(&reply) {
+        terminal::json(reply)?;
+    } else if let Some(line) = views::choices_line(reply) {
         terminal::note(line);
     }
-    warn_if_cut(&runtime, &preset.settings, &reply);
-    ensure!(reply.finish_reason != FinishReason::Interrupted, Error::interrupted());
+    warn_if_cut(runtime, settings, reply);
     Ok(())
+}
+
+pub fn warn_if_moved(chat: &Chat) {
+    if let Some(branch) = chat.last_turn().and_then(|turn| turn.moved_to.as_ref()) {
+        terminal::warn(format_args!(
+            "another process changed this chat meanwhile, so this turn is on the branch {branch}"
+        ));
+    }
+}
+
+pub fn warn_of_dropped_turns(reply: &Reply) {
+    terminal::warn(format_args!(
+        "the context is full, so the model no longer sees the first {}; the chat still has them",
+        counted(reply.dropped_turns, "turn")
+    ));
 }
 
 /// Tells of an end that the user may not expect: that of the context, any before the answer began, or one that leaves
@@ -79,7 +127,7 @@ pub fn warn_if_cut(runtime: &Runtime, settings: &Settings, reply: &Reply) {
 }
 
 /// Any piped input, and then the arguments.
-fn question(args: &Args) -> Result<String> {
+fn parts(args: &Args) -> Result<Vec<String>> {
     let piped = if std::io::stdin().is_terminal() { String::new() } else { read_piped()? };
     let mut parts = vec![piped, args.prompt.join(" ")];
     parts.retain(|part| !part.trim().is_empty());
@@ -87,9 +135,8 @@ fn question(args: &Args) -> Result<String> {
         !parts.is_empty(),
         error!(Setting, "the prompt is empty").with_hint("give some text, as an argument or through a pipe")
     );
-    let question = parts.join("\n\n");
-    Message::check_text(&question)?;
-    Ok(question)
+    Message::check_text(&parts.join(BETWEEN_PARTS))?;
+    Ok(parts)
 }
 
 /// A program that starts us may leave a pipe open that it never writes to.

@@ -109,10 +109,7 @@ impl Repl {
     fn show_reply(&mut self, reply: Reply) -> Result<()> {
         let dropped_before = self.last_reply.as_ref().map_or(0, |last| last.dropped_turns);
         if reply.dropped_turns > 0 && reply.dropped_turns != dropped_before {
-            terminal::warn(format_args!(
-                "the context is full, so the model no longer sees the first {}; the chat still has them",
-                counted(reply.dropped_turns, "turn")
-            ));
+            run::warn_of_dropped_turns(&reply);
         }
         run::warn_if_cut(self.chat.runtime(), &self.chat.settings(), &reply);
         match self.form {

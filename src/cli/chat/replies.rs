@@ -3,8 +3,8 @@
 use super::external;
 use super::repl::{Attachment, Repl, Response};
 use super::syntax::{first_word, number};
-use crate::cli::input;
 use crate::cli::terminal::{self, Form, Live, counted};
+use crate::cli::{input, run};
 use crate::{Event, FinishReason, Message, Prompt, Result};
 use std::path::{Path, PathBuf};
 
@@ -20,11 +20,7 @@ impl Repl {
         }
         let reply = outcome?;
         self.attached.clear();
-        if let Some(branch) = self.chat.last_turn().and_then(|turn| turn.moved_to.as_ref()) {
-            terminal::warn(format_args!(
-                "another process changed this chat meanwhile, so this turn is on the branch {branch}"
-            ));
-        }
+        run::warn_if_moved(&self.chat);
         Ok(Response::Reply(reply.into()))
     }
 
