@@ -1,5 +1,6 @@
 //! A runtime: a loaded model with its cache, on a host.
 
+use super::choices::DraftModel;
 use super::home::Home;
 use super::host::Host;
 use super::loading::{Language, Model};
@@ -9,13 +10,16 @@ use super::settings::{Effort, Settings};
 use super::tiers;
 use crate::engine::{self, Engine, Limits, Reach, Scout};
 use crate::error::{Result, Setting};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 /// A loaded model with its cache. Clones share both, and may be used from any thread at once.
 ///
 /// Dropping the last clone finishes writing K/V to disk. Chats, sequences and handles each have a clone.
 #[derive(Clone)]
 pub struct Runtime(Arc<Shared>);
+
+/// A runtime that may have been dropped.
+pub(super) struct WeakRuntime(Weak<Shared>);
 
 struct Shared {
     model: Arc<Model>,
@@ -38,6 +42,17 @@ impl Runtime {
             options.observer.warn(cause.to_string());
         }
         Self::start(Arc::new(Model::load(&options, host)?), options, host)
+    }
+
+    /// Loads another model on this runtime's host, with its other options. A draft model that was named for this one
+    /// gives way to the other's default.
+    pub fn open_beside(&self, model: &SavedModel) -> Result<Self> {
+        let SavedModel { name, quant, kv_type, context } = model.clone();
+        let mut options = Options { model: name, quant, kv_type, context, ..self.options().clone() };
+        if matches!(options.draft_model, DraftModel::Named(_)) {
+            options.draft_model = DraftModel::Auto;
+        }
+        Self::open_on(self.host(), options)
     }
 
     /// What it was opened with.
@@ -106,6 +121,14 @@ impl Runtime {
         Self::start(self.model().clone(), options, self.host())
     }
 
+    pub(super) fn downgrade(&self) -> WeakRuntime {
+        WeakRuntime(Arc::downgrade(&self.0))
+    }
+
+    pub(super) fn is_same_as(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
     pub(super) fn model(&self) -> &Arc<Model> {
         &self.0.model
     }
@@ -146,6 +169,12 @@ impl Runtime {
             engine.engage(Scout::new(draft.runner(&options, host)?, cache, reach));
         }
         Ok(Self(Arc::new(Shared { model, options, context, engine, host: host.clone() })))
+    }
+}
+
+impl WeakRuntime {
+    pub fn upgrade(&self) -> Option<Runtime> {
+        self.0.upgrade().map(Runtime)
     }
 }
 

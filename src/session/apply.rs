@@ -123,6 +123,7 @@ impl History {
             Change::Current(name) => Change::Current(mem::replace(&mut self.branch, name)),
             Change::Settings(settings) => Change::Settings(mem::replace(&mut self.settings, settings)),
             Change::Name { from, to } => Change::Name { from: to, to: from },
+            Change::Setup { from, to } => Change::Setup { from: to, to: from },
         }
     }
 }

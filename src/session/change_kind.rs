@@ -40,6 +40,8 @@ pub enum ChangeKind {
     Pick,
     /// `rename`
     Rename,
+    /// `set_runtime`
+    Model,
 }
 
 impl ChangeKind {
@@ -63,6 +65,7 @@ impl ChangeKind {
             Action::Takes => Self::Takes,
             Action::Pick => Self::Pick,
             Action::Rename => Self::Rename,
+            Action::Model => Self::Model,
             Action::Version | Action::Start | Action::Reopen | Action::Forget | Action::Undo | Action::Redo => {
                 return None;
             }

@@ -6,6 +6,7 @@ use super::history::{History, Placed};
 use super::log::{Action, Change, Head, Operation, Revision, TurnIds};
 use super::making::Birthplace;
 use super::names::Named;
+use super::setup::Setup;
 use super::store::{NewText, Writer};
 use crate::error::Result;
 use crate::message::{Message, Role};
@@ -118,6 +119,10 @@ impl Session {
         Named::Chat.check(name)?;
         let change = Change::Name { from: self.summary().name.clone(), to: name.into() };
         self.commit(|_, _| Ok(Operation::new(Action::Rename, vec![change])))
+    }
+
+    pub fn change_setup(&mut self, from: Setup, to: Setup) -> Result<()> {
+        self.commit(|_, _| Ok(Operation::new(Action::Model, vec![Change::Setup { from, to }])))
     }
 
     pub fn undo(&mut self) -> Result<()> {

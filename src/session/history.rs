@@ -151,7 +151,7 @@ impl History {
         let changes = self.undo.iter().chain(&self.redo).flat_map(|reversal| &reversal.changes);
         let stacked = changes.filter_map(|change| match change {
             Change::Branch { head, .. } | Change::Mark { head, .. } => *head,
-            Change::Current(_) | Change::Settings(_) | Change::Name { .. } => None,
+            Change::Current(_) | Change::Settings(_) | Change::Name { .. } | Change::Setup { .. } => None,
         });
         self.named_heads().map(|(_, &head)| head).chain(stacked)
     }

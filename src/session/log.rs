@@ -1,5 +1,6 @@
 //! The entries of a session's log, as they are stored. They refer to texts by number and hold none.
 
+use super::setup::Setup;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -67,6 +68,7 @@ pub enum Action {
     Takes,
     Pick,
     Rename,
+    Model,
 }
 
 /// A version as a splice of an earlier one, so that it takes little room however long the chat is.
@@ -119,5 +121,10 @@ pub enum Change {
     Name {
         from: String,
         to: String,
+    },
+    /// Its model, which is in its row too.
+    Setup {
+        from: Setup,
+        to: Setup,
     },
 }

@@ -3,6 +3,7 @@
 use super::change_kind::ChangeKind;
 use super::history::{History, Reversal};
 use super::log::{Action, Change, Head, Operation, Revision};
+use super::setup::Setup;
 
 impl History {
     /// What an undo would take back.
@@ -13,6 +14,15 @@ impl History {
     /// What a redo would make again.
     pub fn next_redo(&self) -> Option<ChangeKind> {
         ChangeKind::of(self.next_reversal(&self.redo)?.action)
+    }
+
+    /// The model that an undo would go back to, if it would take back a change of model.
+    pub(crate) fn setup_after_undo(&self) -> Option<&Setup> {
+        new_setup(self.next_changes(&self.undo))
+    }
+
+    pub(crate) fn setup_after_redo(&self) -> Option<&Setup> {
+        new_setup(self.next_changes(&self.redo))
     }
 
     /// What an operation would change if it came next, but for the branches that it moves over forgotten turns.
@@ -51,5 +61,12 @@ impl History {
         let old_system = self.revision(revision.base).and_then(|base| base.system);
         let mut texts = changed().flat_map(|turn| turn.texts()).chain(old_system).chain(revision.system);
         changed().all(|turn| self.is_forgotten(turn)) && texts.any(|id| self.gone.texts.contains(&id))
+    }
+}
+
+fn new_setup(changes: &[Change]) -> Option<&Setup> {
+    match changes {
+        [Change::Setup { to, .. }] => Some(to),
+        _ => None,
     }
 }

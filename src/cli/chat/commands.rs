@@ -56,6 +56,7 @@ static COMMANDS: &[Command] = &[
     command("/read", "FILE", "put a file before your next message", Repl::attach),
     command("/editor", "", "write a message in $EDITOR", Repl::compose),
     command("/result", "[ID] TEXT", "answer a tool call; after the last, the model goes on", Repl::result),
+    command("/model", "[NAME]", "show or change the model; /retry then compares the two", Repl::model),
     command("/system", "[TEXT]", "show or set the system prompt; `off` removes it", Repl::system),
     command("/set", "[KEY VALUE]", "show or change the settings", Repl::set),
     command("/history", "", "show the turns with their numbers", Repl::history),

@@ -8,6 +8,7 @@ mod editor;
 mod external;
 mod forget;
 mod looks;
+mod model;
 mod quotes;
 mod repl;
 mod replies;

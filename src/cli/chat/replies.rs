@@ -2,11 +2,10 @@
 
 use super::external;
 use super::repl::{Attachment, Repl, Response};
-use super::syntax::{first_word, number};
+use super::syntax::{first_word, number, typed_path};
 use crate::cli::terminal::{self, Form, Live, counted};
 use crate::cli::{input, run};
 use crate::{Event, FinishReason, Message, Prompt, Result};
-use std::path::{Path, PathBuf};
 
 impl Repl {
     pub fn send(&mut self, text: &str) -> Result<Response> {
@@ -124,18 +123,5 @@ impl Repl {
         let outcome = self.chat.recompute(|event| live.on(event));
         let computed = live.close().and(outcome)?;
         Ok(Response::Done(format!("exact again; computed {}", counted(computed, "token"))))
-    }
-}
-
-/// Completion writes a path as a shell would, but a plain one with spaces is fine too.
-fn typed_path(typed: &str) -> PathBuf {
-    let words = shlex::split(typed).unwrap_or_default();
-    let unquoted = match &words[..] {
-        [word] if !Path::new(typed).exists() => word,
-        _ => typed,
-    };
-    match (unquoted.strip_prefix("~/"), std::env::home_dir()) {
-        (Some(rest), Some(home)) => home.join(rest),
-        _ => unquoted.into(),
     }
 }

@@ -2,6 +2,7 @@
 
 use crate::Result;
 use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
 
 #[derive(Clone, Copy)]
 pub struct Syntax {
@@ -60,5 +61,18 @@ pub fn name_turns(turns: &RangeInclusive<usize>) -> String {
         format!("turn {}", turns.start())
     } else {
         format!("turns {}-{}", turns.start(), turns.end())
+    }
+}
+
+/// Completion writes a path as a shell would, but a plain one with spaces is fine too.
+pub fn typed_path(typed: &str) -> PathBuf {
+    let words = shlex::split(typed).unwrap_or_default();
+    let unquoted = match &words[..] {
+        [word] if !Path::new(typed).exists() => word,
+        _ => typed,
+    };
+    match (unquoted.strip_prefix("~/"), std::env::home_dir()) {
+        (Some(rest), Some(home)) => home.join(rest),
+        _ => unquoted.into(),
     }
 }

@@ -21,16 +21,6 @@ impl Chat {
         self.change(|session| session.set_system(text))
     }
 
-    /// Takes back the last change, whatever it was.
-    pub fn undo(&mut self) -> Result<()> {
-        self.change(Session::undo)
-    }
-
-    /// Makes the change that was last undone again.
-    pub fn redo(&mut self) -> Result<()> {
-        self.change(Session::redo)
-    }
-
     /// Keeps the first `turns` turns.
     pub fn rewind(&mut self, turns: usize) -> Result<()> {
         // An operation that changes nothing would still end what can be redone.

@@ -7,6 +7,7 @@ use crate::error::Result;
 use crate::runtime::purging::Spared;
 use crate::session::{Forget, Loss, Transcript};
 use crate::step::Token;
+use std::collections::HashSet;
 use std::ops::RangeInclusive;
 
 impl Chat {
@@ -49,12 +50,22 @@ impl Chat {
     }
 
     fn purge_memory(&mut self, taint: Taint) -> Result<()> {
+        self.purge_former_runtimes();
         self.runtime.engine().call(|core| core.end_background())?;
         self.footing = Footing::default();
         self.previous.clear();
         self.runtime.engine().call(move |core| core.remove(&|label| taint.reaches(label)))?;
         self.purged = self.history().forgotten();
         Ok(())
+    }
+
+    /// The chat has no more use for any of its K/V there, so all of that goes.
+    fn purge_former_runtimes(&self) {
+        for runtime in self.open_former_runtimes() {
+            let taint = Taint { owner: self.session.summary().owner, tail: Tail::default(), innocent: HashSet::new() };
+            // An engine that has stopped has no K/V.
+            let _ = runtime.engine().call(move |core| core.remove(&|label| taint.reaches(label)));
+        }
     }
 
     fn tail(&self, before: &[Token], kept: &Transcript) -> Tail {

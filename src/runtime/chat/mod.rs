@@ -8,6 +8,7 @@ mod erasing;
 mod footing;
 mod forgetting;
 mod miss;
+mod moving;
 mod opening;
 mod outlook;
 mod results;

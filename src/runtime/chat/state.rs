@@ -7,7 +7,7 @@ use crate::cache::Epoch;
 use crate::message::Message;
 use crate::runtime::chats::Chats;
 use crate::runtime::claim::Claim;
-use crate::runtime::instance::Runtime;
+use crate::runtime::instance::{Runtime, WeakRuntime};
 use crate::runtime::prompt::Encoded;
 use crate::runtime::request::Request;
 use crate::runtime::settings::Settings;
@@ -20,6 +20,8 @@ use crate::step::Token;
 /// a change is on disk when its method returns.
 pub struct Chat {
     pub(super) runtime: Runtime,
+    /// Those that it has been moved from. While someone else keeps one, that may have its K/V.
+    pub(super) former_runtimes: Vec<WeakRuntime>,
     pub(super) chats: Chats,
     pub(super) session: Session,
     /// The epoch from before the history was last read, if the chat's K/V may be written.
@@ -41,6 +43,7 @@ impl Chat {
     pub(super) fn resume(runtime: &Runtime, chats: &Chats, session: Session) -> Self {
         Self {
             runtime: runtime.clone(),
+            former_runtimes: Vec::new(),
             chats: chats.clone(),
             epoch: None,
             purged: session.history().forgotten(),

@@ -3,7 +3,7 @@
 use super::database::Store;
 use super::failure::{damaged, explain, removed};
 use super::purges::{self, PurgeId};
-use super::summary::{SUMMARIES, Summary, read_summary};
+use super::summary::{SET_SETUP, SUMMARIES, Summary, read_summary};
 use super::text::{NewText, Notes, Text};
 use super::tool_use;
 use crate::error::{Error, Result};
@@ -128,11 +128,18 @@ impl Writer<'_> {
 
     /// Makes a change that is of the session's own row. The others are of its history alone.
     pub fn change_summary(&self, change: &Change) -> Result<()> {
-        if let Change::Name { to, .. } = change {
-            self.execute("UPDATE OR IGNORE sessions SET name = ?2 WHERE id = ?1", params![self.session, to])?;
-            ensure!(self.db.changes() == 1, Named::Chat.taken(to).with_hint("rename that one, or choose another name"));
+        match change {
+            Change::Name { to, .. } => {
+                self.execute("UPDATE OR IGNORE sessions SET name = ?2 WHERE id = ?1", params![self.session, to])?;
+                let hint = "rename that one, or choose another name";
+                ensure!(self.db.changes() == 1, Named::Chat.taken(to).with_hint(hint));
+                Ok(())
+            }
+            Change::Setup { to, .. } => {
+                self.execute(SET_SETUP, params![self.session, to.model, to.quant, to.context, to.kv_type])
+            }
+            _ => Ok(()),
         }
-        Ok(())
     }
 
     pub fn add_text(&self, text: NewText) -> Result<TextId> {

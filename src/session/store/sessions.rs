@@ -3,7 +3,7 @@
 use super::database::{Store, all};
 use super::purges;
 use super::records::Writer;
-use super::summary::{SUMMARIES, Summary, read_summary};
+use super::summary::{SET_SETUP, SUMMARIES, Summary, read_summary};
 use crate::error::Result;
 use crate::session::names::{IfTaken, Named, first_free};
 use crate::session::setup::Setup;
@@ -68,8 +68,7 @@ impl Store {
     }
 
     pub fn set_setup(&self, session: &Summary, setup: &Setup) -> Result<()> {
-        let statement = "UPDATE sessions SET model = ?2, quant = ?3, context = ?4, kv_type = ?5 WHERE id = ?1";
-        self.execute(statement, params![session.id, setup.model, setup.quant, setup.context, setup.kv_type])?;
+        self.execute(SET_SETUP, params![session.id, setup.model, setup.quant, setup.context, setup.kv_type])?;
         Ok(())
     }
 

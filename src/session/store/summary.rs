@@ -4,6 +4,7 @@ use crate::session::setup::Setup;
 use rusqlite::Row;
 
 pub const SUMMARIES: &str = "SELECT id, name, owner, model, quant, context, updated_ms, kv_type, device FROM sessions";
+pub const SET_SETUP: &str = "UPDATE sessions SET model = ?2, quant = ?3, context = ?4, kv_type = ?5 WHERE id = ?1";
 
 #[derive(Clone, Debug)]
 pub struct Summary {
