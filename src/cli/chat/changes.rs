@@ -15,6 +15,9 @@ impl Repl {
         if self.attached.pop_if(|file| file.operations == operations).is_some() {
             return Ok(Response::Done("took the file off your next message".into()));
         }
+        if let Some(response) = self.undo_new_chat() {
+            return Ok(response);
+        }
         self.chat.undo()?;
         Ok(self.changed(format_args!("undid {}", describe(self.chat.history().next_redo()))))
     }

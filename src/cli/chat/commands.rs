@@ -63,6 +63,8 @@ static COMMANDS: &[Command] = &[
     command("/context", "", "draw how the turns fill the context", Repl::context),
     command("/stats", "", "show what the cache did, and why the last turn missed", Repl::stats),
     command("/verify", "", "compare this chat's cached state with a cold run", Repl::verify),
+    command("/new", "[NAME]", "start another chat, with the same settings", Repl::new_chat),
+    command("/open", "CHAT", "go to a saved chat", Repl::open_chat),
     command("/search", "TEXT", "find a text in all chats and branches", Repl::search),
     command("/rename", "NAME", "give this chat another name", Repl::rename),
     command("/help", "", "show this", |_, _| Ok(help())),

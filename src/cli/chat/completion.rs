@@ -14,6 +14,7 @@ pub struct Helper {
     pub commands: Vec<Syntax>,
     /// Branches and marks.
     pub names: Vec<String>,
+    pub chats: Vec<String>,
     paths: FilenameCompleter,
 }
 
@@ -21,7 +22,7 @@ impl rustyline::Helper for Helper {}
 
 impl Helper {
     pub fn new(commands: Vec<Syntax>) -> Self {
-        Self { commands, names: Vec::new(), paths: FilenameCompleter::new() }
+        Self { commands, names: Vec::new(), chats: Vec::new(), paths: FilenameCompleter::new() }
     }
 
     fn command(&self, word: &str) -> Option<&Syntax> {
@@ -30,13 +31,17 @@ impl Helper {
 
     /// Where the last word starts, and the words that it could become.
     fn candidates(&self, line: &str) -> (usize, Vec<&str>) {
-        let start = line.rfind(' ').map_or(0, |space| space + 1);
+        let command = self.command(first_word(line).0);
+        // A chat's name may have spaces.
+        let space = if command.is_some_and(|command| command.takes("CHAT")) { line.find(' ') } else { line.rfind(' ') };
+        let start = space.map_or(0, |space| space + 1);
         let typed = &line[start..];
-        let mut words: Vec<&str> = match self.command(first_word(line).0) {
+        let mut words: Vec<&str> = match command {
             _ if start == 0 && line.starts_with('/') => self.commands.iter().map(|command| command.name).collect(),
             Some(command) if command.takes("BRANCH") || command.takes("MARK") => {
                 self.names.iter().map(String::as_str).collect()
             }
+            Some(command) if command.takes("CHAT") => self.chats.iter().map(String::as_str).collect(),
             Some(command) if command.takes("KEY") && start == command.name.len() + 1 => set::KEYS.into(),
             Some(command) if command.takes("--shift") && typed.starts_with('-') => vec!["--shift"],
             Some(command) if command.takes("--at") && typed.starts_with('-') => vec!["--at"],

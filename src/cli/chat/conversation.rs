@@ -10,14 +10,9 @@ use crate::lines::Lines;
 use crate::{Error, ErrorKind, FinishReason, Reply, Result};
 use serde_json::json;
 
-/// How many turns of a reopened chat are shown.
-const RECAP_TURNS: usize = 2;
-
 impl Repl {
     pub fn converse(&mut self) -> Result<()> {
-        if self.editor.is_some() && self.form == Form::Text {
-            self.greet()?;
-        }
+        self.recap()?;
         self.prepare();
         let mut piped = None;
         while let Some(line) = self.read(&mut piped)? {
@@ -46,20 +41,6 @@ impl Repl {
         Ok(())
     }
 
-    fn greet(&self) -> Result<()> {
-        let runtime = self.chat.runtime();
-        let name = self.chat.name().map_or("not saved".into(), |name| format!("chat {name}"));
-        let model = runtime.saved_model();
-        terminal::note(format_args!("{} on {} · {name} · /help lists commands", model.short_name(), runtime.device()));
-        let turns = self.chat.turns();
-        if turns == 0 {
-            return Ok(());
-        }
-        let date = self.chat.settings().date.unwrap_or_default();
-        terminal::note(format_args!("{} since {date}", counted(turns, "turn")));
-        terminal::line(views::history(self.chat.history(), turns.saturating_sub(RECAP_TURNS)))
-    }
-
     /// The next line, or what is wrong with it; nothing at the end of the input.
     fn read(&mut self, piped: &mut Option<Lines<'static>>) -> Result<Option<Result<String>>> {
         // In a terminal Ctrl-C never quits. A pipe that is only waiting has nothing else to stop.
@@ -79,6 +60,7 @@ impl Repl {
 
     fn respond(&mut self, line: &str) -> Result<Response> {
         self.sync()?;
+        self.settle();
         match commands::parse(line)? {
             Input::Command(command, rest) => command.run(self, rest),
             Input::Message(text) => {

@@ -44,6 +44,8 @@ impl Editor {
     pub fn read(&mut self, chat: &Chat) -> Result<Option<String>> {
         if let Some(helper) = self.inner.helper_mut() {
             helper.names = chat.history().branches().chain(chat.history().marks()).map(Into::into).collect();
+            // If they can't be read, there is only less to complete.
+            helper.chats = self.chats.list().unwrap_or_default().into_iter().map(|chat| chat.name).collect();
         }
         let Some(line) = self.read_line(&prompt(chat))? else { return Ok(None) };
         let input = quotes::unquoted(&line, self.inner.helper().map_or(&[], |helper| &helper.commands));

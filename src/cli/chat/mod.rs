@@ -9,6 +9,7 @@ mod external;
 mod forget;
 mod looks;
 mod model;
+mod others;
 mod quotes;
 mod repl;
 mod replies;
@@ -23,7 +24,7 @@ use super::saved::Which;
 use super::{interrupt, startup, terminal};
 use crate::{Chats, Result};
 use editor::Editor;
-use repl::Repl;
+use repl::{Left, Repl};
 use std::io::IsTerminal;
 
 #[derive(clap::Args, Default, PartialEq)]
@@ -46,15 +47,14 @@ pub fn run(args: &Args, flags: &Flags) -> Result<Conclusion> {
     let is_terminal = std::io::stdin().is_terminal();
     let editor = if is_terminal { Some(Editor::new(chats.clone(), commands::syntaxes())?) } else { None };
     let mut repl = Repl::new(chat, chats, editor, flags.form());
+    repl.is_named = args.which.is_given();
+    repl.date.clone_from(&flags.reply.date);
     repl.prepares = !args.no_background;
     interrupt::catch();
     let ended = repl.converse();
 
-    // It may have been removed since the last line.
-    let _ = repl.chat.sync();
-    let saved_as = repl.chat.name().map(str::to_owned);
-    let is_discarded = !args.which.is_given() && repl.chat.discard_if_unused().unwrap_or(false);
-    if let Some(name) = saved_as.filter(|_| is_terminal && !is_discarded) {
+    repl.close_left();
+    if let Some(name) = (Left { chat: repl.chat, is_named: repl.is_named }).close().filter(|_| is_terminal) {
         let quoted = shlex::try_quote(&name).unwrap_or_default();
         terminal::note(format_args!("saved; reopen it with `retake -s {quoted}`"));
     }

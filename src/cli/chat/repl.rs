@@ -2,14 +2,24 @@
 
 use super::editor::Editor;
 use crate::cli::conclusion::Conclusion;
-use crate::cli::terminal::{Form, counted};
-use crate::{Chat, Chats, Reply};
+use crate::cli::terminal::{self, Form, counted};
+use crate::cli::views;
+use crate::{Chat, Chats, Reply, Result};
 use serde_json::{Value, json};
 use std::fmt::Display;
 
+/// How many turns of a reopened chat are shown.
+const RECAP_TURNS: usize = 2;
+
 pub struct Repl {
     pub chat: Chat,
+    /// Whether it was asked for by name, and so is kept even if nothing is done in it.
+    pub is_named: bool,
+    /// The chat that /new has left, while /undo can go back to it.
+    pub left: Option<Left>,
     pub chats: Chats,
+    /// What --date gave, for new chats.
+    pub date: Option<String>,
     /// Absent when the input is piped.
     pub editor: Option<Editor>,
     pub form: Form,
@@ -20,6 +30,12 @@ pub struct Repl {
     pub last_reply: Option<Reply>,
     pub has_mentioned_forgetting: bool,
     pub conclusion: Conclusion,
+}
+
+/// A chat that is no longer the one in use.
+pub struct Left {
+    pub chat: Chat,
+    pub is_named: bool,
 }
 
 /// A file from /read.
@@ -46,7 +62,10 @@ impl Repl {
     pub fn new(chat: Chat, chats: Chats, editor: Option<Editor>, form: Form) -> Self {
         Self {
             chat,
+            is_named: false,
+            left: None,
             chats,
+            date: None,
             editor,
             form,
             prepares: true,
@@ -55,6 +74,24 @@ impl Repl {
             has_mentioned_forgetting: false,
             conclusion: Conclusion::Passed,
         }
+    }
+
+    /// Tells a person in a terminal where they are.
+    pub fn recap(&self) -> Result<()> {
+        if self.editor.is_none() || self.form == Form::Json {
+            return Ok(());
+        }
+        let runtime = self.chat.runtime();
+        let name = self.chat.name().map_or("not saved".into(), |name| format!("chat {name}"));
+        let model = runtime.saved_model();
+        terminal::note(format_args!("{} on {} · {name} · /help lists commands", model.short_name(), runtime.device()));
+        let turns = self.chat.turns();
+        if turns == 0 {
+            return Ok(());
+        }
+        let date = self.chat.settings().date.unwrap_or_default();
+        terminal::note(format_args!("{} since {date}", counted(turns, "turn")));
+        terminal::line(views::history(self.chat.history(), turns.saturating_sub(RECAP_TURNS)))
     }
 
     /// Tells of a change, with what it means for the K/V.
@@ -68,6 +105,17 @@ impl Repl {
             text += &format!(" · {} tokens reused, {missing} to look up or compute", fill.held_tokens);
         }
         Response::Done(text)
+    }
+}
+
+impl Left {
+    /// Removes it if it was neither named nor used. Returns the name that it stays saved under, if it does.
+    pub fn close(mut self) -> Option<String> {
+        // It may have been removed since the last line.
+        let _ = self.chat.sync();
+        let name = self.chat.name().map(str::to_owned);
+        let is_discarded = !self.is_named && self.chat.discard_if_unused().unwrap_or(false);
+        name.filter(|_| !is_discarded)
     }
 }
 
