@@ -2,13 +2,14 @@
 
 use super::answer::Answer;
 use super::core::Session;
+use super::grouping::{Grouped, group};
 use super::history::FIRST_BRANCH;
 use super::log::{Action, Change, EMPTY_HEAD, Head, Operation, Revision, TurnIds};
 use super::names::{IfTaken, Named};
 use super::setup::Setup;
 use super::store::{NewText, Store, Writer};
 use crate::error::Result;
-use crate::message::{Message, Role};
+use crate::message::Message;
 
 /// The number of the first operation, and so of the version that it makes.
 const FIRST_HEAD: Head = 1;
@@ -40,46 +41,17 @@ impl Session {
 
 /// Stores the messages' texts, and returns the version that they make.
 fn add_messages(writer: &Writer, messages: &[Message]) -> Result<Revision> {
-    let mut revision = Revision::same_turns_as(EMPTY_HEAD);
-    let goes_on_in_the_turn =
-        |earlier: &Message, next: &Message| earlier.is_tool_use() && matches!(next.role, Role::Assistant | Role::Tool);
-    let mut index = 0;
-    for group in messages.chunk_by(goes_on_in_the_turn) {
-        let message = &group[0];
-        let text = NewText { reasoning: message.reasoning.as_deref(), ..NewText::plain(&message.content) };
-        match message.role {
-            Role::System => {
-                ensure!(
-                    index == 0,
-                    error!(Request, "message {} is a system message, which must come first", index + 1)
-                        .with_hint("move it")
-                );
-                revision.system = Some(writer.add_text(text)?);
-            }
-            Role::User => {
-                let id = writer.add_text(text)?;
-                revision.insert.push(TurnIds { lineage: id, question: Some(id), reply: None });
-            }
-            Role::Assistant | Role::Tool => {
-                add_reply(writer, &mut revision.insert, Answer::new(group.into(), None).as_text(None, None))?;
-            }
-        }
-        index += group.len();
+    let Grouped { system, turns } = group(messages)?;
+    let add = |message: &Message| {
+        writer.add_text(NewText { reasoning: message.reasoning.as_deref(), ..NewText::plain(&message.content) })
+    };
+    let mut revision = Revision { system: system.map(add).transpose()?, ..Revision::same_turns_as(EMPTY_HEAD) };
+    for turn in turns {
+        let question = turn.question.map(add).transpose()?;
+        let answer = (!turn.answer.is_empty()).then(|| Answer::new(turn.answer.into(), None));
+        let reply = answer.map(|answer| writer.add_text(answer.as_text(question, None))).transpose()?;
+        let lineage = question.or(reply).expect("a turn has a message");
+        revision.insert.push(TurnIds { lineage, question, reply });
     }
     Ok(revision)
-}
-
-/// A reply completes the last turn if that has none, and is otherwise a turn without a question.
-fn add_reply(writer: &Writer, turns: &mut Vec<TurnIds>, text: NewText) -> Result<()> {
-    match turns.last_mut() {
-        Some(turn) if turn.reply.is_none() => {
-            let id = writer.add_text(NewText { lineage: Some(turn.lineage), ..text })?;
-            turn.reply = Some(id);
-        }
-        _ => {
-            let id = writer.add_text(text)?;
-            turns.push(TurnIds { lineage: id, question: None, reply: Some(id) });
-        }
-    }
-    Ok(())
 }

@@ -13,6 +13,7 @@ mod doom;
 mod edits;
 mod forget;
 mod gone;
+mod grouping;
 mod history;
 mod log;
 mod making;
