@@ -50,13 +50,12 @@ impl Store {
         start: impl FnOnce(&Writer) -> Result<()>,
     ) -> Result<String> {
         self.change(|db| {
-            let names: Vec<String> = all(db, "SELECT name FROM sessions", |row| row.get(0))?;
-            let is_taken = |name: &str| names.iter().any(|known| known == name);
             let name = match name {
                 Some(name) => name.to_owned(),
-                None => first_free(&jiff::ZonedDateTime::now().date().to_string(), is_taken),
+                None => name_for_today(db)?,
             };
-            ensure!(if_taken == IfTaken::Replace || !is_taken(&name), Named::Chat.taken(&name));
+            let is_taken = db.prepare_cached("SELECT 1 FROM sessions WHERE name = ?1")?.exists([&name])?;
+            ensure!(if_taken == IfTaken::Replace || !is_taken, Named::Chat.taken(&name));
             let removal = "DELETE FROM sessions WHERE name = ?1 RETURNING owner";
             if let Some(owner) = db.query_row(removal, [&name], |row| row.get::<_, i64>(0)).optional()? {
                 purges::order(db, owner.cast_unsigned(), None)?;
@@ -98,6 +97,11 @@ impl Store {
             Ok(is_removed)
         })
     }
+}
+
+fn name_for_today(db: &Connection) -> rusqlite::Result<String> {
+    let names: Vec<String> = all(db, "SELECT name FROM sessions", |row| row.get(0))?;
+    Ok(first_free(&jiff::ZonedDateTime::now().date().to_string(), |name| names.iter().any(|known| known == name)))
 }
 
 /// Returns the new session's id.
