@@ -5,7 +5,7 @@ use super::flags::Flags;
 use super::terminal::{self, DIM, counted};
 use super::{batch, interrupt, startup, views};
 use crate::batch::Reading;
-use crate::verify::{Plan, Progress, Stage, Subject};
+use crate::verify::{Plan, Progress, Stage, Subject, Verdict};
 use crate::{Result, Runtime};
 use serde_json::json;
 use std::ops::ControlFlow;
@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 pub struct Args {
     /// A file of three or more prompts, in any format that `batch` reads [default: a built-in script]
     prompts: Option<PathBuf>,
-    /// Check this saved chat instead
+    /// Check this saved chat instead, and make each of its unedited replies again
     #[arg(short, long, value_name = "NAME", conflicts_with = "prompts")]
     session: Option<String>,
     /// Run N random operations instead, chosen by --seed
@@ -89,8 +89,8 @@ fn run_shown(plan: &Plan, runtime: &Runtime, flags: &Flags) -> Result<Vec<Stage>
     let stages = plan.run(runtime, |progress| {
         match (progress, &bar) {
             (Progress::Compared(stage), _) if !flags.json => {
-                printed =
-                    terminal::line(format_args!("{DIM}{}:{DIM:#} {}", stage.name, terminal::excerpt(&stage.text, 200)));
+                let name = terminal::harmless(&stage.name);
+                printed = terminal::line(format_args!("{DIM}{name}:{DIM:#} {}", terminal::excerpt(&stage.text, 200)));
             }
             (Progress::Operations(done), Some(bar)) => bar.set_position(done as u64),
             _ => {}
@@ -107,8 +107,12 @@ fn report(stages: &[Stage], device: &str, flags: &Flags) -> Result<Conclusion> {
             terminal::json(stage)?;
         }
     }
-    let verdict =
-        if failed == 0 { "Every stage passed".into() } else { format!("{} failed", counted(failed, "stage")) };
+    let skipped = stages.iter().filter(|stage| stage.result == Verdict::Skip).count();
+    let verdict = match (failed, skipped) {
+        (0, 0) => "Every stage passed".into(),
+        (0, _) => format!("Every stage passed but {skipped} that didn't apply"),
+        _ => format!("{} failed", counted(failed, "stage")),
+    };
     flags.form().report(
         json!({ "type": "verdict", "passed": failed == 0, "stages": stages.len(), "failed": failed, "device": device }),
         format_args!("\n{}\n\n{verdict}, on {device}.", views::stages(stages)),

@@ -10,6 +10,7 @@ use super::chats::Chats;
 use super::home::Home;
 use super::instance::Runtime;
 use super::options::Options;
+use super::origin::Origin;
 use super::prompt::Prompt;
 use super::reply::{Event, Reply};
 use super::request::Request;
@@ -18,7 +19,7 @@ use super::settings::Settings;
 use crate::backend::cpu;
 use crate::error::{Error, Result};
 use crate::message::Message;
-use crate::session::History;
+use crate::session::{History, Node, Transcript};
 use crate::step::{Kind, PAGE_TOKENS, Token};
 use std::ops::ControlFlow;
 use std::path::PathBuf;
@@ -43,6 +44,11 @@ pub fn sibling(runtime: &Runtime, options: Options) -> Result<Runtime> {
 
 pub fn is_recurrent(runtime: &Runtime) -> bool {
     runtime.is_recurrent()
+}
+
+/// What [`Origin::device`] says of its replies.
+pub fn device_identity(runtime: &Runtime) -> String {
+    runtime.model().network.placement.hardware.identity()
 }
 
 pub fn vocabulary(runtime: &Runtime) -> usize {
@@ -105,6 +111,24 @@ pub fn prompt_for(chat: &Chat, question: &str) -> Result<Prompt> {
 pub fn copy_of(runtime: &Runtime, saved: &History) -> Result<Chat> {
     let settings = runtime.settings().overlaid_with(saved.settings());
     Chat::create(runtime, &Chats::in_memory()?, None, &settings, &saved.transcript().messages())
+}
+
+/// The chat as it was when a node's reply had just been made, unless some of that is forgotten.
+pub fn as_answered<'a>(history: &'a History, node: &Node) -> Option<Transcript<'a>> {
+    history.as_answered(node)
+}
+
+/// The request that makes the last message of such a chat again, up to where it ended.
+pub fn request_again(answered: &Transcript, origin: &Origin) -> Request {
+    let mut messages = answered.messages_from(origin.dropped_turns.min(answered.turns.len()));
+    messages.pop();
+    let (kept, sampled) = origin.token_ids.split_at(origin.kept_tokens.min(origin.token_ids.len()));
+    let settings = Settings { max_tokens: Some(sampled.len().max(1)), ..origin.settings.clone() };
+    let mut request = Request::new(Prompt::messages(messages), &settings);
+    request.inner.kept = kept.into();
+    // Drafts change no answer, and these are right if anything is.
+    request.inner.draft_sources.clone_from(&origin.token_ids);
+    request
 }
 
 /// Stock candle-transformers on the same checkpoint, and on the same device if that is one of candle's.

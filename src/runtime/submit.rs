@@ -117,6 +117,7 @@ impl Runtime {
         self.check_biases(settings)?;
         let prompt = self.encode_any_length(prompt, settings)?;
         self.check_fit(&prompt, goal)?;
+        self.check_tokens(&inner.kept)?;
         let len = prompt.len() + inner.kept.len();
         ensure!(inner.kept.is_empty() || len < self.context(), self.too_long(len));
         if *goal == Goal::Reply {

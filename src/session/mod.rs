@@ -5,6 +5,7 @@
 
 mod answer;
 mod apply;
+mod births;
 mod branches;
 mod change_kind;
 mod core;

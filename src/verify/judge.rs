@@ -2,7 +2,7 @@
 
 use super::stage::{Progress, Stage, Verdict};
 use crate::runtime::probe::{self, Evidence};
-use crate::{Error, FinishReason, Home, Options, Prompt, Request, Result, Runtime, Sequence, Settings};
+use crate::{Error, FinishReason, Home, Options, Origin, Prompt, Request, Result, Runtime, Sequence, Settings};
 use std::collections::HashMap;
 use std::ops::ControlFlow;
 
@@ -71,15 +71,20 @@ impl<'a> Judge<'a> {
     }
 
     pub fn runtime_with(&self, change: impl FnOnce(&mut Options)) -> Result<Runtime> {
-        let mut options = self.base.options().clone();
-        options.cache = true;
-        options.cache_bytes = None;
-        options.home = None;
-        options.disk_cache_bytes = u64::MAX;
-        // Files are damaged on purpose.
-        options.on_notice(|_| {});
-        change(&mut options);
-        probe::sibling(&self.base, options)
+        fresh_sibling(&self.base, change)
+    }
+
+    /// A fresh runtime on a reply's own model, which is loaded unless it is the one being verified.
+    pub fn runtime_for(&self, origin: &Origin) -> Result<Runtime> {
+        let own = self.base.saved_model();
+        let is_loaded = origin.fingerprint == self.base.fingerprint() || origin.model == own;
+        let loaded = if is_loaded { Ok(self.base.clone()) } else { self.base.open_beside(&origin.model) };
+        let base = match loaded {
+            // Its files are in another place on this machine.
+            Err(_) if origin.model.short_name() == own.short_name() => self.base.clone(),
+            outcome => outcome?,
+        };
+        fresh_sibling(&base, |options| options.context = origin.model.context)
     }
 
     pub fn sequence(&self, runtime: &Runtime) -> Sequence {
@@ -147,6 +152,18 @@ impl<'a> Judge<'a> {
     pub fn forget_cold_answers(&mut self) {
         self.cold_answers.clear();
     }
+}
+
+fn fresh_sibling(base: &Runtime, change: impl FnOnce(&mut Options)) -> Result<Runtime> {
+    let mut options = base.options().clone();
+    options.cache = true;
+    options.cache_bytes = None;
+    options.home = None;
+    options.disk_cache_bytes = u64::MAX;
+    // Files are damaged on purpose.
+    options.on_notice(|_| {});
+    change(&mut options);
+    probe::sibling(base, options)
 }
 
 fn judged(answer: Evidence, cold: &Evidence, expect: Expect) -> Stage {

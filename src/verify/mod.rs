@@ -7,6 +7,7 @@ mod fuzz;
 mod judge;
 mod plan;
 mod reference;
+mod replies;
 mod script;
 mod stage;
 mod stages;

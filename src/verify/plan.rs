@@ -2,7 +2,7 @@
 
 use super::judge::{Judge, REPLY_TOKENS};
 use super::stage::{Progress, Stage};
-use super::{chats, fuzz, reference, stages};
+use super::{chats, fuzz, reference, replies, stages};
 use crate::runtime::probe;
 use crate::{History, Result, Runtime, Setting, Settings};
 use std::ops::ControlFlow;
@@ -32,7 +32,8 @@ pub struct Plan<'a> {
 pub enum Subject<'a> {
     /// Sequences of the plan's prompts, in every way that retake can.
     Script,
-    /// A copy of a saved chat.
+    /// A copy of a saved chat. Then each reply that has an [origin](crate::Turn::origin) is made again from that, which
+    /// may load other models.
     Chat(&'a History),
     /// Sequences of random tokens, by random operations.
     Fuzz {
@@ -81,7 +82,10 @@ impl Plan<'_> {
         let mut judge = Judge::new(runtime, self.settings.clone(), &mut on_progress)?;
         match self.subject {
             Subject::Script => stages::run(&mut judge, &self.system, &self.prompts)?,
-            Subject::Chat(history) => chats::check_saved(&mut judge, history)?,
+            Subject::Chat(history) => {
+                chats::check_saved(&mut judge, history)?;
+                replies::check(&mut judge, history)?;
+            }
             Subject::Fuzz { operations, seed } => fuzz::run(&mut judge, operations, seed)?,
         }
         if let Some(stock) = stock {

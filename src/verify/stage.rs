@@ -35,7 +35,7 @@ pub enum Verdict {
     Pass,
     /// It didn't, which is a bug in retake or a fault of the machine.
     Fail,
-    /// It doesn't apply to this model.
+    /// It doesn't apply to this model, or to this saved reply.
     #[default]
     Skip,
 }

@@ -49,7 +49,7 @@ fn export_and_import_round_trip_and_replace_nothing_unasked() {
         &["message 1", "tool"],
     );
     assert_eq!(cli.json(&["chat", "-s", "old"], "go on\n")[0]["type"], "reply");
-    assert_eq!(cli.json(&["verify", "-s", "old"], "")[3]["passed"], true);
+    assert_eq!(cli.json(&["verify", "-s", "old"], "").last().unwrap()["passed"], true);
     cli.fails(&["sessions", "rm", "olf"], "", 1, &["did you mean `old`"]);
     assert_eq!(cli.json(&["sessions", "list"], "").len(), 1);
     assert!(!cli.kv_files().is_empty());

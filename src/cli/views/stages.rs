@@ -1,7 +1,7 @@
 //! The stages of a verification, as a table.
 
-use crate::cli::terminal::{self, GREEN, RED};
-use crate::verify::Stage;
+use crate::cli::terminal::{self, GREEN, RED, YELLOW};
+use crate::verify::{Stage, Verdict};
 
 pub fn stages(stages: &[Stage]) -> String {
     terminal::table(
@@ -21,7 +21,19 @@ fn cells(stage: &Stage) -> [String; 7] {
             if size == 0.0 { "0".into() } else { format!("{size:.2e}") },
         ],
     };
-    let style = if stage.failed() { RED } else { GREEN };
+    let style = match stage.result {
+        Verdict::Pass => GREEN,
+        Verdict::Fail => RED,
+        _ => YELLOW,
+    };
     let result = format!("{:?}", stage.result).to_uppercase();
-    [stage.name.clone(), reused, computed, time, cold_time, difference, format!("{style}{result}{style:#}")]
+    [
+        terminal::harmless(&stage.name),
+        reused,
+        computed,
+        time,
+        cold_time,
+        difference,
+        format!("{style}{result}{style:#}"),
+    ]
 }
