@@ -78,7 +78,9 @@ pub use runtime::{
     Prefix, Preset, Prompt, Quant, Query, Reply, Request, Runtime, SavedModel, ScoredToken, Sequence, Settings, Status,
     TierUse, TurnSize, Update, devices, models,
 };
-pub use session::{ChangeKind, Forget, History, Holders, IfTaken, Loss, Node, Transcript, Tree, Turn, Version};
+pub use session::{
+    Archive, ChangeKind, Forget, History, Holders, IfTaken, Loss, Node, Transcript, Tree, Turn, Version,
+};
 pub use tool::{Tool, ToolCall, ToolChoice};
 
 /// The `retake` command. It is public only so that the binary can call it.

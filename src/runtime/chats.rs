@@ -73,17 +73,17 @@ impl Chats {
 
     /// All of them, the latest first.
     pub fn list(&self) -> Result<Vec<ChatInfo>> {
-        Ok(self.store.sessions()?.into_iter().map(info).collect())
+        Ok(self.store.sessions()?.into_iter().map(ChatInfo::of).collect())
     }
 
     /// The chat of this name, if there is one.
     pub fn find(&self, name: &str) -> Result<Option<ChatInfo>> {
-        Ok(self.store.find(name)?.map(info))
+        Ok(self.store.find(name)?.map(ChatInfo::of))
     }
 
     /// The same, where having none is an error that suggests a name.
     pub fn get(&self, name: &str) -> Result<ChatInfo> {
-        self.store.get(name).map(info)
+        self.store.get(name).map(ChatInfo::of)
     }
 
     /// The latest chat in which something was done. One that was only opened is passed over.
@@ -112,12 +112,12 @@ impl Chats {
         how.settings.validate()?;
         let name = how.name.as_deref();
         let setup = how.model.clone().unwrap_or_else(|| SavedModel::new("")).to_setup();
-        let settings = how.settings.clone().dated().to_saved_changes();
+        let settings = how.settings.clone().dated().changes_from(&Settings::default()).into();
         let session = Session::create(&self.store, name, &setup, settings, messages, how.if_taken)?;
         if how.if_taken == IfTaken::Replace {
             self.finish_purges(None)?;
         }
-        Ok(info(session.summary().clone()))
+        Ok(ChatInfo::of(session.summary().clone()))
     }
 
     /// Removes a chat for good, with its K/V files. Whoever has it open can save no more of it. If the chat is gone
@@ -143,7 +143,9 @@ impl Chats {
     }
 }
 
-fn info(summary: Summary) -> ChatInfo {
-    let updated = SystemTime::UNIX_EPOCH + Duration::from_millis(summary.updated_ms.try_into().unwrap_or(0));
-    ChatInfo { name: summary.name, model: SavedModel::of_setup(summary.setup), updated }
+impl ChatInfo {
+    pub(super) fn of(summary: Summary) -> Self {
+        let updated = SystemTime::UNIX_EPOCH + Duration::from_millis(summary.updated_ms.try_into().unwrap_or(0));
+        Self { name: summary.name, model: SavedModel::of_setup(summary.setup), updated }
+    }
 }

@@ -2,6 +2,7 @@
 //!
 //! Whatever isn't public here is private to this folder, but for [`probe`].
 
+mod archives;
 mod assembly;
 mod chat;
 mod chats;

@@ -7,7 +7,7 @@ use crate::error::{Error, Result, Setting, excerpt, suggestion};
 use crate::text::{self, Rendering};
 use crate::tool::{Tool, ToolChoice};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 use std::collections::BTreeMap;
 
 const MOST_STOPS: usize = 64;
@@ -202,14 +202,14 @@ impl Settings {
         serde_json::to_value(self).expect("settings are plain data")
     }
 
-    /// Of that part, only what isn't the default.
-    pub(super) fn to_saved_changes(&self) -> Value {
-        let usual = Self::default().to_saved();
-        let mut saved = self.to_saved();
-        if let Some(fields) = saved.as_object_mut() {
-            fields.retain(|name, value| *value != usual[name]);
-        }
-        saved
+    /// Of that part, only what differs from `usual`.
+    pub(super) fn changes_from(&self, usual: &Self) -> Map<String, Value> {
+        let [own, usual] = [self, usual].map(Self::to_saved);
+        let fields = own.as_object().into_iter().flatten();
+        fields
+            .filter(|&(name, value)| *value != usual[name])
+            .map(|(name, value)| (name.clone(), value.clone()))
+            .collect()
     }
 
     /// These settings, but for those that `saved` has.

@@ -89,7 +89,7 @@ impl Revision {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct TurnIds {
     /// Shared by all edits and retries of a turn: the number of its first text.
     pub lineage: TextId,

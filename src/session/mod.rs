@@ -5,6 +5,7 @@
 
 mod answer;
 mod apply;
+mod archive;
 mod births;
 mod branches;
 mod change_kind;
@@ -29,6 +30,7 @@ mod tree;
 
 pub use self::core::Session;
 pub use answer::Answer;
+pub use archive::Archive;
 pub use change_kind::ChangeKind;
 pub use forget::{Forget, Loss};
 pub use history::History;

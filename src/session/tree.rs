@@ -83,10 +83,21 @@ impl<'a> Tree<'a> {
     }
 
     /// Returns the node that it ends at.
-    pub(super) fn add_version(&mut self, history: &'a History, name: &'a str, head: Head) -> usize {
+    fn add_version(&mut self, history: &'a History, name: &'a str, head: Head) -> usize {
+        self.add_path(history, name, head, history.visible_at(head).into_iter().map(|placed| placed.turn))
+    }
+
+    /// The same for only some turns, under a version's system prompt.
+    pub(super) fn add_path(
+        &mut self,
+        history: &'a History,
+        name: &'a str,
+        head: Head,
+        turns: impl IntoIterator<Item = TurnIds>,
+    ) -> usize {
         let mut node = self.add_root(history.system_text(head), name);
-        for placed in history.visible_at(head) {
-            node = self.add_child(node, history.read_turn(placed.turn), placed.turn, name);
+        for turn in turns {
+            node = self.add_child(node, history.read_turn(turn), turn, name);
         }
         node
     }

@@ -1,12 +1,17 @@
 //! One conversation as a file of its own.
 
 use super::openai;
-use crate::{Message, Result, ToolCall};
+use crate::{Archive, Message, Result, ToolCall};
 use serde_json::{Value, json};
 
 /// Messages in OpenAI's shape, as `{"messages": [...]}` on one line.
 pub fn export_json(messages: &[Message]) -> String {
     json!({ "messages": messages }).to_string()
+}
+
+/// A whole chat in retake's own form, on one line. Every later release reads it, with [`import_chats`](super::import_chats).
+pub fn export_archive(archive: &Archive) -> String {
+    archive.to_json()
 }
 
 /// Messages as a document, each under a heading that names its role.

@@ -24,4 +24,4 @@ mod thinking;
 #[cfg(feature = "serve")]
 pub(crate) mod tokens;
 
-pub use chat_file::{export_json, export_markdown, import_json};
+pub use chat_file::{export_archive, export_json, export_markdown, import_json};

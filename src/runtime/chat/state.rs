@@ -11,7 +11,7 @@ use crate::runtime::instance::{Runtime, WeakRuntime};
 use crate::runtime::prompt::Encoded;
 use crate::runtime::request::Request;
 use crate::runtime::settings::Settings;
-use crate::session::{History, Session};
+use crate::session::{Archive, History, Session};
 use crate::step::Token;
 
 /// A conversation. Turn N is the Nth question and its reply, counted from 1.
@@ -71,6 +71,11 @@ impl Chat {
     /// Its branches and marks, and the turns of each.
     pub fn history(&self) -> &History {
         self.session.history()
+    }
+
+    /// The whole of it, as [`Chats::export`] gives a saved one.
+    pub fn export(&self) -> Archive {
+        self.session.archive()
     }
 
     /// The current branch's messages, any system prompt first.
