@@ -23,7 +23,7 @@ ALLOWED = {
     "serve": {"api", "wire"},
     "verify": {"api", "probe"},
     "measure": {"api", "probe", "lines"},
-    "wire": {"api"},
+    "wire": {"api", "lines"},
     "runtime": {"session", "text", "engine", "cache", "model", "backend"},
     "engine": {"cache"},
     "model": {"backend"},

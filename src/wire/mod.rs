@@ -12,6 +12,7 @@ pub(crate) mod dialect;
 #[cfg(feature = "serve")]
 pub(crate) mod exchange;
 mod fields;
+mod import;
 #[cfg(feature = "serve")]
 pub(crate) mod ollama;
 pub(crate) mod openai;
@@ -25,3 +26,4 @@ mod thinking;
 pub(crate) mod tokens;
 
 pub use chat_file::{export_archive, export_json, export_markdown, import_json};
+pub use import::{Imported, import_chats};
