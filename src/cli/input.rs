@@ -5,6 +5,8 @@ use crate::{ErrorKind, Message, Result};
 use std::io::{self, BufRead, Read};
 use std::path::Path;
 
+const LARGEST_FILE_BYTES: u64 = 2 << 30;
+
 pub fn is_standard(path: &Path) -> bool {
     path == Path::new("-")
 }
@@ -19,9 +21,24 @@ pub fn read_text(path: &Path) -> Result<String> {
 }
 
 pub fn read_up_to(path: &Path, limit_bytes: usize) -> Result<String> {
-    let name = if is_standard(path) { Path::new("the piped input") } else { path };
     let text = Lines::new(open(path)?, limit_bytes).joined();
-    text.map_err(|cause| cause.with_kind(ErrorKind::Io).within(format_args!("can't read {}: ", name.display())))
+    text.map_err(|cause| cause.with_kind(ErrorKind::Io).within(format_args!("can't read {}: ", name_of(path))))
+}
+
+/// A whole file that need not be text.
+pub fn read_bytes(path: &Path) -> Result<Vec<u8>> {
+    let too_large =
+        || error!(Io, "{} is over the limit of 2 GiB", name_of(path)).with_hint("if it is a zip, unzip it first");
+    ensure!(!path.metadata().is_ok_and(|file| file.len() > LARGEST_FILE_BYTES), too_large());
+    let mut bytes = Vec::new();
+    let read = open(path)?.take(LARGEST_FILE_BYTES + 1).read_to_end(&mut bytes);
+    read.map_err(|cause| error!(Io, "can't read {}: {cause}", name_of(path)))?;
+    ensure!(bytes.len() as u64 <= LARGEST_FILE_BYTES, too_large());
+    Ok(bytes)
+}
+
+pub fn name_of(path: &Path) -> String {
+    if is_standard(path) { "the piped input".into() } else { path.display().to_string() }
 }
 
 /// The lines of a program that waits for each one's answer before it sends the next. This blocks until it begins.

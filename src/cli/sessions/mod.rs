@@ -1,14 +1,15 @@
 //! `retake sessions`: saved chats. None of this needs a model.
 
+pub mod export;
+mod import;
+
 use super::flags::Flags;
-use super::terminal::{self, counted};
-use super::{input, startup, views, wording};
-use crate::{ChatInfo, Chats, Found, History, Hit, Import, Message, Query, Result, Role, SavedModel, Settings, wire};
+use super::terminal;
+use super::{startup, views, wording};
+use crate::{ChatInfo, Chats, Found, History, Hit, Query, Result, SavedModel};
 use serde_json::json;
-use std::path::PathBuf;
 
 const ABOUT_CHARS: usize = 120;
-const IMPORT_LIMIT_BYTES: usize = 256 << 20;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -23,39 +24,15 @@ pub enum Command {
     },
     /// Give a chat another name
     Rename { old: String, new: String },
-    /// Print a chat as OpenAI-style messages, or as Markdown
-    Export(ExportArgs),
-    /// Make a chat from OpenAI-style messages
-    Import(ImportArgs),
+    /// Print a chat as OpenAI-style messages or Markdown, or whole in retake's own form
+    Export(export::Args),
+    /// Make chats from an export of retake, ChatGPT or llama.cpp's web UI, or from ShareGPT or OpenAI-style messages
+    Import(import::Args),
     /// Remove chats for good, with their K/V files
     Rm {
         #[arg(required = true)]
         names: Vec<String>,
     },
-}
-
-#[derive(clap::Args)]
-pub struct ExportArgs {
-    name: String,
-    #[arg(long, default_value = "json", value_parser = ["json", "markdown", "md"])]
-    format: String,
-    /// A branch or mark other than the current branch
-    #[arg(long, value_name = "NAME")]
-    branch: Option<String>,
-}
-
-#[derive(clap::Args)]
-pub struct ImportArgs {
-    /// A JSON file, or - for standard input
-    file: PathBuf,
-    /// [default: the file's name]
-    name: Option<String>,
-    /// The same as NAME
-    #[arg(short = 's', long = "name", value_name = "NAME", conflicts_with = "name")]
-    named: Option<String>,
-    /// Replace a chat of that name
-    #[arg(long)]
-    force: bool,
 }
 
 pub fn run(command: Option<Command>, flags: &Flags) -> Result<()> {
@@ -76,8 +53,8 @@ pub fn run(command: Option<Command>, flags: &Flags) -> Result<()> {
             let text = terminal::harmless(&format!("renamed {old} to {new}"));
             flags.form().report(json!({ "type": "ok", "name": new }), text)
         }
-        Command::Export(args) => export(&args),
-        Command::Import(args) => import(args, flags),
+        Command::Export(args) => export::run(&args),
+        Command::Import(args) => import::run(&args, flags),
         Command::Rm { names } => remove(&names, flags),
     }
 }
@@ -131,43 +108,6 @@ pub fn search(chats: &Chats, text: &str) -> Result<Vec<Hit>> {
         terminal::note("no branch or mark of any chat has that text");
     }
     Ok(hits)
-}
-
-fn export(args: &ExportArgs) -> Result<()> {
-    let history = startup::existing_chats()?.read(&args.name)?;
-    let messages = history.version(args.branch.as_deref().unwrap_or(history.branch()))?.transcript.messages();
-    if args.format == "json" {
-        return terminal::write(&(wire::export_json(&messages) + "\n"));
-    }
-    let text = wire::export_markdown(&args.name, &messages);
-    let is_terminal = terminal::width().is_some();
-    terminal::write(&if is_terminal { terminal::harmless(&text) } else { text })
-}
-
-fn import(args: ImportArgs, flags: &Flags) -> Result<()> {
-    let text = input::read_up_to(&args.file, IMPORT_LIMIT_BYTES)?;
-    let mut messages = wire::import_json(&args.file.display().to_string(), &text)?;
-    if let Some(system) = flags.system()? {
-        messages.retain(|message| message.role != Role::System);
-        messages.insert(0, Message::new(Role::System, system));
-    }
-    let stem = args.file.file_stem().and_then(|stem| stem.to_str()).filter(|&stem| stem != "-");
-    let settings = flags.settings(Settings::default())?;
-    let options = flags.options(None)?;
-    let how = Import {
-        name: args.name.or(args.named).or(stem.map(String::from)),
-        if_taken: startup::if_taken(args.force),
-        model: flags.model.model.first().cloned().map(|name| SavedModel {
-            name,
-            quant: options.quant,
-            kv_type: options.kv_type,
-            context: options.context,
-        }),
-        settings,
-    };
-    let name = startup::home()?.chats()?.import(&messages, &how)?.name;
-    let text = format!("imported {} as {name}", counted(messages.len(), "message"));
-    flags.form().report(json!({ "type": "ok", "name": name }), text)
 }
 
 /// If one name is wrong, nothing is removed.
