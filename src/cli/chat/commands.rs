@@ -67,6 +67,8 @@ static COMMANDS: &[Command] = &[
     command("/open", "CHAT", "go to a saved chat", Repl::open_chat),
     command("/search", "TEXT", "find a text in all chats and branches", Repl::search),
     command("/rename", "NAME", "give this chat another name", Repl::rename),
+    command("/save", "FILE [--force]", "write this branch as .md or .json, or all of it as .retake", Repl::save),
+    command("/copy", "[N]", "copy the last reply, or turn N's, through the terminal", Repl::copy),
     command("/help", "", "show this", |_, _| Ok(help())),
     command("/exit", "", "leave; Ctrl-D does too", |_, _| Ok(Response::Exit)),
 ];

@@ -59,7 +59,7 @@ impl Completer for Helper {
     type Candidate = Pair;
 
     fn complete(&self, line: &str, cursor: usize, _: &Context) -> rustyline::Result<(usize, Vec<Pair>)> {
-        if line.starts_with("/read ") {
+        if line.contains(' ') && self.command(first_word(line).0).is_some_and(|command| command.takes("FILE")) {
             return self.paths.complete_path(line, cursor);
         }
         let (start, words) = self.candidates(&line[..cursor]);

@@ -15,6 +15,7 @@ mod repl;
 mod replies;
 mod results;
 mod set;
+mod sharing;
 mod syntax;
 mod takes;
 

@@ -2,6 +2,7 @@
 
 use super::text::{DIM, RED, YELLOW, harmless};
 use crate::{Error, Result};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 
@@ -64,6 +65,16 @@ pub fn warn(text: impl Display) {
 
 pub fn error(cause: &Error) {
     aside(format_args!("{RED}error:{RED:#} {}", harmless(&cause.to_string())));
+}
+
+/// Asks the terminal itself to put a text on the clipboard (OSC 52), which works from another machine too. Says
+/// whether there is a terminal to ask.
+pub fn copy(text: &str) -> bool {
+    let request = format!("\x1b]52;c;{}\x07", BASE64_STANDARD.encode(text));
+    if io::stderr().is_terminal() {
+        return io::stderr().write_all(request.as_bytes()).is_ok();
+    }
+    io::stdout().is_terminal() && write(&request).is_ok()
 }
 
 /// The width of standard output, if that is a terminal.
