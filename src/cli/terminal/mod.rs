@@ -15,5 +15,7 @@ pub use markdown::Markdown;
 pub use print::{Form, copy, error, json, line, note, summary, usual_width, warn, width, write};
 pub use progress::{bar, notices};
 pub use table::{fitted_table, shown_width, table, wide_table};
-pub use text::{BOLD, CYAN, DIM, GREEN, RED, YELLOW, call_line, clip, counted, excerpt, harmless};
+pub use text::{
+    BOLD, CYAN, DIM, GREEN, PLAIN, Piece, RED, YELLOW, call_line, clip, counted, excerpt, harmless, styled,
+};
 pub use tickers::Tickers;

@@ -4,12 +4,20 @@ use crate::ToolCall;
 use anstyle::{AnsiColor, Style};
 use unicode_width::UnicodeWidthStr;
 
+pub const PLAIN: Style = Style::new();
 pub const DIM: Style = Style::new().dimmed();
 pub const BOLD: Style = Style::new().bold();
 pub const RED: Style = AnsiColor::Red.on_default();
 pub const GREEN: Style = AnsiColor::Green.on_default();
 pub const YELLOW: Style = AnsiColor::Yellow.on_default();
 pub const CYAN: Style = AnsiColor::Cyan.on_default();
+
+/// Text in one style, for what is both printed and drawn on a full screen.
+pub type Piece = (Style, String);
+
+pub fn styled(pieces: &[Piece]) -> String {
+    pieces.iter().map(|(style, text)| format!("{style}{text}{style:#}")).collect()
+}
 
 /// Shows control characters as their pictures.
 pub fn harmless(text: &str) -> String {

@@ -1,32 +1,38 @@
 //! Where two versions of a chat differ.
 
 use super::words::after_question;
-use crate::cli::terminal::{BOLD, GREEN, RED, harmless};
-use crate::{Turn, Version};
+use crate::cli::terminal::{self, BOLD, GREEN, PLAIN, Piece, RED, harmless};
+use crate::{Transcript, Turn, Version};
 use similar::{Algorithm, ChangeTag, TextDiff};
 use std::time::Duration;
 
 /// After this long, the rest of a text's difference is shown coarsely.
 const PATIENCE: Duration = Duration::from_secs(1);
 
-/// Word by word, as `[-removed-]` and `{+added+}`.
 pub fn diff(old: &Version, new: &Version) -> String {
-    let mut lines = Vec::new();
-    if old.transcript.system != new.transcript.system {
-        lines.push(format!("system: {}", words(old.transcript.system, new.transcript.system)));
+    terminal::styled(&differences([old.name, new.name], &old.transcript, &new.transcript))
+}
+
+/// Word by word, as `[-removed-]` and `{+added+}`.
+pub fn differences([old_name, new_name]: [&str; 2], old: &Transcript, new: &Transcript) -> Vec<Piece> {
+    let mut pieces = Vec::new();
+    if old.system != new.system {
+        pieces.push((PLAIN, "\nsystem: ".into()));
+        pieces.extend(words(old.system, new.system));
     }
-    lines.extend(turns(&old.transcript.turns, &new.transcript.turns));
-    if lines.is_empty() {
-        return format!("{} and {} are the same", old.name, new.name);
+    pieces.extend(turns(&old.turns, &new.turns));
+    if pieces.is_empty() {
+        return vec![(PLAIN, format!("{old_name} and {new_name} are the same"))];
     }
-    format!("{RED}[-{}-]{RED:#} {GREEN}{{+{}+}}{GREEN:#}\n{}", old.name, new.name, lines.join("\n"))
+    let heading = [(RED, format!("[-{old_name}-]")), (PLAIN, " ".into()), (GREEN, format!("{{+{new_name}+}}"))];
+    heading.into_iter().chain(pieces).collect()
 }
 
 /// Turns are paired by their questions, so that an erased one doesn't make all later ones look changed.
-fn turns(old: &[Turn], new: &[Turn]) -> Vec<String> {
+fn turns(old: &[Turn], new: &[Turn]) -> Vec<Piece> {
     let [old_questions, new_questions] =
         [old, new].map(|turns| turns.iter().map(|turn| turn.question).collect::<Vec<_>>());
-    let mut lines = Vec::new();
+    let mut pieces = Vec::new();
     for stretch in similar::capture_diff_slices(Algorithm::Myers, &old_questions, &new_questions) {
         let old_range = stretch.old_range();
         let new_range = stretch.new_range();
@@ -37,23 +43,22 @@ fn turns(old: &[Turn], new: &[Turn]) -> Vec<String> {
             let [old_reply, new_reply] = [before, after].map(|turn| turn.map(after_question));
             if old_question != new_question || old_reply != new_reply {
                 let number = 1 + offset + if after.is_some() { new_range.start } else { old_range.start };
-                let question = words(old_question, new_question);
-                lines.push(format!(
-                    "{BOLD}{number}>{BOLD:#} {question}\n{}",
-                    words(old_reply.as_deref(), new_reply.as_deref())
-                ));
+                pieces.extend([(PLAIN, "\n".into()), (BOLD, format!("{number}>")), (PLAIN, " ".into())]);
+                pieces.extend(words(old_question, new_question));
+                pieces.push((PLAIN, "\n".into()));
+                pieces.extend(words(old_reply.as_deref(), new_reply.as_deref()));
             }
         }
     }
-    lines
+    pieces
 }
 
-fn words(old: Option<&str>, new: Option<&str>) -> String {
+fn words(old: Option<&str>, new: Option<&str>) -> Vec<Piece> {
     let [old, new] = [old, new].map(|text| harmless(text.unwrap_or_default()));
     let diff = TextDiff::configure().timeout(PATIENCE).diff_words(old.as_str(), new.as_str());
     let changes: Vec<_> = diff.iter_all_changes().collect();
     let changed_at = |index: usize| changes.get(index).is_some_and(|change| change.tag() != ChangeTag::Equal);
-    let mut out = String::new();
+    let mut pieces = Vec::new();
     let mut pending = Replacement::default();
     for (index, change) in changes.iter().enumerate() {
         let word = change.value();
@@ -66,12 +71,13 @@ fn words(old: Option<&str>, new: Option<&str>) -> String {
                 pending.added += word;
             }
             ChangeTag::Equal => {
-                out += &std::mem::take(&mut pending).marked();
-                out += word;
+                pieces.extend(std::mem::take(&mut pending).marked());
+                pieces.push((PLAIN, word.into()));
             }
         }
     }
-    out + &pending.marked()
+    pieces.extend(pending.marked());
+    pieces
 }
 
 /// A run of changed words.
@@ -82,15 +88,10 @@ struct Replacement {
 }
 
 impl Replacement {
-    fn marked(self) -> String {
+    fn marked(self) -> impl Iterator<Item = Piece> {
         let Self { removed, added } = self;
-        let mut text = String::new();
-        if !removed.is_empty() {
-            text += &format!("{RED}[-{removed}-]{RED:#}");
-        }
-        if !added.is_empty() {
-            text += &format!("{GREEN}{{+{added}+}}{GREEN:#}");
-        }
-        text
+        let removed = (!removed.is_empty()).then(|| (RED, format!("[-{removed}-]")));
+        let added = (!added.is_empty()).then(|| (GREEN, format!("{{+{added}+}}")));
+        removed.into_iter().chain(added)
     }
 }

@@ -4,9 +4,8 @@
 //! doesn't drift to the right.
 
 use super::words;
-use crate::cli::terminal::{self, CYAN, DIM, GREEN, clip, harmless};
+use crate::cli::terminal::{self, CYAN, DIM, GREEN, PLAIN, Piece, clip, harmless};
 use crate::{History, Tree};
-use anstyle::Style;
 use unicode_width::UnicodeWidthStr;
 
 /// A line's texts get this many columns, however many the rest of it takes.
@@ -24,10 +23,7 @@ pub struct Row {
 
 pub fn tree(history: &History) -> String {
     let tree = history.tree();
-    let line = |row: &Row| -> String {
-        let parts = row.parts(&tree, history.branch(), terminal::usual_width());
-        parts.iter().map(|(style, text)| format!("{style}{text}{style:#}")).collect()
-    };
+    let line = |row: &Row| terminal::styled(&row.parts(&tree, history.branch(), terminal::usual_width()));
     rows(&tree).iter().map(line).collect::<Vec<_>>().join("\n")
 }
 
@@ -56,8 +52,7 @@ pub fn rows(tree: &Tree) -> Vec<Row> {
 
 impl Row {
     /// Its line, in pieces that each have one style.
-    pub fn parts(&self, tree: &Tree, current: &str, columns: usize) -> Vec<(Style, String)> {
-        let plain = Style::new();
+    pub fn parts(&self, tree: &Tree, current: &str, columns: usize) -> Vec<Piece> {
         let node = &tree.nodes[self.node];
         let margin = self.margin();
         let labels = labels(tree, self.node, current);
@@ -68,11 +63,11 @@ impl Row {
         if node.turn.is_some() {
             let question = clip(&format!("{} {}", node.number, words::question(tree, self.node)), room / 2);
             let reply = clip(&words::reply(tree, self.node), room - question.width() - " → ".width());
-            parts.extend([(plain, question), (DIM, format!(" → {reply}"))]);
+            parts.extend([(PLAIN, question), (DIM, format!(" → {reply}"))]);
         } else {
             let systems = tree.roots().into_iter().filter_map(|root| tree.nodes[root].system);
             let text = node.system.map_or("start".into(), |own| format!("system: {}", words::parting(own, systems)));
-            parts.push((plain, clip(&text, room)));
+            parts.push((PLAIN, clip(&text, room)));
         }
         parts.extend(labels);
         parts
@@ -84,7 +79,7 @@ impl Row {
     }
 }
 
-fn labels(tree: &Tree, node: usize, current: &str) -> Vec<(Style, String)> {
+fn labels(tree: &Tree, node: usize, current: &str) -> Vec<Piece> {
     let mut labels: Vec<_> = words::take(tree, node).map(|take| (DIM, format!(" · {take}"))).into_iter().collect();
     for &name in &tree.nodes[node].branches {
         let star = if name == current { "*" } else { "" };
