@@ -1,9 +1,10 @@
 //! The changes that make, move and remove the names of versions, each as one operation.
 
 use super::core::Session;
+use super::edits::splice;
 use super::history::History;
 use super::log::{Action, Change, Operation};
-use super::names::Named;
+use super::names::{Named, first_free};
 use crate::error::{Result, Setting};
 
 impl Session {
@@ -18,6 +19,21 @@ impl Session {
         self.commit(|history, _| {
             let branch = Change::Branch { name: new_name(history, name)?, head: Some(history.head()) };
             Ok(Operation::new(Action::Fork, vec![branch, Change::Current(name.into())]))
+        })
+    }
+
+    /// The same with the first turns of any branch or mark. Its name is made up.
+    pub fn fork_from(&mut self, version: &str, turns: usize) -> Result<()> {
+        self.commit(|history, _| {
+            let head = history.resolve(version)?;
+            let visible = history.visible_at(head);
+            ensure!(turns <= visible.len(), error!(Request, "`{version}` has no turn {turns}"));
+            let end = history.len_at(head);
+            let start = visible.get(turns).map_or(end, |placed| placed.place);
+            let name = first_free("fork", |name| history.is_name(name));
+            let branch = Change::Branch { name: name.clone(), head: Some(history.next_number()) };
+            let fork = Operation::new(Action::Fork, vec![branch, Change::Current(name)]);
+            Ok(Operation { revision: Some(splice(history, head, start..end, Vec::new())), ..fork })
         })
     }
 

@@ -24,7 +24,7 @@ pub enum ChangeKind {
     Set,
     /// `mark`
     Mark,
-    /// `fork`
+    /// `fork` or `fork_from`
     Fork,
     /// `switch`
     Switch,

@@ -54,6 +54,12 @@ impl Chat {
         self.session.fork(name)
     }
 
+    /// Starts a branch with the first `turns` turns of any branch or mark, and switches to it. It is called `fork-1` or
+    /// the like, which [`branch`](Self::branch) then gives.
+    pub fn fork_from(&mut self, version: &str, turns: usize) -> Result<()> {
+        self.change(|session| session.fork_from(version, turns))
+    }
+
     /// Goes to another branch.
     pub fn switch(&mut self, branch: &str) -> Result<()> {
         if branch == self.branch() { Ok(()) } else { self.change(|session| session.switch(branch)) }
