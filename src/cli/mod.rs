@@ -5,6 +5,7 @@
 mod args;
 mod batch;
 mod bench;
+mod browse;
 mod cache;
 mod chat;
 mod conclusion;

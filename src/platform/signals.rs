@@ -1,6 +1,7 @@
 //! Signals. Only a program may decide what they do, so the library never calls these.
 
-use signal_hook::consts::{SIGBUS, SIGINT, SIGXFSZ};
+use signal_hook::consts::{SIGBUS, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ};
+use signal_hook::iterator::Signals;
 use signal_hook::{flag, low_level};
 use std::io;
 use std::sync::Arc;
@@ -44,6 +45,19 @@ pub fn explain_lost_maps(message: &'static str) {
     }
     // SAFETY: the handler only sets a flag and makes the system calls `write` and `_exit`, which a handler may.
     let _ = unsafe { low_level::register(SIGBUS, explain) };
+}
+
+/// From now on `tidy` runs, on a thread of its own, before a hangup or a request to quit ends the process as usual.
+/// Nothing can be written to standard output after it.
+pub fn before_ending(tidy: fn()) {
+    let Ok(mut signals) = Signals::new([SIGHUP, SIGQUIT, SIGTERM]) else { return };
+    std::thread::spawn(move || {
+        for signal in &mut signals {
+            let _output = io::stdout().lock();
+            tidy();
+            let _ = low_level::emulate_default_handler(signal);
+        }
+    });
 }
 
 /// Ctrl-C, and the system's own request to stop.

@@ -51,6 +51,7 @@ static COMMANDS: &[Command] = &[
     command("/fork", "NAME", "start a branch here", Repl::fork),
     command("/switch", "BRANCH", "go to another branch", Repl::switch),
     command("/drop", "BRANCH|MARK", "remove a branch or a mark", Repl::drop_name),
+    command("/browse", "", "walk the tree of turns on a full screen", Repl::browse),
     command("/tree", "", "draw the branches", Repl::tree),
     command("/diff", "BRANCH [BRANCH]", "show where two branches or marks differ", Repl::diff),
     command("/read", "FILE", "put a file before your next message", Repl::attach),

@@ -15,6 +15,8 @@ const REMEMBERED_LINES: usize = 1000;
 pub struct Editor {
     inner: rustyline::Editor<Helper, MemHistory>,
     chats: Chats,
+    /// What the next line begins as.
+    pub offered: String,
 }
 
 impl Editor {
@@ -27,7 +29,7 @@ impl Editor {
         let mut inner = rustyline::Editor::with_history(config, history).map_err(failed)?;
         inner.set_helper(Some(Helper::new(commands)));
         inner.bind_sequence(KeyEvent(KeyCode::Enter, Modifiers::ALT), Cmd::Newline);
-        let mut editor = Self { inner, chats };
+        let mut editor = Self { inner, chats, offered: String::new() };
         editor.reload_history()?;
         Ok(editor)
     }
@@ -68,7 +70,8 @@ impl Editor {
     fn read_line(&mut self, prompt: &str) -> Result<Option<String>> {
         let styled = if is_colored() { format!("{BOLD}{prompt}{BOLD:#}") } else { prompt.into() };
         loop {
-            match self.inner.readline(&(prompt, &styled)) {
+            let offered = std::mem::take(&mut self.offered);
+            match self.inner.readline_with_initial(&(prompt, &styled), (&offered, "")) {
                 Ok(line) => return Ok(Some(line)),
                 Err(ReadlineError::Eof) => return Ok(None),
                 Err(ReadlineError::Interrupted) => terminal::note("to leave, type /exit or press Ctrl-D"),

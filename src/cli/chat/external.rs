@@ -5,9 +5,14 @@ use crate::error::{Error, Result};
 use crate::files::{self, Scratch};
 use std::process::Command;
 
-pub fn edit(text: &str) -> Result<String> {
+/// Its command line, if one is set.
+pub fn editor() -> Option<String> {
     let is_set = |name| std::env::var(name).ok().filter(|editor| !editor.trim().is_empty());
-    let Some(editor) = is_set("VISUAL").or_else(|| is_set("EDITOR")) else {
+    is_set("VISUAL").or_else(|| is_set("EDITOR"))
+}
+
+pub fn edit(text: &str) -> Result<String> {
+    let Some(editor) = editor() else {
         return Err(error!(Setting, "no editor is set").with_hint("set $EDITOR, or give the text"));
     };
     let words = shlex::split(&editor).unwrap_or_default();

@@ -1,5 +1,6 @@
 //! `retake chat`: opening a chat, and leaving it.
 
+mod browsing;
 mod changes;
 mod commands;
 mod completion;

@@ -13,12 +13,13 @@ mod usage;
 mod words;
 
 pub use blame::{blame, blame_record};
-pub use diff::diff;
+pub use diff::{diff, differences};
 pub use history::{history, history_record};
 pub use hits::{hit, hit_record};
 pub use score::score;
 pub use stages::stages;
 pub use takes::{takes, takes_record};
 pub use tokens::{tokens, tokens_record};
-pub use tree::tree;
+pub use tree::{Row, rows, tree};
 pub use usage::{choices_line, context, reply_line, stats};
+pub use words::after_question;
