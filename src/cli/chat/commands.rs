@@ -2,6 +2,7 @@
 
 use super::repl::{Repl, Response};
 use super::syntax::{Syntax, first_word};
+use crate::cli::terminal::BOLD;
 use crate::cli::wording;
 use crate::error::nearest;
 use crate::{ErrorKind, Result};
@@ -13,6 +14,11 @@ pub struct Command {
     handler: Handler,
 }
 
+struct Group {
+    title: &'static str,
+    commands: &'static [Command],
+}
+
 /// It is given what follows the command's name.
 type Handler = fn(&mut Repl, &str) -> Result<Response>;
 
@@ -20,58 +26,89 @@ const fn command(name: &'static str, usage: &'static str, about: &'static str, h
     Command { syntax: Syntax { name, usage }, about, handler }
 }
 
-static COMMANDS: &[Command] = &[
-    command("/undo", "", "take back the last change, whatever it was", Repl::undo),
-    command("/redo", "", "make it again", Repl::redo),
-    command(
-        "/retry",
-        "[N]|--at I [TEXT]",
-        "get another reply, or branch at token I; the old one stays a take",
-        Repl::retry,
-    ),
-    command("/continue", "", "go on from a reply that was cut, stopped or edited", Repl::continue_reply),
-    command("/takes", "[N]", "make N more replies at once, and show them all", Repl::takes),
-    command("/pick", "K", "make take K the reply", Repl::pick),
-    command("/tokens", "", "show the last reply's tokens, and where the model was unsure", Repl::tokens),
-    command("/blame", "", "rank the earlier turns by what the last reply owes to each", Repl::blame),
-    command("/rewind", "N|MARK", "keep the first N turns, or go back to a mark", Repl::rewind),
-    command("/erase", "RANGE [--shift]", "remove turns N or A-B; --shift is instant but approximate", Repl::erase),
-    command("/recompute", "", "make a shifted chat exact again", Repl::recompute),
-    command("/edit", "N [TEXT]", "change a question and keep the rest", Repl::edit),
-    command("/edit-reply", "N [TEXT]", "change a reply and keep the rest", Repl::edit_reply),
-    command("/replay", "N", "ask turn N and every later question again", Repl::replay),
-    command(
-        "/forget",
-        "RANGE|system|--hidden|--text TEXT",
-        "destroy for good, on every branch and on disk",
-        Repl::forget,
-    ),
-    command("/clear", "", "remove all turns and keep the system prompt", Repl::clear),
-    command("/mark", "NAME", "name this point, to rewind to", Repl::mark),
-    command("/fork", "NAME", "start a branch here", Repl::fork),
-    command("/switch", "BRANCH", "go to another branch", Repl::switch),
-    command("/drop", "BRANCH|MARK", "remove a branch or a mark", Repl::drop_name),
-    command("/browse", "", "walk the tree of turns on a full screen", Repl::browse),
-    command("/tree", "", "draw the branches", Repl::tree),
-    command("/diff", "BRANCH [BRANCH]", "show where two branches or marks differ", Repl::diff),
-    command("/read", "FILE", "put a file before your next message", Repl::attach),
-    command("/editor", "", "write a message in $EDITOR", Repl::compose),
-    command("/result", "[ID] TEXT", "answer a tool call; after the last, the model goes on", Repl::result),
-    command("/model", "[NAME]", "show or change the model; /retry then compares the two", Repl::model),
-    command("/system", "[TEXT]", "show or set the system prompt; `off` removes it", Repl::system),
-    command("/set", "[KEY VALUE]", "show or change the settings", Repl::set),
-    command("/history", "", "show the turns with their numbers", Repl::history),
-    command("/context", "", "draw how the turns fill the context", Repl::context),
-    command("/stats", "", "show what the cache did, and why the last turn missed", Repl::stats),
-    command("/verify", "", "compare this chat's cached state with a cold run", Repl::verify),
-    command("/new", "[NAME]", "start another chat, with the same settings", Repl::new_chat),
-    command("/open", "CHAT", "go to a saved chat", Repl::open_chat),
-    command("/search", "TEXT", "find a text in all chats and branches", Repl::search),
-    command("/rename", "NAME", "give this chat another name", Repl::rename),
-    command("/save", "FILE [--force]", "write this branch as .md or .json, or all of it as .retake", Repl::save),
-    command("/copy", "[N]", "copy the last reply, or turn N's, through the terminal", Repl::copy),
-    command("/help", "", "show this", |_, _| Ok(help())),
-    command("/exit", "", "leave; Ctrl-D does too", |_, _| Ok(Response::Exit)),
+/// By task, with the common things first.
+static GROUPS: &[Group] = &[
+    Group {
+        title: "Take it back",
+        commands: &[
+            command("/undo", "", "take back the last change, whatever it was", Repl::undo),
+            command("/redo", "", "make it again", Repl::redo),
+            command("/retry", "[N]|--at I [TEXT]", "get another reply, or branch at token I", Repl::retry),
+            command("/edit", "N [TEXT]", "change a question and keep the rest", Repl::edit),
+            command("/edit-reply", "N [TEXT]", "change a reply and keep the rest", Repl::edit_reply),
+            command("/erase", "RANGE [--shift]", "remove turns N or A-B; --shift is approximate", Repl::erase),
+            command("/rewind", "N|MARK", "keep the first N turns, or go back to a mark", Repl::rewind),
+            command("/replay", "N", "ask turn N and every later question again", Repl::replay),
+            command("/clear", "", "remove all turns and keep the system prompt", Repl::clear),
+            command(
+                "/forget",
+                "RANGE|system|--hidden|--text TEXT",
+                "destroy for good, on every branch and on disk",
+                Repl::forget,
+            ),
+        ],
+    },
+    Group {
+        title: "Work on a reply",
+        commands: &[
+            command("/continue", "", "go on from a reply that was cut, stopped or edited", Repl::continue_reply),
+            command("/takes", "[N]", "make N more replies at once, and show them all", Repl::takes),
+            command("/pick", "K", "make take K the reply", Repl::pick),
+            command("/tokens", "", "show where the model was unsure in the last reply", Repl::tokens),
+            command("/blame", "", "show which earlier turns led to the last reply", Repl::blame),
+            command("/copy", "[N]", "copy the last reply, or turn N's, through the terminal", Repl::copy),
+        ],
+    },
+    Group {
+        title: "Find your way",
+        commands: &[
+            command("/browse", "", "walk the tree of turns on a full screen", Repl::browse),
+            command("/history", "", "show the turns with their numbers", Repl::history),
+            command("/tree", "", "draw the branches", Repl::tree),
+            command("/diff", "BRANCH [BRANCH]", "show where two branches or marks differ", Repl::diff),
+            command("/mark", "NAME", "name this point, to rewind to", Repl::mark),
+            command("/fork", "NAME", "start a branch here", Repl::fork),
+            command("/switch", "BRANCH", "go to another branch", Repl::switch),
+            command("/drop", "BRANCH|MARK", "remove a branch or a mark", Repl::drop_name),
+        ],
+    },
+    Group {
+        title: "Write",
+        commands: &[
+            command("/read", "FILE", "put a file before your next message", Repl::attach),
+            command("/editor", "", "write a message in $EDITOR", Repl::compose),
+            command("/result", "[ID] TEXT", "answer a tool call; after the last, the model goes on", Repl::result),
+        ],
+    },
+    Group {
+        title: "Set up",
+        commands: &[
+            command("/model", "[NAME]", "show or change the model; /retry then compares the two", Repl::model),
+            command("/system", "[TEXT]", "show or set the system prompt; `off` removes it", Repl::system),
+            command("/set", "[KEY VALUE]", "show or change the settings", Repl::set),
+        ],
+    },
+    Group {
+        title: "Chats",
+        commands: &[
+            command("/new", "[NAME]", "start another chat, with the same settings", Repl::new_chat),
+            command("/open", "CHAT", "go to a saved chat", Repl::open_chat),
+            command("/search", "TEXT", "find a text in all chats and branches", Repl::search),
+            command("/rename", "NAME", "give this chat another name", Repl::rename),
+            command("/save", "FILE [--force]", "write this branch as .md or .json, or all as .retake", Repl::save),
+            command("/help", "", "show this", |_, _| Ok(help())),
+            command("/exit", "", "leave; Ctrl-D does too", |_, _| Ok(Response::Exit)),
+        ],
+    },
+    Group {
+        title: "Look inside",
+        commands: &[
+            command("/context", "", "draw how the turns fill the context", Repl::context),
+            command("/stats", "", "show what the cache did, and why the last turn missed", Repl::stats),
+            command("/verify", "", "compare this chat's cached state with a cold run", Repl::verify),
+            command("/recompute", "", "make a shifted chat exact again", Repl::recompute),
+        ],
+    },
 ];
 
 pub enum Input<'a> {
@@ -79,8 +116,12 @@ pub enum Input<'a> {
     Command(&'static Command, &'a str),
 }
 
+fn commands() -> impl Iterator<Item = &'static Command> {
+    GROUPS.iter().flat_map(|group| group.commands)
+}
+
 pub fn syntaxes() -> Vec<Syntax> {
-    COMMANDS.iter().map(|command| command.syntax).collect()
+    commands().map(|command| command.syntax).collect()
 }
 
 pub fn parse(line: &str) -> Result<Input<'_>> {
@@ -91,7 +132,7 @@ pub fn parse(line: &str) -> Result<Input<'_>> {
     }
     // Several lines are a paste, unless they are a command's text.
     let is_paste = line.trim_end().contains('\n');
-    if let Some(command) = COMMANDS.iter().find(|command| command.syntax.is_called(word))
+    if let Some(command) = commands().find(|command| command.syntax.is_called(word))
         && (!is_paste || (command.syntax.takes_text() && line[word.len()..].starts_with(' ')))
     {
         ensure!(
@@ -109,7 +150,7 @@ pub fn parse(line: &str) -> Result<Input<'_>> {
     if is_paste || !looks_like_command(word) || (!rest.is_empty() && Path::new(word).exists()) {
         return Ok(Input::Message(line));
     }
-    let guess = match nearest(word, COMMANDS.iter().map(|command| command.syntax.name)) {
+    let guess = match nearest(word, commands().map(|command| command.syntax.name)) {
         Some(near) => format!("did you mean {near}?"),
         None => "/help lists them.".into(),
     };
@@ -135,13 +176,16 @@ fn looks_like_command(word: &str) -> bool {
 fn help() -> Response {
     const CALL_WIDTH: usize = 24;
     let mut text = String::new();
-    for Command { syntax, about, .. } in COMMANDS {
-        let call = format!("{} {}", syntax.name, syntax.usage);
-        let gap = if call.len() < CALL_WIDTH { "" } else { "\n" };
-        let padding = if gap.is_empty() { CALL_WIDTH - call.len() } else { CALL_WIDTH };
-        text += &format!("{call}{gap}{:padding$}{about}\n", "");
+    for Group { title, commands } in GROUPS {
+        text += &format!("{BOLD}{title}{BOLD:#}\n");
+        for Command { syntax, about, .. } in *commands {
+            let call = format!("  {} {}", syntax.name, syntax.usage);
+            let gap = if call.len() < CALL_WIDTH { "" } else { "\n" };
+            let padding = if gap.is_empty() { CALL_WIDTH - call.len() } else { CALL_WIDTH };
+            text += &format!("{call}{gap}{:padding$}{about}\n", "");
+        }
     }
-    text += "\nTab completes. Ctrl-C stops a reply. ";
+    text += "\nTab completes. Ctrl-C stops a reply.\n";
     text += r#"For several lines, paste them, press Alt-Enter, or put them between """."#;
     Response::text(text)
 }
