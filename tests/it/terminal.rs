@@ -210,7 +210,7 @@ fn forgetting_a_text_shows_what_will_go_and_keeps_neither_a_mistyped_line_nor_it
     terminal.press("my key is xylophone\r").expect("computed").prompt();
     terminal.press("hello\r").expect("computed").prompt();
     terminal.press("/erase 1\r").expect("still stored").prompt();
-    terminal.press("/forgte --text xylophone\r").expect("did you mean").prompt();
+    terminal.press("/forgte --text xylophone\r").expect("there is no command /forgte; /help").prompt();
     terminal.press("/forget --text xylophone\r").expect("out of view").expect("my key is");
     terminal.expect("2 messages and 2 typed lines").press("n\r").expect("nothing was forgotten").prompt();
     terminal.press("/forget --text xylophone\r").expect("[y/N]").press("y\r").expect("for good · 1 turn").prompt();

@@ -111,6 +111,9 @@ static GROUPS: &[Group] = &[
     },
 ];
 
+/// These take text away, so no guess leads to them.
+const DESTRUCTIVE: [&str; 5] = ["/forget", "/erase", "/clear", "/rewind", "/drop"];
+
 pub enum Input<'a> {
     Message(&'a str),
     Command(&'static Command, &'a str),
@@ -151,8 +154,8 @@ pub fn parse(line: &str) -> Result<Input<'_>> {
         return Ok(Input::Message(line));
     }
     let guess = match nearest(word, commands().map(|command| command.syntax.name)) {
-        Some(near) => format!("did you mean {near}?"),
-        None => "/help lists them.".into(),
+        Some(near) if !DESTRUCTIVE.contains(&near) => format!("did you mean {near}?"),
+        _ => "/help lists them.".into(),
     };
     Err(error!(Request, "there is no command {word}")
         .with_hint(format!("{guess} To send it as a message, start it with //")))
