@@ -1,6 +1,9 @@
 //! Random walks over every operation, against a plain model of the history and a cold run of each reply.
 
+mod plain;
+
 use crate::support::*;
+use plain::{Branch, Plain, Turn};
 use proptest::prelude::*;
 use retake::{Chat, ErrorKind, Home, Message, Reply, Role, Runtime};
 use std::cell::Cell;
@@ -278,124 +281,4 @@ fn open_chat(family: &str, home: &TempDir) -> Chat {
         options.cache_bytes = Some(100_000);
     });
     Chat::open(&runtime, "walk").unwrap()
-}
-
-/// The plain model of a history. Undo and redo keep whole copies.
-struct Plain {
-    state: State,
-    undo: Vec<Snapshot>,
-    redo: Vec<Snapshot>,
-    forgotten: Vec<usize>,
-    /// Whether the last thing to rewrite the history was a shifted erase, which alone excuses an inexact reply.
-    may_be_shifted: bool,
-}
-
-struct Snapshot {
-    state: State,
-    /// The one turn that the change made, if that is all that it did.
-    only_turn: Option<usize>,
-}
-
-#[derive(Clone)]
-struct State {
-    current: String,
-    branches: BTreeMap<String, Branch>,
-    marks: BTreeMap<String, Branch>,
-    max_tokens: usize,
-}
-
-#[derive(Clone, Default)]
-struct Branch {
-    system: Option<String>,
-    turns: Vec<Turn>,
-}
-
-#[derive(Clone)]
-struct Turn {
-    identity: usize,
-    question: Message,
-    reply: Message,
-}
-
-impl Plain {
-    fn new() -> Self {
-        let branches = [("main".into(), Branch::default())].into();
-        let state = State { current: "main".into(), branches, marks: BTreeMap::new(), max_tokens: 4 };
-        Self { state, undo: Vec::new(), redo: Vec::new(), forgotten: Vec::new(), may_be_shifted: false }
-    }
-
-    fn branch(&mut self) -> &mut Branch {
-        self.state.branches.get_mut(&self.state.current).unwrap()
-    }
-
-    /// Begins a change that can be undone.
-    fn change(&mut self, only_turn: Option<usize>) -> &mut Self {
-        self.undo.push(Snapshot { state: self.state.clone(), only_turn });
-        self.redo.clear();
-        self
-    }
-
-    /// Begins a change that also ends any shift.
-    fn rewrite(&mut self, only_turn: Option<usize>) -> &mut Self {
-        self.may_be_shifted = false;
-        self.change(only_turn)
-    }
-
-    fn keep_as_take(&mut self) {
-        let mut names = (1..).map(|number| format!("take-{number}"));
-        let name = names.find(|name| !self.state.branches.contains_key(name)).unwrap();
-        let copy = self.branch().clone();
-        self.state.branches.insert(name, copy);
-    }
-
-    /// Says whether there was anything to undo.
-    fn undo(&mut self) -> bool {
-        let moved = self.state.restore(&mut self.undo, &mut self.redo, &self.forgotten);
-        self.may_be_shifted &= !moved;
-        moved
-    }
-
-    /// Says whether there was anything to redo.
-    fn redo(&mut self) -> bool {
-        let moved = self.state.restore(&mut self.redo, &mut self.undo, &self.forgotten);
-        self.may_be_shifted &= !moved;
-        moved
-    }
-
-    fn forget(&mut self, identity: usize) {
-        self.forgotten.push(identity);
-        self.may_be_shifted = false;
-        let kept = self.undo.iter_mut().chain(&mut self.redo).map(|snapshot| &mut snapshot.state);
-        for state in kept.chain([&mut self.state]) {
-            for branch in state.branches.values_mut().chain(state.marks.values_mut()) {
-                branch.turns.retain(|turn| turn.identity != identity);
-            }
-        }
-    }
-}
-
-impl State {
-    /// Goes back to the top of `from`, passing over changes to forgotten turns alone. Says whether it could.
-    fn restore(&mut self, from: &mut Vec<Snapshot>, to: &mut Vec<Snapshot>, forgotten: &[usize]) -> bool {
-        let counts = |snapshot: &Snapshot| snapshot.only_turn.is_none_or(|turn| !forgotten.contains(&turn));
-        let Some(index) = from.iter().rposition(counts) else { return false };
-        for Snapshot { state, only_turn } in from.drain(index..).rev() {
-            to.push(Snapshot { state: std::mem::replace(self, state), only_turn });
-        }
-        true
-    }
-}
-
-impl Branch {
-    fn messages(&self) -> Vec<Message> {
-        let turns = self.turns.iter().flat_map(|turn| [turn.question.clone(), turn.reply.clone()]);
-        self.system.iter().map(|text| Message::new(Role::System, text)).chain(turns).collect()
-    }
-
-    /// The messages up to the question of the turn at `index`.
-    fn prompt(&self, index: usize) -> Vec<Message> {
-        let mut messages = self.messages();
-        messages.truncate(usize::from(self.system.is_some()) + 2 * index + 1);
-        messages
-    }
 }
