@@ -1,11 +1,12 @@
 //! Random walks over every operation, against a plain model of the history and a cold run of each reply.
 
 mod plain;
+mod replies;
 
 use crate::support::*;
-use plain::{Branch, Plain, Turn};
+use plain::{Branch, Plain};
 use proptest::prelude::*;
-use retake::{Chat, ErrorKind, Home, Message, Reply, Role, Runtime};
+use retake::{Chat, ErrorKind, Home, Message, Role, Runtime};
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use tempfile::TempDir;
@@ -20,6 +21,7 @@ fn any_walk_keeps_the_history_right_and_every_reply_exact() {
                 walk.apply(step, operation);
                 walk.check(step);
             }
+            walk.verify_a_copy();
             Ok(())
         });
         checked.unwrap();
@@ -27,6 +29,9 @@ fn any_walk_keeps_the_history_right_and_every_reply_exact() {
     assert_ne!(tally.approximate_replies.get(), 0);
     assert_ne!(tally.refused_undos.get(), 0);
     assert_ne!(tally.refused_redos.get(), 0);
+    assert_ne!(tally.continued.get(), 0);
+    assert_ne!(tally.picked.get(), 0);
+    assert_ne!(tally.made_again.get(), 0);
 }
 
 /// How often the walks reached their rarer cases.
@@ -35,6 +40,9 @@ struct Tally {
     approximate_replies: Cell<usize>,
     refused_undos: Cell<usize>,
     refused_redos: Cell<usize>,
+    continued: Cell<usize>,
+    picked: Cell<usize>,
+    made_again: Cell<usize>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -68,12 +76,21 @@ enum Kind {
     Redo,
     Prepare,
     Restart,
+    Continue,
+    RetryAt,
+    Takes,
+    Pick,
+    Inspect,
+    ForkFrom,
+    Rename,
+    Model,
 }
 
 fn any_operation() -> impl Strategy<Value = Operation> {
     use Kind::*;
     let kinds = [
-        &[Send; 6][..],
+        &[Send; 7][..],
+        &[Continue, RetryAt, Takes, Pick, Pick, Inspect, ForkFrom, Rename, Model],
         &[Retry, Replay, Erase, EraseShifted, EraseShifted, Edit, EditReply, Rewind, Forget, Mistakes],
         &[Mark, Fork, Switch, RewindToMark, SetSystem, SetSettings],
         &[Undo, Undo, Undo, Redo, Redo, Prepare, Restart],
@@ -89,26 +106,30 @@ impl Kind {
     fn needs_a_turn(self) -> bool {
         use Kind::*;
         matches!(self, Retry | Replay | Erase | EraseShifted | Edit | EditReply | Rewind | Forget)
+            || matches!(self, Continue | RetryAt | Takes | Pick | Inspect)
     }
 }
 
 /// A saved chat and the plain model, which are given the same operations.
 struct Walk<'a> {
-    family: &'a str,
+    /// The chat changes between these two models.
+    families: [&'static str; 2],
     chat: Chat,
     plain: Plain,
-    cold: Runtime,
+    cold: BTreeMap<&'static str, Runtime>,
     home: TempDir,
     tally: &'a Tally,
 }
 
 impl<'a> Walk<'a> {
-    fn new(family: &'a str, tally: &'a Tally) -> Self {
+    fn new(family: &'static str, tally: &'a Tally) -> Self {
         let home = tempfile::tempdir().unwrap();
-        let plain = Plain::new();
-        let mut chat = open_chat(family, &home);
+        let plain = Plain::new(family);
+        let mut chat = Chat::open(&warm(family, &home), &plain.state.name).unwrap();
         chat.set_settings(seeded(1, plain.state.max_tokens)).unwrap();
-        Self { family, chat, plain, cold: open(&model(family), make_cold), home, tally }
+        let families = [family, "qwen2"];
+        let cold = families.map(|family| (family, open(&model(family), make_cold))).into();
+        Self { families, chat, plain, cold, home, tally }
     }
 
     fn apply(&mut self, step: usize, Operation { kind, place, size }: Operation) {
@@ -144,7 +165,7 @@ impl<'a> Walk<'a> {
                 chat.erase(first + 1..=last + 1).unwrap();
                 plain.rewrite(None).branch().turns.drain(first..=last);
             }
-            Kind::EraseShifted if self.family == "qwen3_5" => {
+            Kind::EraseShifted if plain.state.family == "qwen3_5" => {
                 assert_eq!(refusal(chat.erase_shifted(first + 1..=last + 1)), ErrorKind::Request);
             }
             Kind::EraseShifted => {
@@ -158,11 +179,18 @@ impl<'a> Walk<'a> {
             }
             Kind::Edit => {
                 chat.edit(first + 1, &text).unwrap();
-                plain.rewrite(identity).branch().turns[first].question = user(&text);
+                let now = plain.now();
+                let turn = &mut plain.rewrite(identity).branch().turns[first];
+                turn.question = user(&text);
+                turn.age.1 = now;
             }
             Kind::EditReply => {
                 chat.edit_reply(first + 1, &text).unwrap();
-                plain.rewrite(identity).branch().turns[first].reply = Message::new(Role::Assistant, &text);
+                let now = plain.now();
+                let turn = &mut plain.rewrite(identity).branch().turns[first];
+                turn.reply = Message::new(Role::Assistant, &text);
+                turn.made = None;
+                turn.age.0 = now;
             }
             Kind::Rewind => {
                 chat.rewind(first).unwrap();
@@ -214,19 +242,36 @@ impl<'a> Walk<'a> {
             Kind::Prepare => chat.prepare(),
             Kind::Restart => {
                 // The old runtime must have finished its writes before the new one starts.
-                self.chat = Chat::new(&self.cold).unwrap();
-                self.chat = open_chat(self.family, &self.home);
+                self.chat = Chat::new(self.cold()).unwrap();
+                self.chat = Chat::open(&warm(self.plain.state.family, &self.home), &self.plain.state.name).unwrap();
                 self.plain.may_be_shifted = false;
+            }
+            Kind::Continue => self.continue_reply(),
+            Kind::RetryAt => self.retry_at(place, (size % 2 == 0).then_some("word")),
+            Kind::Takes => self.make_takes(1 + size % 3),
+            Kind::Pick => self.pick(place),
+            Kind::Inspect => self.inspect(),
+            Kind::ForkFrom => {
+                let (version, source) = plain.versions().nth(place % plain.versions().count()).unwrap();
+                let mut copy = source.clone();
+                copy.turns.truncate(size % (source.turns.len() + 1));
+                chat.fork_from(version, copy.turns.len()).unwrap();
+                plain.state.current = plain.rewrite(None).add_branch("fork", copy);
+            }
+            Kind::Rename => {
+                chat.rename(&name).unwrap();
+                plain.change(None).state.name = name;
+            }
+            Kind::Model => {
+                let other = self.families.into_iter().find(|&family| family != plain.state.family).unwrap();
+                chat.set_runtime(&warm(other, &self.home)).unwrap();
+                plain.rewrite(None).state.family = other;
             }
         }
     }
 
-    fn send(&mut self, identity: usize, question: &str) {
-        let reply = self.chat.send(question, go_on).unwrap();
-        let turns = &mut self.plain.change(Some(identity)).branch().turns;
-        let index = turns.len();
-        turns.push(Turn { identity, question: user(question), reply: reply.message() });
-        self.take_reply(index, &reply);
+    fn cold(&self) -> &Runtime {
+        &self.cold[self.plain.state.family]
     }
 
     fn undo(&mut self) {
@@ -249,36 +294,28 @@ impl<'a> Walk<'a> {
         self.tally.refused_redos.update(|count| count + 1);
     }
 
-    /// Checks a reply to the turn at `index` against a cold run, and gives it to the model.
-    fn take_reply(&mut self, index: usize, reply: &Reply) {
-        let prompt = self.plain.branch().prompt(index);
-        let expected = self.cold.reply(&prompt, &seeded(reply.seed, self.plain.state.max_tokens), go_on).unwrap();
-        if reply.approximate {
-            assert!(self.plain.may_be_shifted, "approximate with no shift: {prompt:?}");
-            assert_eq!(reply.prompt_tokens, expected.prompt_tokens, "{prompt:?}");
-            assert_ne!(reply.logits_hash, expected.logits_hash, "exact, but called approximate: {prompt:?}");
-            self.tally.approximate_replies.update(|count| count + 1);
-        } else {
-            assert_eq!(bits(reply), bits(&expected), "{prompt:?}");
-        }
-        self.plain.branch().turns[index].reply = reply.message();
-    }
-
     fn check(&mut self, step: usize) {
         let Self { chat, plain, .. } = self;
         assert_eq!(chat.messages(), plain.branch().messages(), "after step {step}");
         assert_eq!(chat.settings().max_tokens, Some(plain.state.max_tokens), "after step {step}");
         assert_eq!(chat.branch(), plain.state.current, "after step {step}");
+        assert_eq!(chat.name(), Some(plain.state.name.as_str()), "after step {step}");
+        assert_eq!(chat.runtime().saved_model().name, model(plain.state.family), "after step {step}");
+        let versions = chat.history().versions().map(|version| (version.name, version.transcript.messages()));
+        let expected = plain.versions().map(|(name, branch)| (name.as_str(), branch.messages()));
+        assert_eq!(versions.collect::<Vec<_>>(), expected.collect::<Vec<_>>(), "after step {step}");
+        let takes: Vec<_> = chat.takes().iter().map(|take| (take.reply.unwrap().to_owned(), take.seed)).collect();
+        let expected = plain.takes().into_iter().map(|take| (take.reply.content, take.made.map(|made| made.seed)));
+        assert_eq!(takes, expected.collect::<Vec<_>>(), "after step {step}");
         if !plain.may_be_shifted {
             assert!(!chat.is_approximate(), "after step {step}");
         }
     }
 }
 
-fn open_chat(family: &str, home: &TempDir) -> Chat {
-    let runtime = open(&model(family), |options| {
+fn warm(family: &str, home: &TempDir) -> Runtime {
+    open(&model(family), |options| {
         options.home = Some(Home::at(home.path()));
         options.cache_bytes = Some(100_000);
-    });
-    Chat::open(&runtime, "walk").unwrap()
+    })
 }

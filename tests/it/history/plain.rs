@@ -8,6 +8,7 @@ pub struct Plain {
     undo: Vec<Snapshot>,
     redo: Vec<Snapshot>,
     forgotten: Vec<usize>,
+    clock: usize,
     /// Whether the last thing to rewrite the history was a shifted erase, which alone excuses an inexact reply.
     pub may_be_shifted: bool,
 }
@@ -24,6 +25,8 @@ pub struct State {
     pub branches: BTreeMap<String, Branch>,
     pub marks: BTreeMap<String, Branch>,
     pub max_tokens: usize,
+    pub name: String,
+    pub family: &'static str,
 }
 
 #[derive(Clone, Default)]
@@ -37,13 +40,41 @@ pub struct Turn {
     pub identity: usize,
     pub question: Message,
     pub reply: Message,
+    /// An edited reply has none.
+    pub made: Option<Made>,
+    /// When its reply and its question were written.
+    pub age: (usize, usize),
+}
+
+#[derive(Clone, PartialEq)]
+pub struct Made {
+    pub family: &'static str,
+    pub seed: u64,
+    pub max_tokens: usize,
+    pub tokens: Vec<u32>,
+    pub kept_tokens: usize,
+    pub is_complete: bool,
+    pub approximate: bool,
+}
+
+impl Turn {
+    pub fn is_same(&self, other: &Self) -> bool {
+        (&self.question, &self.reply, &self.made) == (&other.question, &other.reply, &other.made)
+    }
 }
 
 impl Plain {
-    pub fn new() -> Self {
+    pub fn new(family: &'static str) -> Self {
         let branches = [("main".into(), Branch::default())].into();
-        let state = State { current: "main".into(), branches, marks: BTreeMap::new(), max_tokens: 4 };
-        Self { state, undo: Vec::new(), redo: Vec::new(), forgotten: Vec::new(), may_be_shifted: false }
+        let state = State {
+            current: "main".into(),
+            branches,
+            marks: BTreeMap::new(),
+            max_tokens: 4,
+            name: "walk".into(),
+            family,
+        };
+        Self { state, undo: Vec::new(), redo: Vec::new(), forgotten: Vec::new(), may_be_shifted: false, clock: 0 }
     }
 
     pub fn branch(&mut self) -> &mut Branch {
@@ -63,11 +94,52 @@ impl Plain {
         self.change(only_turn)
     }
 
+    pub fn now(&mut self) -> usize {
+        self.clock += 1;
+        self.clock
+    }
+
     pub fn keep_as_take(&mut self) {
-        let mut names = (1..).map(|number| format!("take-{number}"));
-        let name = names.find(|name| !self.state.branches.contains_key(name)).unwrap();
         let copy = self.branch().clone();
-        self.state.branches.insert(name, copy);
+        self.add_branch("take", copy);
+    }
+
+    /// Returns its name.
+    pub fn add_branch(&mut self, stem: &str, branch: Branch) -> String {
+        let mut names = (1..).map(|number| format!("{stem}-{number}"));
+        let name = names.find(|name| !self.state.branches.contains_key(name)).unwrap();
+        self.state.branches.insert(name.clone(), branch);
+        name
+    }
+
+    pub fn versions(&self) -> impl Iterator<Item = (&String, &Branch)> {
+        self.state.branches.iter().chain(&self.state.marks)
+    }
+
+    /// The branches and marks that begin with so many of the current branch's turns.
+    pub fn sharing(&self, count: usize) -> Vec<&Branch> {
+        let own = &self.state.branches[&self.state.current];
+        let shares = |other: &&Branch| {
+            let same = own.turns.iter().zip(&other.turns).take_while(|(one, other)| one.is_same(other)).count();
+            other.system == own.system && same >= count
+        };
+        self.versions().map(|(_, branch)| branch).filter(shares).collect()
+    }
+
+    /// Those of the last turn, oldest first.
+    pub fn takes(&self) -> Vec<Turn> {
+        let own = &self.state.branches[&self.state.current];
+        let Some((last, before)) = own.turns.split_last() else { return Vec::new() };
+        let mut all: Vec<&Turn> =
+            self.sharing(before.len()).into_iter().filter_map(|branch| branch.turns.get(before.len())).collect();
+        all.sort_by_key(|turn| turn.age);
+        let mut takes: Vec<Turn> = Vec::new();
+        for turn in all {
+            if turn.question == last.question && !takes.iter().any(|take| take.is_same(turn)) {
+                takes.push(turn.clone());
+            }
+        }
+        takes
     }
 
     /// Says whether there was anything to undo.
