@@ -26,6 +26,7 @@ mod host;
 mod hub;
 mod library;
 mod paths;
+mod pty;
 mod released;
 mod requests;
 mod schemas;
