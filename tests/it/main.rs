@@ -30,6 +30,7 @@ mod pty;
 mod released;
 mod requests;
 mod schemas;
+mod screens;
 mod secret;
 mod serve;
 mod served_models;
