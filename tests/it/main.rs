@@ -36,6 +36,7 @@ mod serve;
 mod served_models;
 mod store;
 mod support;
+mod takes;
 mod terminal;
 mod text;
 mod tools;
