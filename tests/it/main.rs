@@ -15,6 +15,7 @@ mod drafts;
 mod evaluation;
 mod exactness;
 mod fields;
+mod finding;
 mod forget;
 #[cfg(target_os = "linux")]
 mod forget_faults;
