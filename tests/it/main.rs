@@ -5,6 +5,7 @@
 mod bad_input;
 mod batch;
 mod chat;
+mod chat_files;
 mod constraints;
 mod correctness;
 mod crowd;
