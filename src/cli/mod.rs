@@ -29,7 +29,7 @@ mod wording;
 use crate::platform::{self, signals};
 use crate::{ErrorKind, Result};
 use args::{Arguments, Command};
-use clap::{CommandFactory, Parser};
+use clap::CommandFactory;
 use conclusion::Conclusion;
 use std::process::ExitCode;
 
@@ -42,7 +42,7 @@ pub fn main() -> ExitCode {
     platform::quieten_gpu_drivers();
     signals::survive_file_size_limit();
     signals::explain_lost_maps(LOST_MAP);
-    let cause = match dispatch(Arguments::parse()) {
+    let cause = match dispatch(Arguments::read()) {
         Ok(Conclusion::Passed) => return ExitCode::SUCCESS,
         Ok(Conclusion::Failed) => return ExitCode::FAILURE,
         Err(cause) => cause.worded(wording::flag),

@@ -70,3 +70,13 @@ fn no_guess_at_a_mistyped_command_takes_text_away() {
     assert_contains(string(&records[5], "message"), "did you mean /takes?");
     assert_contains(string(&records[6], "message"), "needs a terminal");
 }
+
+#[test]
+fn help_is_grouped_with_the_common_things_first() {
+    let cli = Cli::new("llama");
+    let help = cli.ok(&["--help"], "").out;
+    assert!(help.contains("Ask a model:\n  chat "), "{help}");
+    assert!(!help.contains("Commands:"), "a command is in no group: {help}");
+    assert_contains(&cli.run(&["sesions"], "").err, "'sessions'");
+    assert!(cli.ok(&["chat", "--ephemeral"], "/help\n").out.starts_with("Take it back\n  /undo"));
+}
