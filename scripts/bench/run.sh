@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Builds retake, installs llama.cpp for this processor, and runs one of the benchmark scripts beside this file.
-# Usage: run.sh [peer|features|serve|strain|constraints|bfcl|agent] [BENCHMARK ...]
+# Usage: run.sh [peer|features|serve|strain|constraints|bfcl|agent|editing] [BENCHMARK ...]
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 cargo build --release --locked
