@@ -164,6 +164,8 @@ fn the_web_uis_files_reasoning_and_calls_are_kept_and_its_images_counted() {
     assert_eq!(texts(&cli, "Time", "main"), ["noted\n\nWhen?", "", "noon", "Noon."]);
     assert_eq!(cli.exported("Time")[1]["tool_calls"], calls);
     assert_eq!(cli.exported("Time")[3]["reasoning_content"], "Easy.");
+    cli.json(&["chat", "-s", "Time"], "/edit 1 Why?\n");
+    assert_eq!(cli.exported("Time")[0]["content"], "noted\n\nWhy?");
 }
 
 fn chatgpt_conversation() -> Value {
@@ -227,4 +229,34 @@ fn sharegpt_is_read_as_lines_or_as_a_list() {
     let records = cli.ok(&["sessions", "import", "set.json", "--json"], "").records();
     assert_eq!(records[1], json!({ "type": "ok", "name": "set", "skipped": { "image": 1 } }));
     assert_eq!(texts(&cli, "7", "main"), ["s", "hi", "hello"]);
+}
+
+#[test]
+fn a_later_export_adds_its_new_conversations_and_all_keep_their_dates() {
+    let cli = Cli::new("llama");
+    let conversation = |day: u64| {
+        let mut whole = read_json(&fixture("chats/chatgpt-export.json"))[0].take();
+        whole["mapping"]["b"]["message"]["content"]["parts"][0] = format!("day {day}").into();
+        whole["create_time"] = (day * 86_400).into();
+        whole["update_time"] = (day * 86_400).into();
+        whole
+    };
+    cli.ok(&["sessions", "import", "-"], &json!([conversation(2), conversation(1)]).to_string());
+    let ran = cli.run(&["sessions", "import", "-"], &json!([3, 2, 1].map(conversation)).to_string());
+    assert_contains(&ran.err, "2 names are in use (Trees, Trees (2))");
+    assert_eq!(texts(&cli, "Trees (3)", "main")[1], "day 3");
+    let latest = &cli.json(&["sessions", "list"], "")[0];
+    assert_eq!([&latest["name"], &latest["updated"]], ["Trees (3)", "1970-01-04T00:00:00Z"]);
+}
+
+#[test]
+fn flags_replace_only_what_they_name_of_an_imported_chat() {
+    let cli = Cli::new("llama");
+    let twice = json!(["system", "user", "system"].map(|role| json!({ "role": role, "content": "old" })));
+    cli.ok(&["sessions", "import", "-", "a", "--system", "new"], &twice.to_string());
+    assert_eq!(texts(&cli, "a", "main"), ["new", "old"]);
+    cli.ok(&["sessions", "import", &fixture("chats/version-1.retake"), "b", "-m", "moved", "--top-k", "3"], "");
+    let file = cli.ok(&["sessions", "export", "b", "--format", "retake"], "").records().remove(0);
+    assert_eq!(file["model"], json!({ "name": "moved", "quant": "q8_0", "kv_type": "f16", "context": 2048 }));
+    assert_eq!([&file["settings"]["sampling"]["top_k"], &file["settings"]["max_tokens"]], [3, 80]);
 }

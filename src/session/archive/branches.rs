@@ -34,6 +34,13 @@ impl Archive {
         contents.check_size()?;
         Ok(Self(contents))
     }
+
+    /// Says how much of a question's start is files.
+    pub(crate) fn note_files(&mut self, question: &str, attached_bytes: usize) {
+        for turn in self.0.turns.iter_mut().filter(|turn| turn.question.as_deref() == Some(question)) {
+            turn.attached_bytes = question.floor_char_boundary(attached_bytes);
+        }
+    }
 }
 
 impl Growing {

@@ -29,6 +29,9 @@ pub struct Contents {
     pub nodes: Vec<Point>,
     /// Oldest first. Several nodes may have one turn, each after other turns.
     pub turns: Vec<Entry>,
+    /// Another program's chat keeps its date, which is often all that there is to find it by.
+    #[serde(skip)]
+    pub updated_ms: Option<i64>,
 }
 
 /// A node of the tree.

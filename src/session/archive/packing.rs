@@ -38,6 +38,7 @@ impl Session {
             marks: places(&tree, |node| &node.marks),
             nodes: tree.nodes.iter().map(point).collect(),
             turns,
+            updated_ms: None,
         })
     }
 }

@@ -36,6 +36,9 @@ impl Session {
         }
         let name = store.create(name, setup, if_taken, |writer| {
             add_versions(writer, contents)?;
+            if let Some(updated_ms) = contents.updated_ms {
+                writer.backdate(updated_ms)?;
+            }
             writer.append(head_of(contents.nodes.len()), &start(contents, settings))
         })?;
         store.get(&name)

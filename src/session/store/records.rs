@@ -142,6 +142,11 @@ impl Writer<'_> {
         }
     }
 
+    /// A time that is still to come counts as now.
+    pub fn backdate(&self, updated_ms: i64) -> Result<()> {
+        self.execute("UPDATE sessions SET updated_ms = min(updated_ms, ?2) WHERE id = ?1", [self.session, updated_ms])
+    }
+
     pub fn add_text(&self, text: NewText) -> Result<TextId> {
         let NewText { lineage, reasoning, .. } = text;
         let content = text.content.unwrap_or_default();

@@ -1,7 +1,8 @@
 //! A conversation of ChatGPT's export: a `mapping` of nodes, and the `current_node`.
 
 use super::imported::{Imported, Skipped};
-use super::threads::{self, Post, paragraphs, question_or_stand_in};
+use super::texts::{paragraphs, question_or_stand_in};
+use super::threads::{self, Heading, Post};
 use crate::{Message, Result, Role};
 use regex::Regex;
 use serde_json::Value;
@@ -18,9 +19,17 @@ pub fn read(whole: &Value) -> Result<Imported> {
     let mut skipped = Skipped::default();
     let mut posts = Vec::new();
     for (id, node) in &nodes {
-        posts.push(Post { id, parent: &node["parent"], message: message(&node["message"], &mut skipped) });
+        let message = message(&node["message"], &mut skipped);
+        posts.push(Post { id, parent: &node["parent"], message, attached_bytes: 0 });
     }
-    threads::branches(&whole["title"], posts, &whole["current_node"], skipped)
+    let ms_at = |key: &str| whole[key].as_f64().map(|seconds| (seconds * 1000.0) as i64);
+    let heading = Heading {
+        title: &whole["title"],
+        current: &whole["current_node"],
+        began_ms: ms_at("create_time"),
+        updated_ms: ms_at("update_time"),
+    };
+    threads::branches(&heading, posts, skipped)
 }
 
 fn message(stored: &Value, skipped: &mut Skipped) -> Option<Message> {

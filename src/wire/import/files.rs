@@ -18,13 +18,16 @@ const SHAPES: &str = r#"give an export of retake, ChatGPT or llama.cpp's web UI,
 ///
 /// It may be an [archive](super::export_archive), messages in OpenAI's shape, ShareGPT's conversations, or an export of
 /// ChatGPT or of llama.cpp's web UI, zipped or not. Its text may have up to 1 GiB. One conversation that can't be read
-/// doesn't hide the others.
+/// doesn't hide the others. Where the file has their dates, they come oldest first, as in any later export.
 pub fn import_chats(name: &str, bytes: &[u8]) -> Result<Vec<Result<Imported>>> {
-    if bytes.starts_with(ZIP_MARK) { in_zip(name, bytes) } else { in_text(name, &text_of(name, bytes, LIMIT_BYTES)?) }
+    let is_zip = bytes.starts_with(ZIP_MARK);
+    let mut chats = if is_zip { in_zip(name, bytes)? } else { in_text(name, &text_of(name, bytes)?)? };
+    chats.sort_by_key(|chat| chat.as_ref().ok().and_then(|chat| chat.began_ms));
+    Ok(chats)
 }
 
-fn text_of(name: &str, reader: impl Read, limit_bytes: usize) -> Result<String> {
-    let text = Lines::new(reader, limit_bytes).joined();
+fn text_of(name: &str, reader: impl Read) -> Result<String> {
+    let text = Lines::new(reader, LIMIT_BYTES).joined();
     text.map_err(|cause| cause.with_kind(ErrorKind::Io).within(format_args!("can't read {name}: ")))
 }
 
@@ -43,7 +46,7 @@ fn in_zip(name: &str, bytes: &[u8]) -> Result<Vec<Result<Imported>>> {
             continue;
         }
         let place = format!("{own_name} in {name}");
-        let text = text_of(&place, entry, LIMIT_BYTES)?;
+        let text = text_of(&place, entry)?;
         total_bytes += text.len();
         ensure!(
             total_bytes <= LIMIT_BYTES,

@@ -11,6 +11,7 @@ pub struct Imported {
     pub archive: Archive,
     /// How many things of each kind were left out, by a noun such as `image`.
     pub skipped: BTreeMap<&'static str, usize>,
+    pub(super) began_ms: Option<i64>,
 }
 
 #[derive(Default)]
@@ -22,6 +23,6 @@ impl Skipped {
     }
 
     pub fn of(self, archive: Archive) -> Imported {
-        Imported { archive, skipped: self.0 }
+        Imported { archive, skipped: self.0, began_ms: None }
     }
 }

@@ -4,6 +4,7 @@ mod chatgpt;
 mod files;
 mod imported;
 mod plain;
+mod texts;
 mod threads;
 mod web_ui;
 

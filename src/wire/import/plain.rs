@@ -1,7 +1,7 @@
 //! A conversation without branches: messages in OpenAI's shape or in ShareGPT's.
 
 use super::imported::{Imported, Skipped};
-use super::threads::name_of;
+use super::texts::name_of;
 use crate::wire::sharegpt;
 use crate::{Archive, Message, Result, Role};
 use serde_json::Value;
@@ -29,6 +29,10 @@ pub fn read(whole: &Value) -> Result<Imported> {
         messages.insert(0, Message::new(Role::System, system));
     }
     let mut skipped = Skipped::default();
+    let after_the_first = messages.len().min(1)..;
+    for _ in messages.extract_if(after_the_first, |message| message.role == Role::System) {
+        skipped.note("later system message");
+    }
     for (key, kind) in BESIDE {
         for _ in 0..count(&whole[key]) {
             skipped.note(kind);

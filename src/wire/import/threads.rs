@@ -1,12 +1,11 @@
 //! Messages that each name their parent, as chat apps keep them, and the branches that they make.
 
 use super::imported::{Imported, Skipped};
+use super::texts::{name_of, paragraphs};
 use crate::{Archive, Message, Result, Role};
 use serde_json::Value;
 use std::collections::HashMap;
 
-/// A chat's name may have 100, which leaves room for a number.
-const LONGEST_TITLE_CHARS: usize = 90;
 const MOST_BRANCHES: usize = 10_000;
 
 pub struct Post<'a> {
@@ -14,17 +13,28 @@ pub struct Post<'a> {
     pub parent: &'a Value,
     /// There is none for a root, or for what was skipped.
     pub message: Option<Message>,
+    /// How much of a question's start is files.
+    pub attached_bytes: usize,
 }
 
-/// The posts come oldest first. The main branch ends at `current`, or else at the last of them.
-pub fn branches(title: &Value, mut posts: Vec<Post>, current: &Value, mut skipped: Skipped) -> Result<Imported> {
+/// What a conversation says of itself.
+pub struct Heading<'a> {
+    pub title: &'a Value,
+    /// The id of the post that the main branch ends at. Without one, that is the last.
+    pub current: &'a Value,
+    pub began_ms: Option<i64>,
+    pub updated_ms: Option<i64>,
+}
+
+/// The posts come oldest first.
+pub fn branches(heading: &Heading, mut posts: Vec<Post>, mut skipped: Skipped) -> Result<Imported> {
     let index_of: HashMap<&Value, usize> = posts.iter().map(|post| post.id).zip(0..).collect();
     let parents: Vec<Option<usize>> = posts.iter().map(|post| index_of.get(post.parent).copied()).collect();
     let mut is_end = vec![true; posts.len()];
     for &parent in parents.iter().flatten() {
         is_end[parent] = false;
     }
-    let current = index_of.get(current).copied().or_else(|| is_end.iter().rposition(|&is_end| is_end));
+    let current = index_of.get(heading.current).copied().or_else(|| is_end.iter().rposition(|&is_end| is_end));
     let current = current.ok_or_else(|| error!(Request, "it has no messages"))?;
     is_end[current] = true;
     let ends: Vec<usize> = (0..posts.len()).filter(|&post| is_end[post]).collect();
@@ -38,16 +48,12 @@ pub fn branches(title: &Value, mut posts: Vec<Post>, current: &Value, mut skippe
         joined(path.into_iter().filter_map(|post| posts[post].message.as_ref()))
     };
     let current = ends.partition_point(|&end| end < current);
-    Ok(skipped.of(Archive::of_branches(name_of(title), ends.iter().map(branch), current)?))
-}
-
-/// A title as a chat's name.
-pub fn name_of(title: &Value) -> Option<String> {
-    let title = title.as_str().map(String::from).or_else(|| title.as_number().map(ToString::to_string))?;
-    let words: Vec<&str> =
-        title.split(|c: char| c.is_whitespace() || c.is_control()).filter(|w| !w.is_empty()).collect();
-    let name: String = words.join(" ").chars().take(LONGEST_TITLE_CHARS).collect();
-    (!name.is_empty()).then(|| name.trim_end().into())
+    let mut archive = Archive::of_branches(name_of(heading.title), ends.iter().map(branch), current)?;
+    for post in posts.iter().filter(|post| post.attached_bytes > 0) {
+        archive.note_files(post.message.as_ref().map_or("", |message| &message.content), post.attached_bytes);
+    }
+    archive.0.updated_ms = heading.updated_ms;
+    Ok(Imported { began_ms: heading.began_ms, ..skipped.of(archive) })
 }
 
 fn path_to(end: usize, parents: &[Option<usize>]) -> Result<Vec<usize>> {
@@ -86,15 +92,4 @@ fn joined<'a>(messages: impl Iterator<Item = &'a Message>) -> Vec<Message> {
         last.tool_calls.clone_from(&message.tool_calls);
     }
     whole
-}
-
-/// Those that have text, with an empty line between each two.
-pub fn paragraphs<'a>(texts: impl IntoIterator<Item = &'a str>) -> String {
-    texts.into_iter().filter(|text| !text.trim().is_empty()).collect::<Vec<_>>().join("\n\n")
-}
-
-/// A question of nothing but an image, say, keeps its place as `[image]`.
-pub fn question_or_stand_in(text: String, skipped_kind: Option<&str>) -> Option<Message> {
-    let text = if text.is_empty() { format!("[{}]", skipped_kind?) } else { text };
-    Some(Message::new(Role::User, text))
 }

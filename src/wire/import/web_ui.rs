@@ -1,7 +1,8 @@
 //! A conversation of llama.cpp's web UI: `conv` and `messages`, or a log with a line for each of those.
 
 use super::imported::{Imported, Skipped};
-use super::threads::{self, Post, paragraphs, question_or_stand_in};
+use super::texts::{paragraphs, question_or_stand_in};
+use super::threads::{self, Heading, Post};
 use crate::{Message, Result, Role};
 use serde_json::{Value, json};
 
@@ -18,12 +19,26 @@ pub fn read_log(records: &[Value]) -> Vec<Result<Imported>> {
 pub fn read<'a>(conversation: &Value, messages: impl Iterator<Item = &'a Value>) -> Result<Imported> {
     let mut stored: Vec<&Value> = messages.collect();
     stored.sort_by_key(|message| message["timestamp"].as_i64());
+    let heading = Heading {
+        title: &conversation["name"],
+        current: &conversation["currNode"],
+        began_ms: stored.first().and_then(|first| first["timestamp"].as_i64()),
+        updated_ms: conversation["lastModified"].as_i64(),
+    };
     let mut skipped = Skipped::default();
     let mut posts = Vec::new();
     for stored in stored {
-        posts.push(Post { id: &stored["id"], parent: &stored["parent"], message: message(stored, &mut skipped)? });
+        let message = message(stored, &mut skipped)?;
+        let attached_bytes = message.as_ref().map_or(0, |message| attached_bytes(stored, message));
+        posts.push(Post { id: &stored["id"], parent: &stored["parent"], message, attached_bytes });
     }
-    threads::branches(&conversation["name"], posts, &conversation["currNode"], skipped)
+    threads::branches(&heading, posts, skipped)
+}
+
+/// A question of nothing but files counts as typed.
+fn attached_bytes(stored: &Value, message: &Message) -> usize {
+    let typed = stored["content"].as_str().filter(|typed| message.role == Role::User && !typed.is_empty());
+    typed.and_then(|typed| message.content.strip_suffix(typed)).map_or(0, str::len)
 }
 
 fn message(stored: &Value, skipped: &mut Skipped) -> Result<Option<Message>> {
