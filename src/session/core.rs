@@ -1,7 +1,7 @@
 //! An open session: a history that is kept level with its log in the store.
 
 use super::History;
-use super::log::Operation;
+use super::log::{Action, Operation};
 use super::store::{self, Reader, Store, Summary, Writer};
 use crate::error::Result;
 use std::mem;
@@ -74,7 +74,7 @@ impl Session {
             for (operation, number) in operations.iter().zip(history.next_number()..) {
                 writer.append(number, operation)?;
                 for change in history.changes_by(operation) {
-                    writer.change_summary(change)?;
+                    writer.change_summary(change, matches!(operation.action, Action::Undo | Action::Redo))?;
                 }
             }
             Ok((writer.texts_after(history.last_text)?, operations, writer.summary()?.ok_or_else(store::removed)?))

@@ -37,6 +37,10 @@ fn a_chat_is_renamed_from_inside_and_outside_and_never_over_another() {
     cli.ok(&["sessions", "rename", "b", "c"], "");
     assert_eq!(cli.exported("c")[0]["content"], "hello");
     assert_eq!(cli.json(&["sessions", "list"], "")[1]["about"], "Why is the sky blue?");
+
+    cli.ok(&["sessions", "rename", "other", "a"], "");
+    cli.json(&["chat", "-s", "c"], "/undo\n");
+    assert_eq!(names(&cli), ["a-1", "a"]);
 }
 
 #[test]

@@ -71,7 +71,7 @@ impl Chat {
     }
 
     /// Gives a saved chat another name. One that is taken is refused. Unlike [`Chats::rename`](crate::Chats::rename),
-    /// this can be undone.
+    /// this can be undone. If the old name is in use by then, the chat gets that with a number.
     pub fn rename(&mut self, name: &str) -> Result<()> {
         ensure!(self.session.store().is_saved(), error!(Request, "this chat isn't saved, so it has no name"));
         if self.name() == Some(name) { Ok(()) } else { self.session.rename(name) }

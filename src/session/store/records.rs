@@ -9,7 +9,7 @@ use super::tool_use;
 use crate::error::{Error, Result};
 use crate::session::log::{Change, Operation, TextId};
 use crate::session::making::Making;
-use crate::session::names::Named;
+use crate::session::names::{Named, all_free};
 use rusqlite::{Connection, OptionalExtension, Params, Row, params};
 use std::ops::Deref;
 use std::path::Path;
@@ -127,13 +127,18 @@ impl Writer<'_> {
     }
 
     /// Makes a change that is of the session's own row. The others are of its history alone.
-    pub fn change_summary(&self, change: &Change) -> Result<()> {
+    pub fn change_summary(&self, change: &Change, is_reversal: bool) -> Result<()> {
         match change {
             Change::Name { to, .. } => {
-                self.execute("UPDATE OR IGNORE sessions SET name = ?2 WHERE id = ?1", params![self.session, to])?;
-                let hint = "rename that one, or choose another name";
-                ensure!(self.db.changes() == 1, Named::Chat.taken(to).with_hint(hint));
-                Ok(())
+                // Another chat may have taken the name since, which mustn't stand in the way of all earlier undos.
+                let stand_ins = all_free(to, |_| false).take_while(|_| is_reversal);
+                for name in [to.clone()].into_iter().chain(stand_ins) {
+                    self.execute("UPDATE OR IGNORE sessions SET name = ?2 WHERE id = ?1", params![self.session, name])?;
+                    if self.db.changes() == 1 {
+                        return Ok(());
+                    }
+                }
+                Err(Named::Chat.taken(to).with_hint("rename that one, or choose another name"))
             }
             Change::Setup { to, .. } => {
                 self.execute(SET_SETUP, params![self.session, to.model, to.quant, to.context, to.kv_type])
