@@ -84,3 +84,14 @@ fn help_is_grouped_with_the_common_things_first() {
     assert_contains(&cli.run(&["sesions"], "").err, "'sessions'");
     assert!(cli.ok(&["chat", "--ephemeral"], "/help\n").out.starts_with("Take it back\n  /undo"));
 }
+
+#[test]
+fn a_file_stays_behind_with_its_chat_and_an_ephemeral_one_has_no_others() {
+    let cli = Cli::new("llama");
+    cli.write("private.txt", "private");
+    cli.json(&["chat"], "/read private.txt\n/new b\nhello\n");
+    assert_eq!(cli.exported("b")[0]["content"], "hello");
+    for record in cli.json(&["chat", "--ephemeral"], "/new\n/open b\n") {
+        assert_contains(string(&record, "message"), "ephemeral");
+    }
+}

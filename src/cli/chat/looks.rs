@@ -48,6 +48,9 @@ impl Repl {
     }
 
     pub fn search(&mut self, text: &str) -> Result<Response> {
+        if self.is_ephemeral {
+            terminal::note("an ephemeral chat searches only itself");
+        }
         let hits = sessions::search(&self.chats, text)?;
         let mut lines: Vec<String> = hits.iter().take(SHOWN_HITS).map(views::hit).collect();
         if hits.len() > SHOWN_HITS {

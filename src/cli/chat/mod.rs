@@ -50,6 +50,7 @@ pub fn run(args: &Args, flags: &Flags) -> Result<Conclusion> {
     let editor = if is_terminal { Some(Editor::new(chats.clone(), commands::syntaxes())?) } else { None };
     let mut repl = Repl::new(chat, chats, editor, flags.form());
     repl.is_named = args.which.is_given();
+    repl.is_ephemeral = args.ephemeral;
     repl.date.clone_from(&flags.reply.date);
     repl.prepares = !args.no_background;
     interrupt::catch();

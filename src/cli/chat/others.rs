@@ -8,6 +8,7 @@ use std::mem;
 impl Repl {
     /// It has this chat's model, settings and system prompt.
     pub fn new_chat(&mut self, name: &str) -> Result<Response> {
+        self.check_saving("/clear starts afresh")?;
         let name = Some(name).filter(|name| !name.is_empty());
         if let Some(name) = name {
             ensure!(
@@ -24,6 +25,7 @@ impl Repl {
     }
 
     pub fn open_chat(&mut self, name: &str) -> Result<Response> {
+        self.check_saving("leave it, and use `retake -s NAME`")?;
         ensure!(!name.is_empty(), error!(Setting, "give a chat's name"));
         ensure!(self.chat.name() != Some(name), error!(Request, "that is this chat"));
         let runtime = match self.chats.get(name)?.model {
@@ -33,7 +35,9 @@ impl Repl {
         let mut chat = Chat::open_in(&runtime, &self.chats, Some(name), &Preset::new(self.chat.settings()))?;
         chat.reopen_with(chat.settings())?;
         // It may be the chat that /new has left, which must stay even if it is unused.
-        self.left.take_if(|left| left.chat.name() == Some(name));
+        if self.left.as_ref().is_some_and(|left| left.chat.name() == Some(name)) {
+            self.left = None;
+        }
         if let Some(old_name) = self.enter(chat, true).close() {
             terminal::note(format_args!("/open {old_name} goes back"));
         }
@@ -44,7 +48,10 @@ impl Repl {
     /// Undoes /new, if nothing has been done since.
     pub fn undo_new_chat(&mut self) -> Option<Response> {
         let Left { chat, is_named } = self.left.take()?;
-        Left { is_named: false, ..self.enter(chat, is_named) }.close();
+        let mut new = self.enter(chat, is_named);
+        // Its name is undone with it.
+        new.is_named = false;
+        new.close();
         Some(Response::Done(format!("undid /new · {}", counted(self.chat.turns(), "turn"))))
     }
 
@@ -61,7 +68,15 @@ impl Repl {
         }
     }
 
+    fn check_saving(&self, hint: &str) -> Result<()> {
+        ensure!(!self.is_ephemeral, error!(Request, "an ephemeral chat has no others beside it").with_hint(hint));
+        Ok(())
+    }
+
     fn enter(&mut self, chat: Chat, is_named: bool) -> Left {
+        if !mem::take(&mut self.attached).is_empty() {
+            terminal::note("the file from /read doesn't go with you to the other chat");
+        }
         self.close_left();
         self.last_reply = None;
         Left { chat: mem::replace(&mut self.chat, chat), is_named: mem::replace(&mut self.is_named, is_named) }

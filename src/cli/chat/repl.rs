@@ -15,6 +15,8 @@ pub struct Repl {
     pub chat: Chat,
     /// Whether it was asked for by name, and so is kept even if nothing is done in it.
     pub is_named: bool,
+    /// Whether `chats` are only in memory.
+    pub is_ephemeral: bool,
     /// The chat that /new has left, while /undo can go back to it.
     pub left: Option<Left>,
     pub chats: Chats,
@@ -63,6 +65,7 @@ impl Repl {
         Self {
             chat,
             is_named: false,
+            is_ephemeral: false,
             left: None,
             chats,
             date: None,
