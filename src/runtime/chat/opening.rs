@@ -8,7 +8,7 @@ use crate::runtime::instance::Runtime;
 use crate::runtime::loading::hardware::Hardware;
 use crate::runtime::preset::Preset;
 use crate::runtime::settings::Settings;
-use crate::session::{Action, IfTaken, Session};
+use crate::session::{Action, IfTaken, Session, Turn};
 
 impl Chat {
     /// A new chat, of which nothing is ever written to disk.
@@ -43,8 +43,10 @@ impl Chat {
         let now = hardware.identity();
         let summary = self.session.summary();
         let has_begun = self.history().versions().any(|version| !version.transcript.turns.is_empty());
-        let first = match (&summary.device, hardware) {
-            (Some(first), _) if has_begun => first.clone(),
+        // An imported chat has no device of its own, but its replies may say theirs.
+        let recorded = || self.history().transcript().turns.iter().find_map(Turn::origin).map(|origin| origin.device);
+        let first = match (summary.device.clone().or_else(recorded), hardware) {
+            (Some(first), _) if has_begun => first,
             // It is from before devices were noted, when only candle offered another. An imported chat has no model.
             (None, Hardware::Gpu(_)) if has_begun && !summary.setup.model.is_empty() => Hardware::Cpu.identity(),
             _ => now.clone(),
