@@ -51,14 +51,24 @@ impl Origin {
     pub fn is_complete(&self) -> bool {
         matches!(self.finish_reason, FinishReason::Stop | FinishReason::ToolCalls) && self.stop_string.is_none()
     }
-
-    /// Whether the runtime has its model, on any device and from any place.
-    pub(crate) fn has_model_of(&self, runtime: &Runtime) -> bool {
-        self.fingerprint == runtime.fingerprint() || self.model.name == runtime.saved_model().name
-    }
 }
 
 impl Runtime {
+    /// A turn's origin, if its tokens are this model's: on any device, and from any place.
+    pub(super) fn own_origin(&self, turn: &Turn) -> Option<Origin> {
+        let origin = turn.origin()?;
+        // A file may have been replaced by another model's, which spells other text with the same ids.
+        let spells_the_reply = || {
+            let reply = turn.reply.unwrap_or_default();
+            let sampled = origin.settings.reply_start.as_ref().and_then(|start| reply.strip_prefix(start.as_str()));
+            self.check_tokens(&origin.token_ids).is_ok()
+                && self.detokenize(&origin.token_ids).contains(sampled.unwrap_or(reply).trim())
+        };
+        let is_own =
+            origin.fingerprint == self.fingerprint() || (origin.model.name == self.model().name && spells_the_reply());
+        is_own.then_some(origin)
+    }
+
     /// What a chat keeps of how this reply went on from `kept`.
     pub(super) fn making(&self, settings: &Settings, kept: &[Token], reply: &Reply) -> Making {
         let origin = Origin {
@@ -77,7 +87,8 @@ impl Runtime {
         // A call that was cut short is in no message, and neither is a stop string.
         let may_hide_text = !origin.is_complete() && (!settings.tools.is_empty() || origin.stop_string.is_some());
         Making {
-            unshown: may_hide_text.then(|| self.detokenize(&origin.token_ids)),
+            // Kept tokens may have a user's text in any place, such as a header that no message shows.
+            unshown: (may_hide_text || !kept.is_empty()).then(|| self.detokenize(&origin.token_ids)),
             origin: serde_json::to_string(&origin).expect("an origin is plain data"),
             logits_hash: origin.logits_hash,
         }

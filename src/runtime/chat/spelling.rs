@@ -23,8 +23,7 @@ impl Chat {
         let number = self.turns();
         self.history().check_range(number..=number)?;
         let turn = self.history().transcript().turns[number - 1];
-        let own_origin = turn.origin().filter(|origin| origin.has_model_of(&self.runtime));
-        if let Some(origin) = own_origin {
+        if let Some(origin) = self.runtime.own_origin(&turn) {
             let task = self.task_again(number, settings_after(&origin, self.settings()));
             let is_complete = origin.is_complete();
             return Ok(Spelling { turn: number, task: Task { kept: origin.token_ids, ..task }, is_complete });
