@@ -73,10 +73,14 @@ impl Repl {
     }
 
     pub fn continue_reply(&mut self, _: &str) -> Result<Response> {
+        let had_reasoning = self.chat.history().transcript().turns.last().is_some_and(|turn| turn.reasoning.is_some());
         let mut live = Live::new(self.form);
         let outcome = self.chat.continue_reply(|event| live.on(event));
         let reply = live.close().and(outcome)?;
         self.warn_of_another_version();
+        if had_reasoning && reply.reasoning.is_none() {
+            terminal::note("it went on without the reasoning, which was another model's; /undo brings that back");
+        }
         if reply.finish_reason == FinishReason::Stop && reply.token_ids.len() <= 1 {
             terminal::note("the model had nothing to add");
         }
