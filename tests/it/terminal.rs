@@ -125,6 +125,7 @@ fn forgetting_a_text_shows_what_will_go_and_keeps_neither_a_mistyped_line_nor_it
     let mut terminal = Terminal::open(&cli, &["--max-tokens", "2"]);
     terminal.press("my key is xylophone\r").expect("computed").prompt();
     terminal.press("hello\r").expect("computed").prompt();
+    terminal.press("/search xylo\r").expect("my key is").prompt();
     terminal.press("/erase 1\r").expect("still stored").prompt();
     terminal.press("/forgte --text xylophone\r").expect("there is no command /forgte; /help").prompt();
     terminal.press("/forget --text xylophone\r").expect("out of view").expect("my key is");
@@ -133,5 +134,5 @@ fn forgetting_a_text_shows_what_will_go_and_keeps_neither_a_mistyped_line_nor_it
     terminal.press(UP).expect("/erase 1").press(CTRL_C).prompt();
     assert!(!terminal.press("/clear\r").read_until("cleared;").contains("still stored"));
     terminal.prompt().leave();
-    assert!(!file_holds(&cli.path("home/chats.sqlite"), b"xylophone"));
+    assert!(!file_holds(&cli.path("home/chats.sqlite"), b"xylo"));
 }
