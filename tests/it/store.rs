@@ -113,6 +113,11 @@ fn a_store_of_version_5_opens_whole_with_its_calls_and_results() {
 }
 
 #[test]
+fn a_store_of_version_6_opens_whole_with_its_files_takes_and_origins() {
+    assert_opens_whole(&Cli::new("llama"), 6);
+}
+
+#[test]
 fn a_released_chat_takes_calls_and_results_after_its_migration() {
     let cli = Cli::new("llama");
     std::fs::create_dir_all(cli.path("home")).unwrap();
