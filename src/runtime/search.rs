@@ -21,7 +21,7 @@ pub struct Query(Regex);
 pub struct Found {
     /// By chat, the latest first, and then by branch and turn.
     pub hits: Vec<Hit>,
-    /// What is wrong with each chat that couldn't be read. One that is damaged doesn't hide the others.
+    /// What is wrong with each chat that may have it and couldn't be read. One that is damaged doesn't hide the others.
     pub failures: Vec<Error>,
 }
 
@@ -78,7 +78,7 @@ impl Chats {
     /// Looks through all that the branches and marks of all chats show. What was erased or undone isn't found.
     pub fn search(&self, query: &Query) -> Result<Found> {
         let mut found = Found::default();
-        for summary in self.store.sessions()? {
+        for summary in self.store.sessions_that_may_match(|text| query.0.is_match(text))? {
             let name = summary.name.clone();
             match Session::of(&self.store, summary) {
                 Ok(session) => {

@@ -1,8 +1,11 @@
 //! Where in the store a text still is.
 
 use super::database::Store;
+use super::summary::Summary;
 use crate::error::Result;
 use rusqlite::Connection;
+use rusqlite::types::ValueRef;
+use std::collections::HashSet;
 
 const SESSIONS: &str = "
     SELECT name FROM sessions WHERE instr(name, ?1)
@@ -30,6 +33,30 @@ pub struct Holders {
 impl Store {
     pub fn holders(&self, text: &str) -> Result<Holders> {
         self.query(|db| Ok(Holders { chats: names(db, SESSIONS, text)?, prefixes: names(db, PREFIXES, text)? }))
+    }
+
+    /// The sessions that are worth reading for a search, the latest first: those with a text that matches, in view or
+    /// not, and those with calls, whose texts are stored as JSON. No checksum is looked at.
+    pub fn sessions_that_may_match(&self, is_match: impl Fn(&str) -> bool) -> Result<Vec<Summary>> {
+        let found = self.query(|db| {
+            let mut found = HashSet::new();
+            let mut statement = db.prepare("SELECT session, tool_use IS NOT NULL, content, reasoning FROM texts")?;
+            let mut rows = statement.query([])?;
+            while let Some(row) = rows.next()? {
+                let session: i64 = row.get(0)?;
+                // What isn't text is damaged, which reading its session will tell.
+                let may_match = |text: ValueRef| text.as_str_or_null().map_or(true, |text| text.is_some_and(&is_match));
+                if !found.contains(&session)
+                    && (row.get(1)? || may_match(row.get_ref(2)?) || may_match(row.get_ref(3)?))
+                {
+                    found.insert(session);
+                }
+            }
+            Ok(found)
+        })?;
+        let mut sessions = self.sessions()?;
+        sessions.retain(|session| found.contains(&session.id));
+        Ok(sessions)
     }
 }
 
