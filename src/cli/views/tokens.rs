@@ -105,7 +105,7 @@ fn probability(candidate: &Candidate) -> f32 {
 }
 
 fn percent(probability: f32) -> String {
-    if probability < 0.01 { "<1%".into() } else { format!("{:.0}%", 100.0 * probability) }
+    if probability < 0.01 { "<1%".into() } else { format!("{:.0}%", (100.0 * probability).floor()) }
 }
 
 fn shade(probability: f32) -> (Style, &'static str) {
