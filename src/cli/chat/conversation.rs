@@ -98,9 +98,9 @@ impl Repl {
             Form::Json => terminal::json(&reply)?,
             Form::Text => {
                 let is_cut = matches!(reply.finish_reason, FinishReason::Length | FinishReason::Interrupted);
-                let offer = if is_cut { "; /continue goes on" } else { "" };
-                let cost = views::reply_line(&reply) + offer;
-                for line in [views::choices_line(&reply), Some(cost), self.waiting_note()].iter().flatten() {
+                let offer = is_cut.then(|| "/continue goes on from there".into());
+                let cost = views::reply_line(&reply);
+                for line in [views::choices_line(&reply), Some(cost), offer, self.waiting_note()].iter().flatten() {
                     terminal::note(line);
                 }
             }
