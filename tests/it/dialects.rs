@@ -56,7 +56,7 @@ fn a_last_message_of_the_assistants_is_continued_and_not_sent_back() {
         assert_eq!(hash_with(both), expected.logits_hash, "{path}");
     }
     let cli = Cli::new("qwen3_5");
-    let thinking = Server::start(&cli, &["--think", "on", "--max-tokens", "2"]);
+    let thinking = Server::start(&cli, &["--think", "on", "--max-tokens", "2", "--seed", "1"]);
     assert_eq!(thinking.client.post(TALKING[0], &asking(messages))["usage"]["completion_tokens"], 2);
 }
 
