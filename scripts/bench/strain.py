@@ -199,7 +199,9 @@ def copy_chat(where: Path, count: int) -> None:
     with sqlite3.connect(where / "chats.sqlite") as store:
         for number in range(2, count + 1):
             store.execute(
-                "INSERT INTO sessions SELECT ?1, ?1, ?1, model, quant, context, ?1 FROM sessions WHERE id = 1", [number]
+                "INSERT INTO sessions (id, name, owner, model, quant, context, updated_ms)"
+                " SELECT ?1, ?1, ?1, model, quant, context, ?1 FROM sessions WHERE id = 1",
+                [number],
             )
             store.execute(
                 "INSERT INTO operations SELECT ?, number, body, checksum FROM operations WHERE session = 1", [number]
