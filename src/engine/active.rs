@@ -1,6 +1,6 @@
 //! One job on its way: its tokens so far, how many have K/V, and what it does with a step's logits.
 
-use super::draft::{Draftee, Drafter, Pursuit, Scout, Tally, Text};
+use super::draft::{Draftee, Drafter, Proposal, Pursuit, Tally, Text};
 use super::job::{FinishReason, Flow, Generate, Goal, Job, Outcome};
 use super::lease::Lease;
 use super::sampler::{Bars, Sampler};
@@ -38,7 +38,8 @@ pub struct Active {
     pub finish: Option<Result<FinishReason>>,
     /// This step's tokens: those that lack K/V, then any drafts.
     pub rows: Vec<Token>,
-    drafts: usize,
+    /// How many of them are no drafts.
+    known_rows: usize,
     pub drafter: Drafter,
 }
 
@@ -57,7 +58,7 @@ impl Active {
             submitted: Instant::now(),
             finish: None,
             rows: Vec::new(),
-            drafts: 0,
+            known_rows: 0,
             drafter: Drafter::default(),
         }
     }
@@ -101,7 +102,7 @@ impl Active {
     }
 
     pub fn has_drafts(&self) -> bool {
-        self.drafts > 0
+        self.rows.len() > self.known_rows
     }
 
     pub fn computed_keys(&self) -> &[Key] {
@@ -136,21 +137,19 @@ impl Active {
         let ids = &self.job.tokens.ids;
         self.rows.clear();
         self.rows.extend(&ids[self.computed..ids.len().min(self.computed + most)]);
-        self.drafts = 0;
+        self.known_rows = self.rows.len();
     }
 
-    /// Adds drafts to the rows of a job that is generating.
-    pub fn draft(&mut self, scout: Option<&mut Scout>, tally: &mut Tally) {
-        let Goal::Generate(goal) = &self.job.goal else { return };
-        let Some(sources) = &goal.draft_sources else { return };
+    /// Begins the drafts of a job that is generating, with any forced tokens.
+    pub fn propose(&mut self, tally: &mut Tally) -> Option<Proposal<'_>> {
+        let Goal::Generate(goal) = &self.job.goal else { return None };
+        let sources = goal.draft_sources.as_ref()?;
         let reply = Draftee { text: text_of(&self.job, &self.keys), max_tokens: goal.max_tokens };
-        let forced = match goal.guide.as_ref().map(|guide| guide.next()) {
-            Some(Next::Forced(tokens)) => tokens,
-            _ => &[],
-        };
-        let drafts = self.drafter.propose(reply, forced, sources, scout, tally);
-        self.drafts = drafts.len();
-        self.rows.extend(drafts);
+        let mut proposal = Proposal::new(&mut self.drafter, reply, sources, &mut self.rows);
+        if let Some(Next::Forced(tokens)) = goal.guide.as_ref().map(|guide| guide.next()) {
+            proposal.force(tokens, tally);
+        }
+        Some(proposal)
     }
 
     pub fn with_pursuit<T>(&mut self, work: impl FnOnce(&mut Pursuit, Text) -> T) -> T {
@@ -163,13 +162,13 @@ impl Active {
             Goal::Prefill => 0,
             Goal::Score { next } => (self.computed + self.rows.len()).saturating_sub(next - 1),
             Goal::Generate(_) if self.rows.len() < self.pending() => 0,
-            Goal::Generate(_) => 1 + self.drafts,
+            Goal::Generate(_) => 1 + self.rows.len() - self.known_rows,
         }
     }
 
     /// Uses the logits of the wanted rows. Returns how many of the rows were the sequence's real tokens.
     pub fn absorb(&mut self, logits: &[f32], sampler: &mut Sampler) -> usize {
-        let known = self.rows.len() - self.drafts;
+        let known = self.known_rows;
         let vocabulary = logits.len() / self.wanted().max(1);
         let each_row = logits.chunks_exact(vocabulary.max(1));
         if self.computed < self.prompt_len() {

@@ -2,7 +2,7 @@
 
 use super::active::Active;
 use super::core::{Core, Neighbors};
-use super::draft::Tally;
+use super::draft::{Tally, grow_together};
 use super::job::FinishReason;
 use std::time::Instant;
 
@@ -15,14 +15,20 @@ impl Core {
         let mut tally = Tally::new(&self.pace, generating().count(), rows);
         // The scout takes time of its own, which must be weighed, and which would hold up any prompt.
         let may_ask = self.pace.is_known() && !self.is_reading_prompt() && !neighbors.reading_prompt;
+        let mut proposals = Vec::new();
         for (active, _) in self.running.iter_mut().filter(|(active, _)| active.is_generating()) {
             if let Some(scout) = &mut self.scout {
                 active.with_pursuit(|pursuit, text| pursuit.review(scout, text));
             }
             // After a wrong draft, a recurrent model runs the right ones again. They mustn't pile up.
             let is_clear = active.pending() == 1 || self.pace.are_nearly_free(active.pending());
-            active.draft(self.scout.as_mut().filter(|_| may_ask && is_clear), &mut tally);
+            let Some(mut proposal) = active.propose(&mut tally) else { continue };
+            if !is_clear {
+                proposal.do_without_scout();
+            }
+            proposals.push(proposal);
         }
+        grow_together(proposals, self.scout.as_mut().filter(|_| may_ask), &mut tally);
         let scout_time = self.scout.as_mut().map(|scout| scout.take_busy_time()).unwrap_or_default();
         self.timings.decode += scout_time;
         self.timings.sampling += started.elapsed().saturating_sub(scout_time);

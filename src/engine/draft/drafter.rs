@@ -1,8 +1,9 @@
 //! One reply's drafts: at each place, the likelier of the text's guess and the scout's, for as long as that pays.
 
 use super::echo::{Echo, Ending};
+use super::odds::Hunch;
 use super::pursuit::{Draftee, Opening, Pursuit};
-use super::scout::Scout;
+use super::scout::{Question, Scout};
 use super::tally::Tally;
 use crate::step::Token;
 
@@ -16,43 +17,99 @@ pub struct Drafter {
     pub pursuit: Pursuit,
 }
 
-impl Drafter {
-    /// `forced` are tokens that are sure to come next.
-    pub fn propose(
-        &mut self,
-        reply: Draftee,
-        forced: &[Token],
-        sources: &[Token],
-        mut scout: Option<&mut Scout>,
-        tally: &mut Tally,
-    ) -> Vec<Token> {
-        let mut drafts = Vec::new();
-        let mut chance = 1.0;
-        let mut ending = Ending::of(reply.text.tokens, sources);
-        for &token in forced.iter().take(reply.room().min(MOST_FORCED)) {
-            tally.add(chance);
-            drafts.push(token);
-            ending.push(token);
+/// One reply's drafts for the coming step, while they grow.
+pub struct Proposal<'a> {
+    drafter: &'a mut Drafter,
+    reply: Draftee<'a>,
+    /// The step's rows, to which the drafts are added.
+    rows: &'a mut Vec<Token>,
+    known_rows: usize,
+    ending: Ending<'a>,
+    /// The chance that all of its drafts are right.
+    chance: f32,
+    /// The best guess for the next place, with the chance that it is right if they are.
+    guess: Option<(Token, f32)>,
+    /// Whether the scout has guessed at every place so far.
+    pub(super) is_scouted: bool,
+}
+
+impl<'a> Proposal<'a> {
+    pub fn new(drafter: &'a mut Drafter, reply: Draftee<'a>, sources: &'a [Token], rows: &'a mut Vec<Token>) -> Self {
+        let ending = Ending::of(reply.text.tokens, sources);
+        Self { drafter, reply, known_rows: rows.len(), rows, ending, chance: 1.0, guess: None, is_scouted: true }
+    }
+
+    /// Adds tokens that are sure to come next.
+    pub fn force(&mut self, tokens: &[Token], tally: &mut Tally) {
+        for &token in tokens.iter().take(self.reply.room().min(MOST_FORCED)) {
+            self.push(token, tally);
             // It reads these at its next guess, all at once.
-            scout = None;
+            self.do_without_scout();
         }
-        while drafts.len() < reply.room().min(MOST_DRAFTS) && tally.pays(chance) {
-            let echoed = self.echo.guess(&mut ending);
-            let opening = Opening { drafts: &drafts, chance, rival_chance: echoed.map_or(0.0, |(_, chance)| chance) };
-            let scouted = scout.as_mut().and_then(|scout| self.pursuit.ask(scout, reply, opening, tally));
-            if scouted.is_none() {
-                scout = None;
-            }
-            let likelier = echoed.into_iter().chain(scouted).max_by(|a, b| a.1.total_cmp(&b.1));
-            let Some((token, own_chance)) = likelier else { break };
-            chance *= own_chance;
-            if !tally.pays(chance) {
-                break;
-            }
-            tally.add(chance);
-            drafts.push(token);
-            ending.push(token);
+    }
+
+    pub fn do_without_scout(&mut self) {
+        self.is_scouted = false;
+    }
+
+    /// Whether even a sure guess would be of any use.
+    pub(super) fn may_grow(&self, tally: &Tally) -> bool {
+        self.drafts().len() < self.reply.room().min(MOST_DRAFTS) && tally.pays(self.chance)
+    }
+
+    pub(super) fn guess_from_text(&mut self) {
+        self.guess = self.drafter.echo.guess(&mut self.ending);
+    }
+
+    /// It stays scouted only if it has one.
+    pub(super) fn question(&mut self, scout: &mut Scout, guess_seconds: f32, tally: &Tally) -> Option<Question<'_>> {
+        let drafts = &self.rows[self.known_rows..];
+        let opening = Opening { drafts, chance: self.chance, rival_chance: self.guess_chance(), guess_seconds };
+        let question = self.drafter.pursuit.question(scout, self.reply, opening, tally);
+        self.is_scouted = question.is_some();
+        question
+    }
+
+    /// Takes the scout's answer to its question.
+    pub(super) fn hear(&mut self, scout: &Scout, hunch: Option<Hunch>) {
+        let Some(hunch) = hunch else { return self.do_without_scout() };
+        self.drafter.pursuit.remember(self.reply.text.tokens.len() + self.drafts().len(), hunch);
+        let chance = scout.odds.of(hunch);
+        if chance >= self.guess_chance() {
+            self.guess = Some((hunch.token, chance));
         }
-        drafts
+    }
+
+    /// For good, after the scout has failed.
+    pub(super) fn lose_scout(&mut self, scout: &mut Scout) {
+        self.drafter.pursuit.leave(scout, self.reply.text);
+        self.do_without_scout();
+    }
+
+    /// The chance that its guess is right, and all drafts before that.
+    pub(super) fn promise(&self) -> f32 {
+        self.chance * self.guess_chance()
+    }
+
+    /// Makes its guess a draft if that pays, and says whether it did.
+    pub(super) fn grow(&mut self, tally: &mut Tally) -> bool {
+        let Some((token, _)) = self.guess.filter(|_| tally.pays(self.promise())) else { return false };
+        self.chance = self.promise();
+        self.push(token, tally);
+        true
+    }
+
+    fn drafts(&self) -> &[Token] {
+        &self.rows[self.known_rows..]
+    }
+
+    fn guess_chance(&self) -> f32 {
+        self.guess.map_or(0.0, |(_, chance)| chance)
+    }
+
+    fn push(&mut self, draft: Token, tally: &mut Tally) {
+        tally.add(self.chance);
+        self.rows.push(draft);
+        self.ending.push(draft);
     }
 }

@@ -8,13 +8,15 @@ mod echo;
 mod odds;
 mod pace;
 mod pursuit;
+mod rounds;
 mod scout;
 mod tally;
 #[cfg(test)]
 mod tests;
 
-pub use drafter::{Drafter, MOST_DRAFTS};
+pub use drafter::{Drafter, MOST_DRAFTS, Proposal};
 pub use pace::{LONG_STEP_ROWS, Pace};
 pub use pursuit::{Draftee, Pursuit};
+pub use rounds::grow_together;
 pub use scout::{Reach, Scout, Text};
 pub use tally::Tally;

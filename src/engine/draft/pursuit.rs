@@ -3,7 +3,7 @@
 //! A scout that fails, as for lack of memory, leaves the sequence. That costs only time.
 
 use super::odds::Hunch;
-use super::scout::{Scout, Text, Track};
+use super::scout::{Question, Scout, Stretch, Text, Track};
 use super::tally::Tally;
 use crate::error::{ErrorKind, Result};
 use crate::step::Token;
@@ -40,6 +40,8 @@ pub struct Opening<'a> {
     pub chance: f32,
     /// The chance of the guess that there is already.
     pub rival_chance: f32,
+    /// Its share of the time of the scout's step.
+    pub guess_seconds: f32,
 }
 
 impl Draftee<'_> {
@@ -71,33 +73,44 @@ impl Pursuit {
         }
     }
 
-    /// The scout's guess with its chance, if that is worth its time. After none, it mustn't be asked for a later place.
-    pub fn ask(&mut self, scout: &mut Scout, reply: Draftee, at: Opening, tally: &mut Tally) -> Option<(Token, f32)> {
-        let position = reply.text.tokens.len() + at.drafts.len();
-        if self.has_left || !scout.reaches(position) {
+    /// What to ask the scout, if that is worth its time. After nothing, it mustn't be asked for a later place.
+    pub fn question<'a>(
+        &'a mut self,
+        scout: &mut Scout,
+        reply: Draftee<'a>,
+        at: Opening,
+        tally: &Tally,
+    ) -> Option<Question<'a>> {
+        if self.has_left || !scout.reaches(reply.text.tokens.len() + at.drafts.len()) {
             return None;
         }
-        let guess_seconds = scout.pace.seconds(1);
         let gain = at.chance * (scout.odds.usual() - at.rival_chance);
-        let surplus = tally.surplus(gain, guess_seconds);
-        let asked = match (at.drafts.last(), &mut self.track) {
-            (Some(&draft), Some(track)) if surplus >= 0.0 => scout.look_past(track, draft).map(Hunch::of),
+        let surplus = tally.surplus(gain, at.guess_seconds);
+        let planned = match (at.drafts.last(), &mut self.track) {
+            (Some(&draft), Some(track)) if surplus >= 0.0 => scout.plan_draft(track, draft).map(Some),
             (Some(_), _) => return None,
-            (None, _) => self.ask_first(scout, reply, surplus, tally),
+            (None, _) => self.plan_first(scout, reply, surplus, tally),
         };
-        let Ok(hunch) = asked else {
+        let Ok(stretch) = planned else {
             self.leave(scout, reply.text);
             return None;
         };
-        let hunch = hunch?;
-        tally.spend(guess_seconds);
-        scout.unasked_seconds = 0.0;
-        self.hunches.push((position, hunch));
-        Some((hunch.token, scout.odds.of(hunch)))
+        Some(Question { track: self.track.as_mut()?, text: reply.text, stretch: stretch? })
     }
 
-    /// The first guess of a step needs all tokens before it to be read. Where those are many, this reads a slice.
-    fn ask_first(&mut self, scout: &mut Scout, reply: Draftee, surplus: f32, tally: &Tally) -> Result<Option<Hunch>> {
+    /// Keeps the scout's hunch for a position, to learn from once that has its token.
+    pub fn remember(&mut self, position: usize, hunch: Hunch) {
+        self.hunches.push((position, hunch));
+    }
+
+    /// The first guess of a step needs all tokens before it to be read. Where those are many, this gives a slice.
+    fn plan_first(
+        &mut self,
+        scout: &mut Scout,
+        reply: Draftee,
+        surplus: f32,
+        tally: &Tally,
+    ) -> Result<Option<Stretch>> {
         let text = reply.text;
         let step_seconds = tally.seconds();
         scout.unasked_seconds += step_seconds;
@@ -117,7 +130,7 @@ impl Pursuit {
             return Ok(None);
         }
         let slice_rows = scout.pace.rows_within(step_seconds).clamp(LEAST_SLICE_ROWS, MOST_SLICE_ROWS);
-        Ok(scout.read(track, text, slice_rows)?.and_then(Hunch::of))
+        scout.plan_text(track, text, slice_rows).map(Some)
     }
 
     /// Reads a slice of a text that a reply is likely to follow. Says whether there is more to read.

@@ -1,7 +1,7 @@
 //! The draft model: a second runner, which follows sequences through a cache of its own. That has no lower tiers, so
 //! none of its K/V reaches the disk.
 
-use super::odds::Odds;
+use super::odds::{Hunch, Odds};
 use super::pace::Pace;
 use crate::cache::{Cache, Key, Terms, Trail, common_len};
 use crate::error::Result;
@@ -50,10 +50,44 @@ pub struct Track {
     ahead: Vec<Token>,
 }
 
+/// One sequence's part in a step of the scout's.
+pub struct Question<'a> {
+    pub track: &'a mut Track,
+    pub text: Text<'a>,
+    pub stretch: Stretch,
+}
+
+/// Rows that the scout has found memory for.
+#[derive(Clone, Copy)]
+pub enum Stretch {
+    /// The tokens that lack K/V, up to a position.
+    Text { end: usize, wants_logits: bool },
+    /// One more draft.
+    Draft(Token),
+}
+
 impl Track {
     /// How many tokens lack K/V.
     pub fn lag(&self, text: Text) -> usize {
         text.tokens.len() - self.computed
+    }
+
+    /// The position of its next row.
+    fn next(&self) -> usize {
+        self.computed + self.ahead.len()
+    }
+}
+
+impl Question<'_> {
+    fn tokens(&self) -> &[Token] {
+        match &self.stretch {
+            Stretch::Text { end, .. } => &self.text.tokens[self.track.computed..*end],
+            Stretch::Draft(draft) => std::slice::from_ref(draft),
+        }
+    }
+
+    fn wants_logits(&self) -> bool {
+        !matches!(self.stretch, Stretch::Text { wants_logits: false, .. })
     }
 }
 
@@ -131,20 +165,43 @@ impl Scout {
         track.ahead.clear();
     }
 
-    /// Runs up to `most` tokens that lack K/V. If they are the last, gives the logits after them.
-    pub(super) fn read(&mut self, track: &mut Track, text: Text, most: usize) -> Result<Option<&[f32]>> {
+    /// Makes room for up to `most` tokens that lack K/V. If they are the last, a hunch will follow them.
+    pub(super) fn plan_text(&mut self, track: &mut Track, text: Text, most: usize) -> Result<Stretch> {
         let end = self.slice_end(track, text, most);
-        let is_last = end == text.tokens.len();
-        if let Err(cause) = self.run(track, &text.tokens[track.computed..end], usize::from(is_last), &|| false) {
-            // With no copy to go back to, this drops the spoilt state.
-            self.cache.restore_state(self.runner.slots(), &mut track.trail);
-            return Err(cause);
-        }
-        self.commit(track, text, end);
-        Ok(is_last.then_some(&self.logits))
+        self.cache.reserve(self.runner.slots(), &mut track.trail, end)?;
+        Ok(Stretch::Text { end, wants_logits: end == text.tokens.len() })
     }
 
-    /// The same with no logits. If it is abandoned, nothing has changed.
+    /// Makes room for one more draft.
+    pub(super) fn plan_draft(&mut self, track: &mut Track, draft: Token) -> Result<Stretch> {
+        let end = track.next() + 1;
+        self.cache.reserve(self.runner.slots(), &mut track.trail, end)?;
+        self.cache.back_up(self.runner.slots(), &mut track.trail)?;
+        Ok(Stretch::Draft(draft))
+    }
+
+    /// Runs all of these in one step, which reads the weights once, and gives the hunch after each.
+    pub(super) fn answer(&mut self, mut questions: Vec<Question>) -> Result<Vec<Option<Hunch>>> {
+        let outcome = self.run(&questions, &|| false);
+        for Question { track, text, stretch } in &mut questions {
+            match *stretch {
+                // Even a step that failed has to be settled.
+                Stretch::Draft(draft) => track.ahead.push(draft),
+                Stretch::Text { end, .. } if outcome.is_ok() => self.commit(track, *text, end),
+                // With no copy to go back to, this drops the spoilt state.
+                Stretch::Text { .. } => self.cache.restore_state(self.runner.slots(), &mut track.trail),
+            }
+        }
+        outcome?;
+
+        let wanted = questions.iter().filter(|question| question.wants_logits()).count();
+        let width = self.logits.len() / wanted.max(1);
+        let mut each_row = self.logits.chunks_exact(width.max(1));
+        let mut next_hunch = || Hunch::of(&each_row.next()?[..self.reach.vocabulary]);
+        Ok(questions.iter().map(|question| if question.wants_logits() { next_hunch() } else { None }).collect())
+    }
+
+    /// Runs up to `most` tokens that lack K/V, with no logits. If it is abandoned, nothing has changed.
     pub(super) fn read_idly(
         &mut self,
         track: &mut Track,
@@ -153,8 +210,10 @@ impl Scout {
         abandon: &dyn Fn() -> bool,
     ) -> Result<()> {
         let end = self.slice_end(track, text, most);
+        self.cache.reserve(self.runner.slots(), &mut track.trail, end)?;
         self.cache.back_up(self.runner.slots(), &mut track.trail)?;
-        if let Err(cause) = self.run(track, &text.tokens[track.computed..end], 0, abandon) {
+        let question = Question { track, text, stretch: Stretch::Text { end, wants_logits: false } };
+        if let Err(cause) = self.run(&[question], abandon) {
             self.cache.restore_state(self.runner.slots(), &mut track.trail);
             return Err(cause);
         }
@@ -163,34 +222,30 @@ impl Scout {
         Ok(())
     }
 
-    /// Runs one more draft, and gives the logits after it.
-    pub(super) fn look_past(&mut self, track: &mut Track, draft: Token) -> Result<&[f32]> {
-        self.cache.back_up(self.runner.slots(), &mut track.trail)?;
-        let outcome = self.run(track, &[draft], 1, &|| false);
-        // Even a step that failed has to be settled.
-        track.ahead.push(draft);
-        outcome.map(|()| &self.logits[..])
-    }
-
     fn slice_end(&self, track: &Track, text: Text, most: usize) -> usize {
         let edge = text.edge.filter(|&edge| self.cache.is_recurrent() && edge > track.computed);
         edge.unwrap_or(text.tokens.len()).min(track.computed + most)
     }
 
-    fn run(&mut self, track: &mut Track, tokens: &[Token], wanted: usize, abandon: &dyn Fn() -> bool) -> Result<()> {
-        let start = track.computed + track.ahead.len();
-        self.cache.reserve(self.runner.slots(), &mut track.trail, start + tokens.len())?;
+    fn run(&mut self, questions: &[Question], abandon: &dyn Fn() -> bool) -> Result<()> {
         // Models with one tokenizer may pad their embeddings to different sizes.
         let last_token = self.reach.vocabulary as Token - 1;
-        let tokens: Vec<Token> = tokens.iter().map(|&token| token.min(last_token)).collect();
-        let span = Span { tokens: &tokens, start, pages: track.trail.pages(), state: track.trail.state(), wanted };
+        let known_tokens = |question: &Question| question.tokens().iter().map(|&token| token.min(last_token)).collect();
+        let rows: Vec<Vec<Token>> = questions.iter().map(known_tokens).collect();
+        let spans = questions.iter().zip(&rows).map(|(question, tokens)| Span {
+            tokens,
+            start: question.track.next(),
+            pages: question.track.trail.pages(),
+            state: question.track.trail.state(),
+            wanted: question.wants_logits().into(),
+        });
         let started = Instant::now();
-        self.runner.step(&[span], abandon, &mut self.logits)?;
-        self.logits.truncate(self.reach.vocabulary);
-        if self.is_warm[wanted] {
-            self.pace.observe(tokens.len(), started.elapsed());
+        self.runner.step(&spans.collect::<Vec<_>>(), abandon, &mut self.logits)?;
+        let kind = usize::from(questions.iter().any(Question::wants_logits));
+        if self.is_warm[kind] {
+            self.pace.observe(rows.iter().map(Vec::len).sum(), started.elapsed());
         }
-        self.is_warm[..=wanted].fill(true);
+        self.is_warm[..=kind].fill(true);
         self.busy += started.elapsed();
         Ok(())
     }

@@ -1,4 +1,5 @@
 use crate::cache::{Account, Cache};
+use crate::engine::core::Core;
 use crate::engine::tests::*;
 use crate::engine::{Engine, Generate, Goal, Job, Limits, Reach, Sampling, Scout};
 use crate::fake::{self, Fake, PAGE_BYTES};
@@ -46,6 +47,11 @@ fn scout_pages(engine: &Engine) -> u64 {
     engine.call(|core| core.scout_bytes() / PAGE_BYTES).unwrap()
 }
 
+fn greedy(max_tokens: usize) -> Goal {
+    let Goal::Generate(sampled) = generate(max_tokens, Some(Vec::new())) else { unreachable!() };
+    Goal::Generate(Generate { sampling: Sampling { temperature: 0.0, ..sampled.sampling }, ..sampled })
+}
+
 fn prepare(engine: &Engine, prompt: &[Token]) {
     let (prefill, outcome) = job(prompt, Goal::Prefill);
     engine.submit(Job { background: true, ..prefill });
@@ -61,9 +67,7 @@ fn a_scout_changes_no_token_and_its_wrong_guesses_leave_nothing_in_its_cache() {
         assert_eq!(tokens, cold(&prompt, 200));
 
         // The scout is the model itself, so it guesses a greedy reply, unless its K/V of the first reply is wrong.
-        let Goal::Generate(sampled) = generate(200, Some(Vec::new())) else { unreachable!() };
-        let greedy = Generate { sampling: Sampling { temperature: 0.0, ..sampled.sampling }, ..sampled };
-        let (next, outcome) = job(&[&prompt[..], &tokens].concat(), Goal::Generate(greedy));
+        let (next, outcome) = job(&[&prompt[..], &tokens].concat(), greedy(200));
         engine.submit(next);
         let drafted = outcome.recv().unwrap().unwrap().1.drafted;
         assert!(drafted > 90, "{drafted} drafted");
@@ -98,6 +102,28 @@ fn two_replies_that_start_together_both_get_the_scouts_guesses() {
     }
     let rows: usize = guesses.try_iter().sum();
     assert!(rows > 200, "{rows} rows");
+}
+
+#[test]
+fn replies_share_the_scouts_steps_and_each_gets_its_own_guesses() {
+    for sizes in every_pairing() {
+        let (guesser, scout_steps) = counted(Duration::ZERO);
+        let engine = engine_with(&Host::roomy(), [slow(), guesser], sizes);
+        let (jobs, outcomes): (Vec<_>, Vec<_>) = (0..4).map(|token| job(&[token; 3], greedy(200))).unzip();
+        let submit = move |core: &mut Core| {
+            for job in jobs {
+                core.submit(job);
+            }
+        };
+        engine.call(submit).unwrap();
+
+        // The scout is the model itself, so only another reply's guess can be wrong.
+        let drafted: Vec<usize> = outcomes.iter().map(|outcome| outcome.recv().unwrap().unwrap().1.drafted).collect();
+        assert!(drafted.iter().all(|&count| count > 90), "{drafted:?} drafted");
+        let steps = scout_steps.try_iter().count();
+        assert!(steps < drafted.iter().sum(), "{steps} steps for {drafted:?}");
+        engine.call(|core| core.check()).unwrap().unwrap();
+    }
 }
 
 #[test]
