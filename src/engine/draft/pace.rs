@@ -4,8 +4,9 @@ use std::time::Duration;
 
 /// From this many rows on, a step shows the speed of prefill.
 pub const LONG_STEP_ROWS: usize = 8;
-/// A row's cost until both a short and a long step have been timed.
-const USUAL_ROW_SHARE: f32 = 0.35;
+/// A row's cost until both a short and a long step have been timed. Too high a one would never be corrected, since the
+/// rows that would show it aren't tried.
+const USUAL_ROW_SHARE: f32 = 0.25;
 /// A cap on a row's measured cost, so that steps that the system held up can't turn drafts off for good.
 const DEAREST_ROW_SHARE: f32 = 0.6;
 /// The weight of the newest step.
@@ -51,7 +52,11 @@ impl Pace {
                 self.row_seconds = Some(seconds / rows as f32);
             }
             Some(reading_seconds) => self.correct(reading_seconds, rows, seconds),
-            None => self.reading_seconds = Some(seconds),
+            None => {
+                self.reading_seconds = Some(seconds);
+                // A prompt that took so long has most likely waited for the weights to come from the disk.
+                self.row_seconds.take_if(|row_seconds| *row_seconds > DEAREST_ROW_SHARE * seconds);
+            }
         }
     }
 
@@ -109,6 +114,14 @@ mod tests {
         }
         let learned = pace.step_cost().row_seconds;
         assert!((0.0056..0.0068).contains(&learned), "{learned}");
+    }
+
+    #[test]
+    fn a_prompt_that_waited_for_the_disk_does_not_make_rows_dear() {
+        let mut pace = Pace::default();
+        pace.observe(30, Duration::from_secs(2));
+        pace.observe(1, Duration::from_millis(50));
+        assert!(pace.seconds(3) < 0.055, "{}", pace.seconds(3));
     }
 
     #[test]
