@@ -17,6 +17,7 @@ TASKS = [
     "Draft an email that asks a landlord to mend a heater.",
     "Suggest a weekend in Lisbon.",
 ]
+SEEDS = (1, 101, 201)
 SMALL_TALK = [
     "Name a fruit.",
     "What is the capital of Italy?",
@@ -37,20 +38,26 @@ FACTS = [
 ]
 
 
+def time_takes(seed: int, flags: list[str]) -> list[Record]:
+    """For each task, `/takes 4` between two of `/retry`."""
+    rounds = []
+    with home() as where, start(where, "chat", "--seed", seed, "--max-tokens", 96, *flags) as chat:
+        for task in TASKS:
+            say(chat, "/clear")
+            say(chat, task)
+            before, four, after = say(chat, "/retry"), say(chat, "/takes 4"), say(chat, "/retry")
+            one_s = statistics.mean([before["seconds"], after["seconds"]])
+            one_tokens = statistics.mean(len(reply["token_ids"]) for reply in (before, after))
+            longest = max(len(take["token_ids"]) for take in four["takes"][-4:])
+            ratio = four["seconds"] / one_s
+            rounds.append({"one_s": one_s, "ratio": ratio, "ratio_by_length": ratio * one_tokens / longest})
+    return rounds
+
+
 def takes() -> None:
     """The seconds of `/takes 4` over those of `/retry`, on the default model, with replies of up to 96 tokens."""
     for name, flags in (("with drafts", []), ("--no-draft", ["--no-draft"])):
-        rounds: list[Record] = []
-        with home() as where, start(where, "chat", "--seed", 1, "--max-tokens", 96, *flags) as chat:
-            for task in TASKS:
-                say(chat, "/clear")
-                say(chat, task)
-                before, four, after = say(chat, "/retry"), say(chat, "/takes 4"), say(chat, "/retry")
-                one_s = statistics.mean([before["seconds"], after["seconds"]])
-                one_tokens = statistics.mean(len(reply["token_ids"]) for reply in (before, after))
-                longest = max(len(take["token_ids"]) for take in four["takes"][-4:])
-                ratio = four["seconds"] / one_s
-                rounds.append({"one_s": one_s, "ratio": ratio, "ratio_by_length": ratio * one_tokens / longest})
+        rounds = [one for seed in SEEDS for one in time_takes(seed, flags)]
         medians = {key: statistics.median(one[key] for one in rounds) for key in rounds[0]}
         report(f"four takes over one reply, {name}", **medians, ratios=[one["ratio"] for one in rounds])
 
