@@ -85,9 +85,9 @@ def line_of(screen: pyte.Screen, row: int) -> str:
     cells = (screen.buffer[row][column] for column in range(COLUMNS))
     for (color, is_bold, is_dim), run in itertools.groupby(cells, lambda cell: (cell.fg, cell.bold, cell.italics)):
         whole = "".join(cell.data for cell in run)
-        if text := whole.rstrip():
+        if text := whole.strip():
             classes = " ".join([color] + ["bold"] * is_bold + ["dim"] * is_dim)
-            place = f'x="{column * CELL_WIDTH:.1f}" textLength="{len(text) * CELL_WIDTH:.1f}"'
+            place = f'x="{(column + whole.index(text)) * CELL_WIDTH:.1f}" textLength="{len(text) * CELL_WIDTH:.1f}"'
             # Some viewers collapse plain spaces.
             shown = escape(text).replace(" ", "\u00a0")
             parts.append(f'<text class="{classes}" {place}>{shown}</text>')
