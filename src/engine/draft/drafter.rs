@@ -3,7 +3,7 @@
 use super::echo::{Echo, Ending};
 use super::odds::Hunch;
 use super::pursuit::{Draftee, Opening, Pursuit};
-use super::scout::{Question, Scout};
+use super::scout::{Inquiry, Scout};
 use super::tally::Tally;
 use crate::step::Token;
 
@@ -62,15 +62,15 @@ impl<'a> Proposal<'a> {
     }
 
     /// It stays scouted only if it has one.
-    pub(super) fn question(&mut self, scout: &mut Scout, guess_seconds: f32, tally: &Tally) -> Option<Question<'_>> {
+    pub(super) fn inquiry(&mut self, scout: &mut Scout, guess_seconds: f32, tally: &Tally) -> Option<Inquiry<'_>> {
         let drafts = &self.rows[self.known_rows..];
         let opening = Opening { drafts, chance: self.chance, rival_chance: self.guess_chance(), guess_seconds };
-        let question = self.drafter.pursuit.question(scout, self.reply, opening, tally);
-        self.is_scouted = question.is_some();
-        question
+        let inquiry = self.drafter.pursuit.inquiry(scout, self.reply, opening, tally);
+        self.is_scouted = inquiry.is_some();
+        inquiry
     }
 
-    /// Takes the scout's answer to its question.
+    /// Takes the scout's answer to its inquiry.
     pub(super) fn hear(&mut self, scout: &Scout, hunch: Option<Hunch>) {
         let Some(hunch) = hunch else { return self.do_without_scout() };
         self.drafter.pursuit.remember(self.reply.text.tokens.len() + self.drafts().len(), hunch);

@@ -3,7 +3,7 @@
 //! A scout that fails, as for lack of memory, leaves the sequence. That costs only time.
 
 use super::odds::Hunch;
-use super::scout::{Question, Scout, Stretch, Text, Track};
+use super::scout::{Inquiry, Scout, Stretch, Text, Track};
 use super::tally::Tally;
 use crate::error::{ErrorKind, Result};
 use crate::step::Token;
@@ -74,13 +74,13 @@ impl Pursuit {
     }
 
     /// What to ask the scout, if that is worth its time. After nothing, it mustn't be asked for a later place.
-    pub fn question<'a>(
+    pub fn inquiry<'a>(
         &'a mut self,
         scout: &mut Scout,
         reply: Draftee<'a>,
         at: Opening,
         tally: &Tally,
-    ) -> Option<Question<'a>> {
+    ) -> Option<Inquiry<'a>> {
         if self.has_left || !scout.reaches(reply.text.tokens.len() + at.drafts.len()) {
             return None;
         }
@@ -95,7 +95,7 @@ impl Pursuit {
             self.leave(scout, reply.text);
             return None;
         };
-        Some(Question { track: self.track.as_mut()?, text: reply.text, stretch: stretch? })
+        Some(Inquiry { track: self.track.as_mut()?, text: reply.text, stretch: stretch? })
     }
 
     /// Keeps the scout's hunch for a position, to learn from once that has its token.

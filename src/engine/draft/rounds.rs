@@ -23,12 +23,12 @@ pub fn grow_together(mut proposals: Vec<Proposal>, mut scout: Option<&mut Scout>
 fn ask(scout: &mut Scout, proposals: &mut [Proposal], tally: &mut Tally) {
     let sharers = scouted(proposals).count().max(1);
     let guess_seconds = scout.pace.seconds(sharers) / sharers as f32;
-    let questions: Vec<_> =
-        scouted(proposals).filter_map(|proposal| proposal.question(scout, guess_seconds, tally)).collect();
-    if questions.is_empty() {
+    let inquiries: Vec<_> =
+        scouted(proposals).filter_map(|proposal| proposal.inquiry(scout, guess_seconds, tally)).collect();
+    if inquiries.is_empty() {
         return;
     }
-    let Ok(hunches) = scout.answer(questions) else {
+    let Ok(hunches) = scout.answer(inquiries) else {
         for proposal in scouted(proposals) {
             proposal.lose_scout(scout);
         }

@@ -51,7 +51,7 @@ pub struct Track {
 }
 
 /// One sequence's part in a step of the scout's.
-pub struct Question<'a> {
+pub struct Inquiry<'a> {
     pub track: &'a mut Track,
     pub text: Text<'a>,
     pub stretch: Stretch,
@@ -78,7 +78,7 @@ impl Track {
     }
 }
 
-impl Question<'_> {
+impl Inquiry<'_> {
     fn tokens(&self) -> &[Token] {
         match &self.stretch {
             Stretch::Text { end, .. } => &self.text.tokens[self.track.computed..*end],
@@ -181,9 +181,9 @@ impl Scout {
     }
 
     /// Runs all of these in one step, which reads the weights once, and gives the hunch after each.
-    pub(super) fn answer(&mut self, mut questions: Vec<Question>) -> Result<Vec<Option<Hunch>>> {
-        let outcome = self.run(&questions, &|| false);
-        for Question { track, text, stretch } in &mut questions {
+    pub(super) fn answer(&mut self, mut inquiries: Vec<Inquiry>) -> Result<Vec<Option<Hunch>>> {
+        let outcome = self.run(&inquiries, &|| false);
+        for Inquiry { track, text, stretch } in &mut inquiries {
             match *stretch {
                 // Even a step that failed has to be settled.
                 Stretch::Draft(draft) => track.ahead.push(draft),
@@ -194,11 +194,11 @@ impl Scout {
         }
         outcome?;
 
-        let wanted = questions.iter().filter(|question| question.wants_logits()).count();
+        let wanted = inquiries.iter().filter(|inquiry| inquiry.wants_logits()).count();
         let width = self.logits.len() / wanted.max(1);
         let mut each_row = self.logits.chunks_exact(width.max(1));
         let mut next_hunch = || Hunch::of(&each_row.next()?[..self.reach.vocabulary]);
-        Ok(questions.iter().map(|question| if question.wants_logits() { next_hunch() } else { None }).collect())
+        Ok(inquiries.iter().map(|inquiry| if inquiry.wants_logits() { next_hunch() } else { None }).collect())
     }
 
     /// Runs up to `most` tokens that lack K/V, with no logits. If it is abandoned, nothing has changed.
@@ -212,8 +212,8 @@ impl Scout {
         let end = self.slice_end(track, text, most);
         self.cache.reserve(self.runner.slots(), &mut track.trail, end)?;
         self.cache.back_up(self.runner.slots(), &mut track.trail)?;
-        let question = Question { track, text, stretch: Stretch::Text { end, wants_logits: false } };
-        if let Err(cause) = self.run(&[question], abandon) {
+        let inquiry = Inquiry { track, text, stretch: Stretch::Text { end, wants_logits: false } };
+        if let Err(cause) = self.run(&[inquiry], abandon) {
             self.cache.restore_state(self.runner.slots(), &mut track.trail);
             return Err(cause);
         }
@@ -227,21 +227,21 @@ impl Scout {
         edge.unwrap_or(text.tokens.len()).min(track.computed + most)
     }
 
-    fn run(&mut self, questions: &[Question], abandon: &dyn Fn() -> bool) -> Result<()> {
+    fn run(&mut self, inquiries: &[Inquiry], abandon: &dyn Fn() -> bool) -> Result<()> {
         // Models with one tokenizer may pad their embeddings to different sizes.
         let last_token = self.reach.vocabulary as Token - 1;
-        let known_tokens = |question: &Question| question.tokens().iter().map(|&token| token.min(last_token)).collect();
-        let rows: Vec<Vec<Token>> = questions.iter().map(known_tokens).collect();
-        let spans = questions.iter().zip(&rows).map(|(question, tokens)| Span {
+        let known_tokens = |inquiry: &Inquiry| inquiry.tokens().iter().map(|&token| token.min(last_token)).collect();
+        let rows: Vec<Vec<Token>> = inquiries.iter().map(known_tokens).collect();
+        let spans = inquiries.iter().zip(&rows).map(|(inquiry, tokens)| Span {
             tokens,
-            start: question.track.next(),
-            pages: question.track.trail.pages(),
-            state: question.track.trail.state(),
-            wanted: question.wants_logits().into(),
+            start: inquiry.track.next(),
+            pages: inquiry.track.trail.pages(),
+            state: inquiry.track.trail.state(),
+            wanted: inquiry.wants_logits().into(),
         });
         let started = Instant::now();
         self.runner.step(&spans.collect::<Vec<_>>(), abandon, &mut self.logits)?;
-        let kind = usize::from(questions.iter().any(Question::wants_logits));
+        let kind = usize::from(inquiries.iter().any(Inquiry::wants_logits));
         if self.is_warm[kind] {
             self.pace.observe(rows.iter().map(Vec::len).sum(), started.elapsed());
         }
