@@ -38,7 +38,7 @@ pub struct Active {
     pub finish: Option<Result<FinishReason>>,
     /// This step's tokens: those that lack K/V, then any drafts.
     pub rows: Vec<Token>,
-    /// How many of them are no drafts.
+    /// How many of them are not drafts.
     known_rows: usize,
     pub drafter: Drafter,
 }

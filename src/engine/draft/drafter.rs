@@ -43,7 +43,7 @@ impl<'a> Proposal<'a> {
     pub fn force(&mut self, tokens: &[Token], tally: &mut Tally) {
         for &token in tokens.iter().take(self.reply.room().min(MOST_FORCED)) {
             self.push(token, tally);
-            // It reads these at its next guess, all at once.
+            // The scout reads these at its next guess, all at once.
             self.do_without_scout();
         }
     }
@@ -61,7 +61,12 @@ impl<'a> Proposal<'a> {
         self.guess = self.drafter.echo.guess(&mut self.ending);
     }
 
-    /// It stays scouted only if it has one.
+    /// Does without a scout that has left the reply, or whose context ends before the next place.
+    pub(super) fn check_reach(&mut self, scout: &Scout) {
+        self.is_scouted &= self.drafter.pursuit.can_reach(scout, self.next_position());
+    }
+
+    /// A proposal that has nothing to ask is no longer scouted.
     pub(super) fn inquiry(&mut self, scout: &mut Scout, guess_seconds: f32, tally: &Tally) -> Option<Inquiry<'_>> {
         let drafts = &self.rows[self.known_rows..];
         let opening = Opening { drafts, chance: self.chance, rival_chance: self.guess_chance(), guess_seconds };
@@ -73,7 +78,7 @@ impl<'a> Proposal<'a> {
     /// Takes the scout's answer to its inquiry.
     pub(super) fn hear(&mut self, scout: &Scout, hunch: Option<Hunch>) {
         let Some(hunch) = hunch else { return self.do_without_scout() };
-        self.drafter.pursuit.remember(self.reply.text.tokens.len() + self.drafts().len(), hunch);
+        self.drafter.pursuit.remember(self.next_position(), hunch);
         let chance = scout.odds.of(hunch);
         if chance >= self.guess_chance() {
             self.guess = Some((hunch.token, chance));
@@ -101,6 +106,10 @@ impl<'a> Proposal<'a> {
 
     fn drafts(&self) -> &[Token] {
         &self.rows[self.known_rows..]
+    }
+
+    fn next_position(&self) -> usize {
+        self.reply.text.tokens.len() + self.drafts().len()
     }
 
     fn guess_chance(&self) -> f32 {

@@ -73,6 +73,11 @@ impl Pursuit {
         }
     }
 
+    /// Whether the scout could guess the token at this position.
+    pub fn can_reach(&self, scout: &Scout, position: usize) -> bool {
+        !self.has_left && scout.reaches(position)
+    }
+
     /// What to ask the scout, if that is worth its time. After nothing, it mustn't be asked for a later place.
     pub fn inquiry<'a>(
         &'a mut self,
@@ -81,9 +86,6 @@ impl Pursuit {
         at: Opening,
         tally: &Tally,
     ) -> Option<Inquiry<'a>> {
-        if self.has_left || !scout.reaches(reply.text.tokens.len() + at.drafts.len()) {
-            return None;
-        }
         let gain = at.chance * (scout.odds.usual() - at.rival_chance);
         let surplus = tally.surplus(gain, at.guess_seconds);
         let planned = match (at.drafts.last(), &mut self.track) {
@@ -91,11 +93,14 @@ impl Pursuit {
             (Some(_), _) => return None,
             (None, _) => self.plan_first(scout, reply, surplus, tally),
         };
-        let Ok(stretch) = planned else {
-            self.leave(scout, reply.text);
-            return None;
-        };
-        Some(Inquiry { track: self.track.as_mut()?, text: reply.text, stretch: stretch? })
+        match planned {
+            Ok(Some(stretch)) => self.track.as_mut().map(|track| Inquiry { track, text: reply.text, stretch }),
+            Ok(None) => None,
+            Err(_) => {
+                self.leave(scout, reply.text);
+                None
+            }
+        }
     }
 
     /// Keeps the scout's hunch for a position, to learn from once that has its token.

@@ -21,6 +21,9 @@ pub fn grow_together(mut proposals: Vec<Proposal>, mut scout: Option<&mut Scout>
 }
 
 fn ask(scout: &mut Scout, proposals: &mut [Proposal], tally: &mut Tally) {
+    for proposal in scouted(proposals) {
+        proposal.check_reach(scout);
+    }
     let sharers = scouted(proposals).count().max(1);
     let guess_seconds = scout.pace.seconds(sharers) / sharers as f32;
     let inquiries: Vec<_> =
