@@ -45,6 +45,10 @@ impl StepCost {
 impl Pace {
     pub fn observe(&mut self, rows: usize, elapsed: Duration) {
         let seconds = elapsed.as_secs_f32().max(f32::EPSILON);
+        if !self.is_known() && rows < LONG_STEP_ROWS {
+            // A prompt that took so long has most likely waited for the weights to come from the disk.
+            self.row_seconds.take_if(|row_seconds| *row_seconds > DEAREST_ROW_SHARE * seconds);
+        }
         self.reading_seconds = self.reading_seconds.map(|known| known.min(GREATEST_EXCESS * seconds));
         self.row_seconds = self.row_seconds.map(|known| known.min(GREATEST_EXCESS * seconds / rows as f32));
         match self.reading_seconds {
@@ -52,11 +56,7 @@ impl Pace {
                 self.row_seconds = Some(seconds / rows as f32);
             }
             Some(reading_seconds) => self.correct(reading_seconds, rows, seconds),
-            None => {
-                self.reading_seconds = Some(seconds);
-                // A prompt that took so long has most likely waited for the weights to come from the disk.
-                self.row_seconds.take_if(|row_seconds| *row_seconds > DEAREST_ROW_SHARE * seconds);
-            }
+            None => self.reading_seconds = Some(seconds),
         }
     }
 
@@ -118,10 +118,12 @@ mod tests {
 
     #[test]
     fn a_prompt_that_waited_for_the_disk_does_not_make_rows_dear() {
-        let mut pace = Pace::default();
-        pace.observe(30, Duration::from_secs(2));
-        pace.observe(1, Duration::from_millis(50));
-        assert!(pace.seconds(3) < 0.055, "{}", pace.seconds(3));
+        for rows in [1, 3] {
+            let mut pace = Pace::default();
+            pace.observe(30, Duration::from_secs(2));
+            pace.observe(rows, Duration::from_millis(50));
+            assert!(pace.seconds(3) < 0.055, "{} after {rows} rows", pace.seconds(3));
+        }
     }
 
     #[test]
