@@ -22,6 +22,8 @@ pub struct Fake {
     pub poison: Option<Token>,
     /// Its logits are the negatives of another's.
     pub is_contrary: bool,
+    /// After this many steps, each fails once it has run its rows.
+    pub sound_steps: Option<usize>,
 }
 
 pub fn sizes(recurrent: bool) -> SlotSizes {
@@ -119,6 +121,10 @@ impl Runner for Fake {
         out.clear();
         for span in spans {
             self.run_span(span, out);
+        }
+        if let Some(left) = &mut self.sound_steps {
+            ensure!(*left > 0, error!(Model, "the step has failed"));
+            *left -= 1;
         }
         if abandon() { Err(Error::interrupted()) } else { Ok(()) }
     }

@@ -127,6 +127,21 @@ fn replies_share_the_scouts_steps_and_each_gets_its_own_guesses() {
 }
 
 #[test]
+fn a_shared_step_of_the_scouts_that_fails_costs_no_reply() {
+    let prompts = [vec![1; 5], vec![2; 70], vec![3; 40]];
+    for sizes in every_pairing() {
+        for sound_steps in 0..6 {
+            let guesser = Fake { sound_steps: Some(sound_steps), ..Fake::default() };
+            let engine = engine_with(&Host::roomy(), [slow(), guesser], sizes.clone());
+            for (prompt, outcome) in prompts.iter().zip(together(&engine, &prompts, 30)) {
+                assert_eq!(outcome.unwrap().0, cold(prompt, 30));
+            }
+            engine.call(|core| core.check()).unwrap().unwrap();
+        }
+    }
+}
+
+#[test]
 fn a_full_batch_leaves_the_scout_unused() {
     let (guesser, guesses) = counted(Duration::ZERO);
     let engine = paged_engine(watched(|rows| std::thread::sleep(STEP * rows as u32)), guesser);
