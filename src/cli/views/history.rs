@@ -41,10 +41,9 @@ fn remarks(tree: &Tree, node: usize, model: Option<&SavedModel>) -> String {
     let parent = tree.nodes[node].parent.expect("a turn follows a node");
     for &other in tree.nodes[parent].children.iter().filter(|&&other| other != node) {
         let name = tree.nodes[other].version;
-        lines.push(if takes.contains(&other) {
-            format!("{name} replies: {}", words::reply(tree, other))
-        } else {
-            format!("{name} asks: {}", words::question(tree, other))
+        lines.push(match takes.iter().position(|&take| take == other) {
+            Some(index) => format!("take {} [{name}] replies: {}", index + 1, words::reply(tree, other)),
+            None => format!("[{name}] asks: {}", words::question(tree, other)),
         });
     }
     let columns = terminal::usual_width() - "┊ ".chars().count();
