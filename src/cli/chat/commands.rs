@@ -52,7 +52,7 @@ static GROUPS: &[Group] = &[
         title: "Work on a reply",
         commands: &[
             command("/continue", "", "go on from a reply that was cut, stopped or edited", Repl::continue_reply),
-            command("/takes", "[N]", "make N more replies at once, and show them all", Repl::takes),
+            command("/takes", "[N]", "make N more replies at once; show the turn's takes", Repl::takes),
             command("/pick", "K", "make take K the reply", Repl::pick),
             command("/tokens", "", "show where the model was unsure in the last reply", Repl::tokens),
             command("/blame", "", "show which earlier turns led to the last reply", Repl::blame),

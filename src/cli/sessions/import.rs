@@ -16,7 +16,7 @@ const LONGEST_NAME_CHARS: usize = 90;
 pub struct Args {
     /// A JSON, JSON Lines or zip file, or - for standard input
     file: PathBuf,
-    /// For a file of several chats, what goes before each title [default: the file's name, or the titles]
+    /// The chat's name, or with several what goes before each title [default: the file's name, or the titles]
     name: Option<String>,
     /// The same as NAME
     #[arg(short = 's', long = "name", value_name = "NAME", conflicts_with = "name")]
