@@ -262,6 +262,16 @@ fn neither_flags_nor_idle_commands_end_what_can_be_redone() {
 }
 
 #[test]
+fn the_history_shows_the_other_takes_and_questions_in_a_turns_place() {
+    let script = [
+        "a\nb\n/edit-reply 2 the red fox ran\n/fork blue\n/edit-reply 2 the blue hare ran\n",
+        "/fork other\n/edit 2 c\n/switch blue\n/history\n",
+    ];
+    let shown = Cli::new("llama").ok(&["chat", "--ephemeral"], &script.concat()).out;
+    assert_contains(&shown, "hare ran\n┊ take 2 of 2\n┊ take 1 [main] replies: the red fox ran\n┊ [other] asks: c");
+}
+
+#[test]
 fn branches_are_drawn_and_compared() {
     let script = [
         "a\n/edit-reply 1 one\nb\n/edit-reply 2 the red fox ran\n/mark here\n",
