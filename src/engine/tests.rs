@@ -109,10 +109,13 @@ pub fn generate(max_tokens: usize, draft_sources: Option<Vec<Token>>) -> Goal {
     })
 }
 
-/// Submits jobs so that the engine sees them all before its next step.
 fn submit_together(engine: &Engine, prompts: &[Vec<Token>], count: usize) -> Vec<Receiver<Answer>> {
-    let (jobs, outcomes): (Vec<_>, Vec<_>) =
-        prompts.iter().map(|prompt| job(prompt, generate(count, Some(Vec::new())))).unzip();
+    submit_at_once(engine, prompts.iter().map(|prompt| job(prompt, generate(count, Some(Vec::new())))))
+}
+
+/// Submits jobs so that the engine sees them all before its next step.
+pub fn submit_at_once(engine: &Engine, jobs: impl Iterator<Item = (Job, Receiver<Answer>)>) -> Vec<Receiver<Answer>> {
+    let (jobs, outcomes): (Vec<_>, Vec<_>) = jobs.unzip();
     let submit = move |core: &mut super::core::Core| {
         for job in jobs {
             core.submit(job);

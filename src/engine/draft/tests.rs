@@ -1,5 +1,4 @@
 use crate::cache::{Account, Cache};
-use crate::engine::core::Core;
 use crate::engine::tests::*;
 use crate::engine::{Engine, Generate, Goal, Job, Limits, Reach, Sampling, Scout};
 use crate::fake::{self, Fake, PAGE_BYTES};
@@ -109,13 +108,7 @@ fn replies_share_the_scouts_steps_and_each_gets_its_own_guesses() {
     for sizes in every_pairing() {
         let (guesser, scout_steps) = counted(Duration::ZERO);
         let engine = engine_with(&Host::roomy(), [slow(), guesser], sizes);
-        let (jobs, outcomes): (Vec<_>, Vec<_>) = (0..4).map(|token| job(&[token; 3], greedy(200))).unzip();
-        let submit = move |core: &mut Core| {
-            for job in jobs {
-                core.submit(job);
-            }
-        };
-        engine.call(submit).unwrap();
+        let outcomes = submit_at_once(&engine, (0..4).map(|token| job(&[token; 3], greedy(200))));
 
         // The scout is the model itself, so only another reply's guess can be wrong.
         let drafted: Vec<usize> = outcomes.iter().map(|outcome| outcome.recv().unwrap().unwrap().1.drafted).collect();
