@@ -14,6 +14,8 @@ pub struct Tool {
     pub description: String,
     /// The JSON Schema of the object that holds its arguments.
     pub parameters: Value,
+    /// A grammar in Lark for the string [`INPUT`](Self::INPUT), if that is its one argument.
+    pub(crate) input_grammar: Option<String>,
 }
 
 /// Whether a reply calls tools.
@@ -46,9 +48,12 @@ pub struct ToolCall {
 }
 
 impl Tool {
+    /// The one argument of a tool whose input is plain text.
+    pub(crate) const INPUT: &str = "input";
+
     /// `parameters` is a JSON Schema.
     pub fn new(name: impl Into<String>, description: impl Into<String>, parameters: Value) -> Self {
-        Self { name: name.into(), description: description.into(), parameters }
+        Self { name: name.into(), description: description.into(), parameters, input_grammar: None }
     }
 
     pub(crate) fn is_name_char(c: char) -> bool {

@@ -234,6 +234,16 @@ fn naming_an_earlier_response_is_a_rollback() {
 }
 
 #[test]
+fn a_custom_tool_whose_format_cannot_be_held_to_is_refused() {
+    let (_runtime, client) = serve(|_| {});
+    for (syntax, told) in [("lark", "missing"), ("gbnf", "`format`")] {
+        let format = json!({ "type": "grammar", "syntax": syntax, "definition": "start: missing" });
+        let body = json!({ "input": "hi", "tools": [{ "type": "custom", "name": "patch", "format": format }] });
+        assert_refused(&client, "/v1/responses", "", &body.to_string(), (400, told));
+    }
+}
+
+#[test]
 fn a_custom_tool_and_one_in_a_namespace_are_called_as_their_client_knows_them() {
     let (_runtime, client) = serve(|_| {});
     let custom = json!({ "type": "custom", "name": "patch", "format": { "syntax": "regex", "definition": "a\\d" } });

@@ -3,6 +3,7 @@
 use crate::constraints::adventurous;
 use crate::schemas::{assert_valid, random_object};
 use crate::secret::*;
+use crate::serve::{Server, with};
 use crate::support::*;
 use retake::{
     Constraint, FinishReason, Message, Prompt, Request, Role, Runtime, Settings, Tool, ToolCall, ToolChoice, Update,
@@ -118,6 +119,39 @@ fn calls_in_channels_fit_their_random_schemas() {
     let cli = Cli::new("gpt_oss");
     let call = "<|channel|>analysis<|message|> to=functions.f<|channel|>commentary {{ c.arguments }}";
     assert!(assert_calls_fit(&model_with(&cli, "gpt_oss", &template(call), &[])) >= 5);
+}
+
+/// What follows one item of `NESTED`, if the text begins with one.
+fn after_item(text: &str) -> Option<&str> {
+    if let Some(inside) = text.strip_prefix("(\"") {
+        return after_item(inside)?.strip_prefix("\\)");
+    }
+    let (line, rest) = text.strip_prefix('+')?.split_once('\n')?;
+    (1..=4).contains(&line.chars().count()).then_some(rest)
+}
+
+#[test]
+fn in_each_format_a_custom_tools_input_fits_its_grammar() {
+    const NESTED: &str = r#"start: "(\"" start "\\)" | "+" /.{1,4}/ "\n""#;
+    let format = json!({ "type": "grammar", "syntax": "lark", "definition": NESTED });
+    let tools = json!([{ "type": "function", "name": "now" }, { "type": "custom", "name": "nest", "format": format }]);
+    let asked = json!({ "input": "hi", "tools": tools, "tool_choice": "required", "max_output_tokens": 400 });
+    for (call, markers) in FORMATS {
+        for (family, markers) in [("qwen3", markers), ("mistral", &[])] {
+            let cli = Cli::new(family);
+            let server = Server::start(&cli, &["-m", &model_with(&cli, family, &template(call), markers)]);
+            let mut inputs = Vec::new();
+            for seed in 0..24 {
+                let sampled = json!({ "seed": seed, "temperature": 2, "top_p": 1, "top_k": 0, "min_p": 0 });
+                let response = server.client.post("/v1/responses", &with(asked.clone(), sampled));
+                let items = response["output"].as_array().unwrap().iter();
+                let calls = items.filter(|item| item["name"] == "nest" && item["status"] == "completed");
+                inputs.extend(calls.map(|call| string(call, "input").to_owned()));
+            }
+            assert!(inputs.iter().any(|input| input.starts_with('(')), "{call} on {family}: {inputs:?}");
+            assert!(inputs.iter().all(|input| after_item(input) == Some("")), "{call} on {family}: {inputs:?}");
+        }
+    }
 }
 
 fn counting() -> Vec<Tool> {

@@ -178,7 +178,7 @@ impl Format {
     }
 
     pub fn name_may_come_last(&self) -> bool {
-        self.calls.iter().any(|call| call.iter().take_while(|&&part| part != Name).any(|&part| part == Arguments))
+        !self.calls.iter().all(|call| has_name_first(call))
     }
 
     /// What a reply begins with if it is a call with no opener.
@@ -210,4 +210,8 @@ fn written<'a>(parts: impl Iterator<Item = &'a Part>, name: &str, arguments: &st
         Id => String::new(),
     };
     parts.map(text_of).collect()
+}
+
+pub fn has_name_first(call: &[Part]) -> bool {
+    !call.iter().take_while(|&&part| part != Name).any(|&part| part == Arguments)
 }

@@ -9,7 +9,7 @@ mod support;
 mod tests;
 
 pub use arguments::{bare, tagged};
-pub use format::{Format, Part, Syntax};
+pub use format::{Format, Part, Syntax, has_name_first};
 pub use notation::Notation;
 pub use reader::{CallPiece, CallPlaces, CallReader};
 pub use support::ToolSupport;

@@ -2,12 +2,14 @@
 //!
 //! Whatever is JSON goes to llguidance's own compiler, which has already accepted the whole schema.
 
-use super::lark::{Lark, NOTHING, either, literal, regex};
+use super::lark::{Lark, NOTHING, either, literal, regex, tokens};
 use super::sources::{self, ITEM_SEPARATOR, KEY_SEPARATOR};
 use super::strings;
 use crate::error::Result;
+use crate::step::Token;
 use crate::text::calls::{Syntax, bare, tagged};
 use crate::text::schema::{self, Kind, Variant, kinds_of_parameter, not_in_this_format, variants};
+use crate::tool::Tool;
 use serde_json::{Value, json};
 use std::collections::HashMap;
 
@@ -30,6 +32,16 @@ pub fn rule(lark: &mut Lark, syntax: Syntax, parameters: &Value) -> Result<Strin
         Err(_) if syntax == Syntax::Json => Ok(writer.lark.json(root.clone())),
         outcome => outcome,
     }
+}
+
+/// For a tool whose input has a grammar of its own. `gap` stands for that string and what ends it.
+pub fn around_gap(lark: &mut Lark, syntax: Syntax, gap: Token) -> String {
+    let (before, after) = match syntax {
+        Syntax::Json => (format!(r#"{{"{}"{KEY_SEPARATOR}""#, Tool::INPUT), "}"),
+        Syntax::Tagged => ([tagged::BEFORE_KEY, Tool::INPUT, tagged::AFTER_KEY].concat(), tagged::END),
+        Syntax::Bare => (format!("{{{}:{}", Tool::INPUT, bare::QUOTE), "}"),
+    };
+    lark.rule(&format!("{} {} {}", lark.spell(&before), tokens(&[gap]), literal(after)))
 }
 
 struct Writer<'a, 'b> {

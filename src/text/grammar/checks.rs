@@ -1,7 +1,8 @@
 //! What can be said against a constraint or a tool with no model at hand.
 
+use super::input::Input;
 use super::recent::Recent;
-use super::sources::{self, LIMIT_BYTES};
+use super::sources::{self, LIMIT_BYTES, MOST_TOOLS};
 use crate::constraint::Constraint;
 use crate::error::{Error, Result, Setting, excerpt};
 use crate::text::schema;
@@ -13,7 +14,6 @@ use std::panic::AssertUnwindSafe;
 use std::sync::LazyLock;
 
 const MOST_CHOICES: usize = 1024;
-const MOST_TOOLS: usize = 512;
 const LONGEST_NAME_BYTES: usize = 128;
 
 /// Settings are checked wherever they enter, and a source that is sound stays so.
@@ -34,7 +34,7 @@ pub fn check_tools(tools: &[Tool]) -> Result<()> {
     let bytes = tools.iter().map(|tool| tool.description.len() + tool.parameters.to_string().len()).sum();
     check_size(bytes).map_err(|cause| cause.blaming(Setting::Tools))?;
     let mut names = HashSet::new();
-    for Tool { name, parameters, .. } in tools {
+    for Tool { name, parameters, input_grammar, .. } in tools {
         ensure!(
             (1..=LONGEST_NAME_BYTES).contains(&name.len()) && name.chars().all(Tool::is_name_char),
             invalid(
@@ -46,6 +46,9 @@ pub fn check_tools(tools: &[Tool]) -> Result<()> {
         sources::of_parameters(parameters)
             .and_then(|schema| check_source(GrammarWithLexer::from_json_schema(sources::on_one_line(schema))))
             .map_err(|cause| in_tool(name, cause))?;
+        if let Some(grammar) = input_grammar {
+            Input::check(grammar).map_err(|cause| in_tool(name, cause))?;
+        }
     }
     Ok(())
 }

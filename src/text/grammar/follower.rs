@@ -3,13 +3,16 @@
 //! Forced text is spelt as soon as the reply reaches it, by a rule that looks only at the reply so far. The engine may
 //! then run those tokens together or one by one, and gets the same.
 
+use super::input::Input;
 use super::outline::Outline;
+use super::quoting::Quoting;
 use super::vocabulary::Vocabulary;
 use super::{frame, openers, sources};
 use crate::constraint::Constraint;
 use crate::error::{Error, Result, Setting};
-use crate::guide::{Guide, Next};
+use crate::guide::{self, Guide, Next};
 use crate::step::Token;
+use crate::text::calls::Syntax;
 use llguidance::Matcher;
 use llguidance::toktrie::SimpleVob;
 use std::fmt::Display;
@@ -27,6 +30,11 @@ pub struct Follower {
     forced: Vec<Token>,
     /// What may follow the forced tokens.
     then: Then,
+    syntax: Syntax,
+    /// By each tool, any grammar that its input has.
+    input_grammars: Vec<Option<String>>,
+    /// What fills the gap that the matcher has just had.
+    input: Option<Input>,
 }
 
 enum Then {
@@ -39,10 +47,13 @@ impl Follower {
     pub fn new(vocabulary: &Arc<Vocabulary>, outline: &Outline) -> Result<Self> {
         let mut follower = Self {
             vocabulary: vocabulary.clone(),
-            matcher: vocabulary.matcher(frame::grammar(outline, &vocabulary.tokenizer)?)?,
+            matcher: vocabulary.matcher(frame::grammar(outline, vocabulary)?)?,
             setting: outline.constraint.map_or(Setting::Tools, Constraint::setting),
             forced: Vec::new(),
             then: Then::Unknown,
+            syntax: outline.format.map_or(Syntax::Json, |format| format.syntax),
+            input_grammars: outline.tools.iter().map(|tool| tool.input_grammar.clone()).collect(),
+            input: None,
         };
         follower.check()?;
         openers::check(vocabulary, outline)?;
@@ -67,12 +78,17 @@ impl Follower {
             Error::invalid(Setting::ReplyStart, phrase!["begins no answer that fits ", self.setting])
                 .with_hint("the whole answer must fit, its start included")
         );
-        self.matcher.consume_tokens(&given).map_err(|cause| self.failure(cause))
+        self.consume(&given)
     }
 
     fn look_ahead(&mut self) -> Result<()> {
         self.then = Then::Unknown;
         while self.forced.len() < FORCED_AHEAD {
+            if let Some(input) = &mut self.input {
+                let allowed = input.allowed(self.vocabulary.trie()).map_err(|cause| cause.blaming(Setting::Tools))?;
+                self.then = Then::Among(allowed);
+                break;
+            }
             if self.matcher.is_stopped() {
                 self.then = Then::End;
                 break;
@@ -88,10 +104,41 @@ impl Follower {
                 }
                 forced = allowed.to_list();
             }
-            self.matcher.consume_tokens(&forced).map_err(|cause| self.failure(cause))?;
-            self.forced.extend(forced);
+            self.force(&forced)?;
         }
         self.check()
+    }
+
+    /// What comes after a gap has to wait until that is filled.
+    fn force(&mut self, tokens: &[Token]) -> Result<()> {
+        let gap = tokens.iter().enumerate().find_map(|(at, &token)| Some((at, self.vocabulary.tool_of_gap(token)?)));
+        let Some((at, tool)) = gap else {
+            self.forced.extend(tokens);
+            return self.consume(tokens);
+        };
+        self.forced.extend(&tokens[..at]);
+        self.consume(&tokens[..=at])?;
+        let grammar = self.input_grammars.get(tool).and_then(Option::as_deref).ok_or_else(guide::dead_end)?;
+        let quoting = Quoting::new(self.syntax, &self.vocabulary, |tail| {
+            let trie = self.vocabulary.trie();
+            let tokens = trie.greedy_tokenize(tail);
+            trie.decode(&tokens) == tail && self.matcher.validate_tokens(&tokens).is_ok_and(|fit| fit == tokens.len())
+        });
+        self.input = Some(Input::new(grammar, quoting)?);
+        Ok(())
+    }
+
+    /// For a token that the model chose.
+    fn take(&mut self, token: Token) -> Result<()> {
+        let Some(input) = &mut self.input else { return self.consume(&[token]) };
+        let trie = self.vocabulary.trie();
+        let Some(tail) = input.take(trie.token(token))? else { return Ok(()) };
+        self.input = None;
+        self.consume(&trie.greedy_tokenize(&tail))
+    }
+
+    fn consume(&mut self, tokens: &[Token]) -> Result<()> {
+        self.matcher.consume_tokens(tokens).map_err(|cause| self.failure(cause))
     }
 
     fn check(&self) -> Result<()> {
@@ -114,7 +161,7 @@ impl Guide for Follower {
 
     fn accept(&mut self, token: Token) -> Result<()> {
         if self.forced.is_empty() {
-            self.matcher.consume_token(token).map_err(|cause| self.failure(cause))?;
+            self.take(token)?;
             return self.look_ahead();
         }
         self.forced.remove(0);

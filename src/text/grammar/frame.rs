@@ -5,19 +5,19 @@ use super::checks::in_tool;
 use super::lark::{ANY_TEXT, FREE_TEXT, Lark, NOTHING, either, literal, tokens, without};
 use super::outline::Outline;
 use super::sources;
+use super::vocabulary::Vocabulary;
 use crate::constraint::Constraint;
 use crate::error::{Error, Result, Setting, excerpt};
-use crate::text::calls::{Format, Part};
+use crate::text::calls::{Format, Part, has_name_first};
 use crate::text::thinking::{Start, Thinking, header};
-use crate::text::tokenizer::Tokenizer;
 use crate::tool::ToolChoice;
 use llguidance::api::{GrammarWithLexer, TopLevelGrammar};
 
 /// The name of the constraint's own grammar.
 const CONSTRAINT: &str = "constraint";
 
-pub fn grammar(outline: &Outline, tokenizer: &Tokenizer) -> Result<TopLevelGrammar> {
-    let mut frame = Frame { outline, tokenizer, lark: Lark::new(tokenizer) };
+pub fn grammar(outline: &Outline, vocabulary: &Vocabulary) -> Result<TopLevelGrammar> {
+    let mut frame = Frame { outline, vocabulary, lark: Lark::new(&vocabulary.tokenizer) };
     let start = frame.reply()?;
     // llguidance can't force an ordinary token that a grammar names by its id. The follower sees when only one is left.
     let has_choices = outline.constraint.and_then(Constraint::choices).is_some();
@@ -31,7 +31,7 @@ pub fn grammar(outline: &Outline, tokenizer: &Tokenizer) -> Result<TopLevelGramm
 
 struct Frame<'a> {
     outline: &'a Outline<'a>,
-    tokenizer: &'a Tokenizer,
+    vocabulary: &'a Vocabulary,
     lark: Lark<'a>,
 }
 
@@ -120,7 +120,7 @@ impl Frame<'_> {
     }
 
     fn choice(&self, choice: &str) -> Result<String> {
-        let spelt = self.outline.spell(choice, self.tokenizer).ok_or_else(|| {
+        let spelt = self.outline.spell(choice, &self.vocabulary.tokenizer).ok_or_else(|| {
             let has = format!("has `{}`, which ", excerpt(choice, 40));
             if self.outline.given.is_empty() {
                 Error::invalid(Setting::Choices, phrase![has, "the model has no tokens for"]).with_hint("remove it")
@@ -151,10 +151,17 @@ impl Frame<'_> {
         let Some(format) = self.outline.format.filter(|_| self.outline.may_call()) else { return Ok(None) };
         let named = if let ToolChoice::Named(name) = tool_choice { Some(name) } else { None };
         let mut ways = Vec::new();
-        for tool in tools.iter().filter(|tool| named.is_none_or(|name| *name == tool.name)) {
-            let arguments = arguments::rule(&mut self.lark, format.syntax, &tool.parameters)
-                .map_err(|cause| in_tool(&tool.name, cause))?;
-            ways.extend(format.calls.iter().map(|parts| self.parts(parts, &tool.name, &arguments)));
+        for (index, tool) in tools.iter().enumerate().filter(|(_, tool)| named.is_none_or(|name| *name == tool.name)) {
+            let has_gap = tool.input_grammar.is_some();
+            let arguments = if has_gap {
+                arguments::around_gap(&mut self.lark, format.syntax, self.vocabulary.gap_for(index))
+            } else {
+                arguments::rule(&mut self.lark, format.syntax, &tool.parameters)
+                    .map_err(|cause| in_tool(&tool.name, cause))?
+            };
+            // No model can choose a gap, so it must be the only way on.
+            let shapes = format.calls.iter().filter(|parts| !has_gap || has_name_first(parts));
+            ways.extend(shapes.map(|parts| self.parts(parts, &tool.name, &arguments)));
         }
         let call = self.lark.rule(&ways.join(" | "));
         Ok(Some(self.list(format, &call, single_call || named.is_some())))

@@ -6,12 +6,16 @@ mod arguments;
 mod checks;
 mod follower;
 mod frame;
+mod input;
 mod lark;
 mod openers;
 mod outline;
+mod quoting;
 mod recent;
 mod sources;
 mod strings;
+#[cfg(test)]
+mod tests;
 mod vocabulary;
 
 pub use checks::{check_constraint, check_tools};

@@ -35,7 +35,7 @@ fn may_begin_with(vocabulary: &Vocabulary, outline: &Outline, text: &str) -> Res
     }
     let answer_alone =
         Outline { format: None, tool_choice: &ToolChoice::Auto, start: Start::Answer, lead: "", ..*outline };
-    let mut matcher = vocabulary.matcher(frame::grammar(&answer_alone, &vocabulary.tokenizer)?)?;
+    let mut matcher = vocabulary.matcher(frame::grammar(&answer_alone, vocabulary)?)?;
     let tokens = vocabulary.tokenize(text);
     Ok(matcher.validate_tokens(&tokens).is_ok_and(|fitting| fitting == tokens.len()))
 }

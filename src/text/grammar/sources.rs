@@ -12,6 +12,7 @@ pub const ITEM_SEPARATOR: &str = ", ";
 pub const KEY_SEPARATOR: &str = ": ";
 /// Of a constraint, and of all tools together.
 pub const LIMIT_BYTES: usize = 1 << 20;
+pub const MOST_TOOLS: usize = 512;
 const LEAST_STACK_BYTES: usize = 4 << 20;
 const STACK_PER_SOURCE_BYTE: usize = 1024;
 

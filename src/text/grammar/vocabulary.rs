@@ -1,7 +1,9 @@
 //! A model's tokens as llguidance needs them. Markers are no text to it, so only a grammar that names one allows it.
+//!
+//! After them comes one more marker for each tool. It is a gap in a grammar, where that tool's input goes.
 
 use super::recent::Recent;
-use super::sources;
+use super::sources::{self, MOST_TOOLS};
 use crate::error::Result;
 use crate::step::Token;
 use crate::text::tokenizer::Tokenizer;
@@ -15,6 +17,7 @@ const KEPT_GRAMMARS: usize = 8;
 pub struct Vocabulary {
     pub(super) tokenizer: Arc<Tokenizer>,
     factory: ParserFactory,
+    first_gap: Token,
     /// Parsers that have seen no token, and are only copied.
     compiled: Recent<Arc<Matcher>>,
     pub(super) end_tokens: SimpleVob,
@@ -31,12 +34,13 @@ impl Vocabulary {
     /// `size` is the model's count of logits, which may differ from the tokenizer's count of tokens.
     pub fn new(tokenizer: &Arc<Tokenizer>, size: usize, end_tokens: &[Token]) -> Result<Self> {
         let word = |token: Token| match tokenizer.marker_spelling(token) {
-            Some(spelling) => [&[TokTrie::SPECIAL_TOKEN_MARKER], spelling.as_bytes()].concat(),
+            Some(spelling) => as_marker(&spelling),
             None if end_tokens.contains(&token) => Vec::new(),
             None => tokenizer.bytes(token),
         };
-        let words: Vec<Vec<u8>> = (0..size as Token).map(word).collect();
-        let mut trie = TokTrie::from(&TokRxInfo::new(size as u32, INVALID_TOKEN), &words);
+        let mut words: Vec<Vec<u8>> = (0..size as Token).map(word).collect();
+        words.extend((0..MOST_TOOLS).map(|tool| as_marker(&format!("the input of tool {tool}"))));
+        let mut trie = TokTrie::from(&TokRxInfo::new(words.len() as u32, INVALID_TOKEN), &words);
         let end_tokens: Vec<Token> = end_tokens.iter().copied().filter(|&token| (token as usize) < size).collect();
         if !end_tokens.is_empty() {
             trie = trie.with_eos_tokens(&end_tokens);
@@ -58,6 +62,7 @@ impl Vocabulary {
         Ok(Self {
             tokenizer: tokenizer.clone(),
             factory,
+            first_gap: size as Token,
             compiled: Recent::new(KEPT_GRAMMARS),
             end_tokens,
             spaced_tokens,
@@ -74,6 +79,34 @@ impl Vocabulary {
     pub(super) fn tokenize(&self, text: &str) -> Vec<Token> {
         self.factory.tok_env().tokenize(text)
     }
+
+    pub(super) fn trie(&self) -> &TokTrie {
+        self.factory.tok_env().tok_trie()
+    }
+
+    /// The bytes of each token that is no marker.
+    pub(super) fn texts(&self) -> impl Iterator<Item = &[u8]> {
+        let trie = self.trie();
+        (0..self.first_gap).filter(|&token| !trie.is_special_token(token)).map(|token| trie.token(token))
+    }
+
+    /// As the trie has its token, or spelt out if it has none.
+    pub(super) fn marker_bytes<'a>(&'a self, marker: &'a str) -> &'a [u8] {
+        self.tokenizer.marker(marker).map_or(marker.as_bytes(), |token| self.trie().token(token))
+    }
+
+    /// `tool` is an index into a reply's tools.
+    pub(super) fn gap_for(&self, tool: usize) -> Token {
+        self.first_gap + tool as Token
+    }
+
+    pub(super) fn tool_of_gap(&self, token: Token) -> Option<usize> {
+        token.checked_sub(self.first_gap).map(|tool| tool as usize)
+    }
+}
+
+fn as_marker(spelling: &str) -> Vec<u8> {
+    [&[TokTrie::SPECIAL_TOKEN_MARKER], spelling.as_bytes()].concat()
 }
 
 impl TokenizerEnv for Tokens {

@@ -1,12 +1,11 @@
 //! A conversation from the Responses API's items. One message of the model's is several of those.
 
 use super::store::Store;
-use super::tools::INPUT;
 use crate::error::excerpt;
 use crate::wire::exchange::Ending;
 use crate::wire::fields::{invalid, not_text};
 use crate::wire::openai::tool;
-use crate::{Message, Result, Role, Setting};
+use crate::{Message, Result, Role, Setting, Tool};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -70,7 +69,7 @@ impl Conversation {
                 }
             }
             "function_call" => self.add_call(item, item["arguments"].clone())?,
-            "custom_tool_call" => self.add_call(item, json!({ INPUT: item["input"] }))?,
+            "custom_tool_call" => self.add_call(item, json!({ Tool::INPUT: item["input"] }))?,
             "function_call_output" | "custom_tool_call_output" => {
                 let tool_call_id = item["call_id"].as_str().map(Into::into);
                 self.close_with(Message { tool_call_id, ..Message::new(Role::Tool, text(&item["output"])?) });

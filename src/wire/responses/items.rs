@@ -1,6 +1,7 @@
 //! The blocks of a reply as items of a response's output, and as the events that build those.
 
-use super::tools::{INPUT, Origins};
+use super::tools::Origins;
+use crate::Tool;
 use crate::wire::exchange::{Block, BlockKind};
 use serde_json::{Value, json};
 
@@ -93,7 +94,7 @@ impl Item<'_> {
         let origin = self.origins.of(name);
         let mut item = if origin.is_custom {
             let parsed: Value = serde_json::from_str(arguments).unwrap_or_default();
-            json!({ "type": "custom_tool_call", "input": parsed[INPUT].as_str().unwrap_or_default() })
+            json!({ "type": "custom_tool_call", "input": parsed[Tool::INPUT].as_str().unwrap_or_default() })
         } else {
             json!({ "type": "function_call", "arguments": arguments })
         };

@@ -7,8 +7,6 @@ use crate::{Result, Setting, Tool};
 use serde_json::{Value, json};
 use std::collections::HashMap;
 
-/// The one argument of a custom tool, whose input is plain text.
-pub const INPUT: &str = "input";
 /// Each of its tools has a copy, and no tool's name may be longer.
 const LONGEST_NAMESPACE_BYTES: usize = 128;
 
@@ -54,7 +52,7 @@ impl Origins {
         let is_custom = given["type"] == "custom";
         let mut tool = match given["type"].as_str() {
             None | Some("function") => tool::function(given.get("function").unwrap_or(given))?,
-            Some("custom") => custom(given, ask)?,
+            Some("custom") => custom(given)?,
             Some(_) => {
                 ask.leave_out_tool(&given["type"]);
                 return Ok(());
@@ -71,19 +69,23 @@ impl Origins {
     }
 }
 
-/// Its input is a string of JSON's, which a regular expression can hold and a grammar can't.
-fn custom(given: &Value, ask: &mut Ask) -> Result<Tool> {
+/// Its one argument is plain text.
+fn custom(given: &Value) -> Result<Tool> {
     let mut tool = tool::function(&json!({ "name": given["name"], "description": given["description"] }))?;
     let mut input = json!({ "type": "string" });
     let format = &given["format"];
     match (format["syntax"].as_str(), format["definition"].as_str()) {
+        _ if format.is_null() || format["type"] == "text" => {}
         (Some("regex"), Some(pattern)) => input["pattern"] = format!("^({pattern})$").into(),
-        (_, Some(grammar)) => {
+        (Some("lark"), Some(grammar)) => {
             tool.description += &format!("\n\nThe input must fit this grammar:\n{grammar}");
-            ask.note("a custom tool's grammar is shown to the model, and not enforced".into());
+            tool.input_grammar = Some(grammar.into());
         }
-        (_, None) => {}
+        _ => {
+            return Err(error!(Setting, "its `format` isn't supported")
+                .with_hint("give the type text, or a `definition` with the `syntax` lark or regex"));
+        }
     }
-    tool.parameters = json!({ "type": "object", "properties": { INPUT: input }, "required": [INPUT] });
+    tool.parameters = json!({ "type": "object", "properties": { Tool::INPUT: input }, "required": [Tool::INPUT] });
     Ok(tool)
 }

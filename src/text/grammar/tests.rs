@@ -1,0 +1,99 @@
+//! A tool's input that has a grammar of its own, in each syntax.
+
+use super::{Follower, Outline, Vocabulary, check_tools};
+use crate::guide::{Guide, Next};
+use crate::text::calls::Format;
+use crate::text::thinking::Start;
+use crate::text::tokenizer::Tokenizer;
+use crate::tool::{Tool, ToolChoice};
+use serde_json::json;
+use std::sync::Arc;
+use tokenizers::AddedToken;
+
+const LINES: &str = r#"start: ("+" /.+/ "\n")+ "end""#;
+const IN_JSON: &str = r#"<tool_call> "arguments""#;
+const IN_TAGS: &str = "<tool_call><function=<parameter=";
+const BARE: &str = "<|tool_call>call:";
+const QUOTE: &str = r#"<|"|>"#;
+/// Tokens that lie across an escape or an ending.
+const ACROSS: [&str; 7] = [r"a\", "n+", r#"d"}"#, r#"d"]"#, "\n</", ">\n</f", ">\n<p"];
+
+fn tool(grammar: &str) -> Tool {
+    Tool { input_grammar: Some(grammar.into()), ..Tool::new("f", "", json!({})) }
+}
+
+/// Whether a reply may go on with these tokens, from where the input begins. `signs` tell the format.
+fn allows(signs: &str, grammar: &str, pieces: &[&str]) -> bool {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/models/llama/tokenizer.json");
+    let mut inner = tokenizers::Tokenizer::from_file(path).unwrap();
+    inner.add_special_tokens([QUOTE, "<|other|>"].map(|marker| AddedToken::from(marker, true))).unwrap();
+    inner.add_tokens(ACROSS.map(|text| AddedToken::from(text, false))).unwrap();
+    let tokens_of = |piece: &&str| inner.encode(*piece, false).unwrap().get_ids().to_vec();
+    let tokens: Vec<u32> = pieces.iter().flat_map(tokens_of).collect();
+    let size = inner.get_vocab_size(true);
+    let vocabulary = Arc::new(Vocabulary::new(&Arc::new(Tokenizer::new(inner, "", &[QUOTE])), size, &[]).unwrap());
+    let outline = Outline {
+        constraint: None,
+        tools: &[tool(grammar)],
+        tool_choice: &ToolChoice::Named("f".into()),
+        single_call: true,
+        format: Format::shown_in(signs),
+        start: Start::Answer,
+        gap: "",
+        lead: "",
+        given: "",
+        owes_space: false,
+    };
+    let mut follower = Follower::new(&vocabulary, &outline).unwrap();
+    while let Next::Forced(&[token, ..]) = follower.next() {
+        follower.accept(token).unwrap();
+    }
+    tokens.into_iter().all(|token| follower.next().allows(token) && follower.accept(token).is_ok())
+}
+
+#[test]
+fn in_json_an_escape_counts_as_what_it_stands_for() {
+    assert!(allows(IN_JSON, LINES, &["+", r#"\"é\\\t"#, r"a\", "n+", r"b\nen", r#"d"}"#]));
+    assert!(allows(IN_JSON, r#"start: "\u001b""#, &[r"\u001b", "\""]));
+    for wrong in [r"+\n", "+b\n", r"+b\q", r"+b\nx", r"+b\nend\"] {
+        assert!(!allows(IN_JSON, LINES, &[wrong]), "{wrong}");
+    }
+}
+
+#[test]
+fn an_input_ends_only_where_its_grammar_may() {
+    for (signs, newline, ending) in [(IN_JSON, r"\n", "\""), (IN_TAGS, "\n", "\n</parameter>\n"), (BARE, "\n", QUOTE)] {
+        assert!(allows(signs, LINES, &["+b", newline, "end", ending]), "{signs}");
+        assert!(!allows(signs, LINES, &["+b", newline, "en", ending]), "{signs}");
+        assert!(!allows(signs, LINES, &["+b", ending]), "{signs}");
+    }
+}
+
+#[test]
+fn a_token_may_go_past_the_ending_only_as_the_call_goes_on() {
+    assert!(allows(IN_JSON, LINES, &[r"+b\nen", r#"d"}"#]));
+    assert!(!allows(IN_JSON, LINES, &[r"+b\nen", r#"d"]"#]));
+    assert!(allows(IN_TAGS, LINES, &["+b\nend", "\n</", "parameter", ">\n</f"]));
+    assert!(!allows(IN_TAGS, LINES, &["+b\nend", "\n</", "parameter", ">\n<p"]));
+}
+
+#[test]
+fn what_only_begins_like_the_ending_is_text() {
+    let grammar = r#"start: "b\n</parade>""#;
+    assert!(allows(IN_TAGS, grammar, &["b", "\n</", "parade>", "\n</parameter>\n"]));
+    assert!(!allows(IN_TAGS, grammar, &["b", "\n</", "param"]));
+}
+
+#[test]
+fn no_marker_is_part_of_an_input() {
+    for signs in [IN_JSON, IN_TAGS, BARE] {
+        assert!(allows(signs, "start: /.*/", &["b"]), "{signs}");
+        assert!(!allows(signs, "start: /.*/", &["b", "<|other|>"]), "{signs}");
+    }
+}
+
+#[test]
+fn a_grammar_that_is_wrong_is_refused_with_its_tools_name() {
+    let told = check_tools(&[tool("start: missing")]).unwrap_err().to_string();
+    assert!(told.contains("in `f`") && told.contains("missing"), "{told}");
+}
