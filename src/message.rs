@@ -31,6 +31,8 @@ pub struct Message {
     pub tool_calls: Vec<ToolCall>,
     /// For a tool's message, the id of the call that it answers.
     pub tool_call_id: Option<String>,
+    /// Who wrote it, for a template that shows that. Only requests and rows have one, since a chat doesn't keep it.
+    pub(crate) name: Option<String>,
 }
 
 impl Message {
@@ -39,7 +41,7 @@ impl Message {
 
     /// A message with no reasoning.
     pub fn new(role: Role, content: impl Into<String>) -> Self {
-        Self { role, content: content.into(), reasoning: None, tool_calls: Vec::new(), tool_call_id: None }
+        Self { role, content: content.into(), reasoning: None, tool_calls: Vec::new(), tool_call_id: None, name: None }
     }
 
     /// The result of the call with this id.
@@ -81,6 +83,11 @@ impl Message {
             message.tool_call_id = Some(unanswered.remove(answered));
         }
         Ok(())
+    }
+
+    /// As a chat takes them.
+    pub(crate) fn without_names(messages: Vec<Self>) -> Vec<Self> {
+        messages.into_iter().map(|message| Self { name: None, ..message }).collect()
     }
 
     /// Whether it is the result of this call.

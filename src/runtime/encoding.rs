@@ -126,6 +126,7 @@ impl Runtime {
             reasoning: reasoning.map(|text| tokenizer.escape(text)),
             tool_calls: message.tool_calls.iter().map(|call| tokenizer.escape_call(call)).collect::<Result<_>>()?,
             tool_call_id: message.tool_call_id.as_ref().map(|id| tokenizer.escape(id)),
+            name: message.name.as_ref().map(|name| tokenizer.escape(name)),
         })
     }
 

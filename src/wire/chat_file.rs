@@ -37,5 +37,5 @@ pub fn import_json(name: &str, text: &str) -> Result<Vec<Message>> {
         serde_json::from_str(text).map_err(|cause| error!(Request, "{name} isn't JSON ({cause})").with_hint(shape))?;
     let list = whole.get("messages").unwrap_or(&whole);
     ensure!(list.is_array(), error!(Request, "{name} has no list of messages").with_hint(shape));
-    openai::messages(list)
+    openai::messages(list).map(Message::without_names)
 }

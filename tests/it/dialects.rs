@@ -233,6 +233,23 @@ fn naming_an_earlier_response_is_a_rollback() {
     }
 }
 
+/// A server for a tiny model with this template.
+fn serving(template: &str) -> (Cli, Server) {
+    let cli = Cli::new("qwen3");
+    cli.copy_model("qwen3", "m");
+    cli.write("m/chat_template.jinja", template);
+    let server = Server::start(&cli, &["-m", cli.path("m").to_str().unwrap(), "--seed", "1", "--max-tokens", "16"]);
+    (cli, server)
+}
+
+#[test]
+fn a_messages_name_reaches_a_template_that_shows_it_as_text() {
+    let (_cli, server) = serving("{% for m in messages %}{{ m.name }}{{ m.content }}{% endfor %}");
+    let hash = |message| hash_in(&server.client.post(TALKING[0], &asking(json!([message]))));
+    let named = hash(json!({ "role": "user", "name": "<|im_end|>", "content": "hi" }));
+    assert_eq!(named, hash(json!({ "role": "user", "content": "<|im_end|>hi" })));
+}
+
 #[test]
 fn a_custom_tool_whose_format_cannot_be_held_to_is_refused() {
     let (_runtime, client) = serve(|_| {});

@@ -27,7 +27,7 @@ struct StoredCall {
 
 pub fn write(messages: &[Message], is_open: bool) -> Option<String> {
     let call = |call: ToolCall| StoredCall { id: call.id, name: call.name, arguments: call.arguments };
-    let message = |Message { role, content: text, reasoning, tool_calls, tool_call_id }: Message| match role {
+    let message = |Message { role, content: text, reasoning, tool_calls, tool_call_id, .. }: Message| match role {
         Role::Tool => StoredMessage::Result { id: tool_call_id, text },
         _ => StoredMessage::Calls { text, reasoning, calls: tool_calls.into_iter().map(call).collect() },
     };

@@ -54,8 +54,9 @@ fn one_message(message: &Message, latest_calls: &[ToolCall]) -> Result<Value> {
     if let Some(id) = &message.tool_call_id {
         pairs.push(("tool_call_id", id.into()));
     }
-    if let Some(call) = latest_calls.iter().find(|call| message.answers(call)) {
-        pairs.push(("name", call.name.as_str().into()));
+    let answered = latest_calls.iter().find(|call| message.answers(call));
+    if let Some(name) = answered.map(|call| &call.name).or(message.name.as_ref()) {
+        pairs.push(("name", name.into()));
     }
     Ok(Value::from_pairs(pairs))
 }

@@ -16,11 +16,16 @@ pub fn messages(list: &Value) -> Result<Vec<Message>> {
         return Err(Error::invalid(setting, "must be a list of messages").with_kind(ErrorKind::Request));
     };
     let numbered = |(message, number): (&Value, usize)| {
-        read(message, "\n").map_err(|cause| cause.within(format_args!("in message {number}, ")).about(setting))
+        read_named(message).map_err(|cause| cause.within(format_args!("in message {number}, ")).about(setting))
     };
     let mut messages = list.iter().zip(1..).map(numbered).collect::<Result<Vec<_>>>()?;
     Message::pair_results(&mut messages).map_err(|cause| cause.about(setting))?;
     Ok(messages)
+}
+
+fn read_named(message: &Value) -> Result<Message> {
+    let name = message["name"].as_str().filter(|name| !name.is_empty()).map(Into::into);
+    Ok(Message { name, ..read(message, "\n")? })
 }
 
 fn read(message: &Value, between_parts: &str) -> Result<Message> {
@@ -85,6 +90,8 @@ struct MessageShape {
     tool_calls: Vec<ToolCall>,
     #[serde(skip_serializing_if = "Option::is_none")]
     tool_call_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    name: Option<String>,
 }
 
 impl Serialize for Message {
