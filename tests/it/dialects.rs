@@ -251,6 +251,38 @@ fn a_messages_name_reaches_a_template_that_shows_it_as_text() {
 }
 
 #[test]
+fn thinking_that_is_omitted_comes_back_through_its_signature() {
+    let (_cli, server) = serving(
+        "{% for m in messages %}{{ m.reasoning_content }}{{ m.content }}{% endfor %}\
+         <think>{% if enable_thinking is false %}</think>{% endif %}",
+    );
+    let asked = |display: &str| {
+        with(question("hi"), json!({ "thinking": { "type": "enabled", "budget_tokens": 4, "display": display } }))
+    };
+    let [shown, omitted] = ["summarized", "omitted"].map(|display| server.client.post(TALKING[2], &asked(display)));
+    assert_ne!(shown["content"][0]["thinking"], "");
+    assert_eq!(omitted["content"][0]["thinking"], "");
+
+    let streamed = with(asked("omitted"), json!({ "stream": true })).to_string();
+    let events = server.client.call("POST /v1/messages", "", &streamed).events();
+    let deltas: Vec<&Value> =
+        events.iter().filter(|event| event["index"] == 0).filter_map(|event| event.get("delta")).collect();
+    assert_eq!(deltas, [&json!({ "type": "signature_delta", "signature": omitted["content"][0]["signature"] })]);
+
+    let going_on = |reply: &Value| {
+        let user = json!({ "role": "user", "content": "hi" });
+        asking(json!([user, { "role": "assistant", "content": reply["content"] }, user]))
+    };
+    let hash_after = |reply| hash_in(&server.client.post(TALKING[2], &going_on(reply)));
+    assert_eq!(hash_after(&omitted), hash_after(&shown));
+
+    let mut damaged = omitted.clone();
+    damaged["content"][0]["signature"] = "retake?".into();
+    assert_refused(&server.client, TALKING[2], "", &going_on(&damaged).to_string(), (400, "`signature`"));
+    assert_refused(&server.client, TALKING[2], "", &asked("loud").to_string(), (400, "`thinking.display`"));
+}
+
+#[test]
 fn a_custom_tool_whose_format_cannot_be_held_to_is_refused() {
     let (_runtime, client) = serve(|_| {});
     for (syntax, told) in [("lark", "missing"), ("gbnf", "`format`")] {

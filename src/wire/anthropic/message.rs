@@ -1,5 +1,6 @@
 //! A conversation in Anthropic's blocks.
 
+use super::thinking;
 use crate::wire::fields::{invalid, not_text};
 use crate::wire::openai::tool;
 use crate::{Message, Result, Role, Setting, ToolCall};
@@ -52,7 +53,7 @@ impl Conversation {
         for block in blocks {
             match (block["type"].as_str(), role) {
                 (Some("thinking"), Role::Assistant) => {
-                    *message.reasoning.get_or_insert_default() += block["thinking"].as_str().unwrap_or_default();
+                    *message.reasoning.get_or_insert_default() += &thinking::in_block(block)?;
                 }
                 // Only Anthropic can read it.
                 (Some("redacted_thinking"), Role::Assistant) => {}

@@ -4,5 +4,6 @@ mod message;
 pub mod objects;
 mod request;
 mod response;
+mod thinking;
 
 pub use request::read;

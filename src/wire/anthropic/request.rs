@@ -2,6 +2,7 @@
 
 use super::message::Conversation;
 use super::response::Response;
+use super::thinking::Visibility;
 use crate::wire::exchange::{Ask, Ending, Exchange, Venue};
 use crate::wire::fields::{at, field, first_given, invalid};
 use crate::wire::openai::tool;
@@ -39,7 +40,7 @@ pub fn read(body: &Value, venue: Venue) -> Result<Exchange> {
     ask.add_conversation(messages, ending);
     ask.allow_no_tokens();
     ask.fit_to(&venue)?;
-    Ok(Exchange { ask, writer: Box::new(Response::new(venue.model)) })
+    Ok(Exchange { ask, writer: Box::new(Response::new(venue.model, Visibility::read(body)?)) })
 }
 
 /// A deferred tool is shown once it has been loaded. If only the vendor's search could load it, that is at once.

@@ -1,16 +1,15 @@
 //! A reply as Anthropic's message, whole or as events.
 
+use super::thinking::Visibility;
 use crate::wire::exchange::{Block, BlockKind, Blocks, Change, Event, Model, Part, Writer, new_id};
 use crate::{FinishReason, Reply, Update};
 use serde_json::{Value, json};
 use std::sync::Arc;
 
-/// Clients drop a block of thinking that has none. We check none.
-const SIGNATURE: &str = "retake";
-
 pub struct Response {
     model: Arc<dyn Model>,
     id: String,
+    thinking: Visibility,
     has_started: bool,
     blocks: Blocks,
     reply: Option<Box<Reply>>,
@@ -59,7 +58,8 @@ impl Writer for Response {
 
     fn whole(self: Box<Self>) -> Box<dyn Iterator<Item = String> + Send> {
         let reply = self.reply();
-        let content = self.blocks.all.iter().filter(|block| !block.is_cut).map(|block| content(block, &block.text));
+        let content =
+            self.blocks.all.iter().filter(|block| !block.is_cut).map(|block| self.content(block, &block.text));
         let mut message = self.message(content.collect(), usage_of(reply));
         message["stop_reason"] = self.stop_reason().into();
         message["stop_sequence"] = reply.stop_string.as_deref().into();
@@ -70,8 +70,9 @@ impl Writer for Response {
 }
 
 impl Response {
-    pub fn new(model: Arc<dyn Model>) -> Self {
-        Self { model, id: format!("msg_{}", new_id()), has_started: false, blocks: Blocks::default(), reply: None }
+    pub fn new(model: Arc<dyn Model>, thinking: Visibility) -> Self {
+        let id = format!("msg_{}", new_id());
+        Self { model, id, thinking, has_started: false, blocks: Blocks::default(), reply: None }
     }
 
     fn reply(&self) -> &Reply {
@@ -96,11 +97,12 @@ impl Response {
             |index: usize, delta: Value| Event::typed("content_block_delta", json!({ "index": index, "delta": delta }));
         match change {
             Change::Opened(index) => {
-                let block = content(&self.blocks.all[index], "");
+                let block = self.content(&self.blocks.all[index], "");
                 vec![Event::typed("content_block_start", json!({ "index": index, "content_block": block }))]
             }
             Change::Grew(index, text) => {
                 let delta = match self.blocks.all[index].kind {
+                    BlockKind::Reasoning if self.thinking == Visibility::Omitted => return Vec::new(),
                     BlockKind::Reasoning => json!({ "type": "thinking_delta", "thinking": text }),
                     BlockKind::Text => json!({ "type": "text_delta", "text": text }),
                     BlockKind::Call { .. } => json!({ "type": "input_json_delta", "partial_json": text }),
@@ -108,9 +110,13 @@ impl Response {
                 vec![grown(index, delta)]
             }
             Change::Closed(index) => {
-                let is_signed = self.blocks.all[index].kind == BlockKind::Reasoning;
-                let signed =
-                    is_signed.then(|| grown(index, json!({ "type": "signature_delta", "signature": SIGNATURE })));
+                let block = &self.blocks.all[index];
+                let signed = (block.kind == BlockKind::Reasoning).then(|| {
+                    grown(
+                        index,
+                        json!({ "type": "signature_delta", "signature": self.thinking.signature(&block.text) }),
+                    )
+                });
                 signed.into_iter().chain([Event::typed("content_block_stop", json!({ "index": index }))]).collect()
             }
         }
@@ -128,18 +134,19 @@ impl Response {
             FinishReason::Length | FinishReason::Interrupted => "max_tokens",
         }
     }
-}
 
-/// A block with this much of its text.
-fn content(block: &Block, text: &str) -> Value {
-    match &block.kind {
-        BlockKind::Reasoning => {
-            json!({ "type": "thinking", "thinking": text, "signature": if text.is_empty() { "" } else { SIGNATURE } })
-        }
-        BlockKind::Text => json!({ "type": "text", "text": text }),
-        BlockKind::Call { id, name } => {
-            let input = serde_json::from_str(text).unwrap_or(json!({}));
-            json!({ "type": "tool_use", "id": id, "name": name, "input": input })
+    /// A block with this much of its text.
+    fn content(&self, block: &Block, text: &str) -> Value {
+        match &block.kind {
+            BlockKind::Reasoning => {
+                let signature = if text.is_empty() { String::new() } else { self.thinking.signature(text) };
+                json!({ "type": "thinking", "thinking": self.thinking.text(text), "signature": signature })
+            }
+            BlockKind::Text => json!({ "type": "text", "text": text }),
+            BlockKind::Call { id, name } => {
+                let input = serde_json::from_str(text).unwrap_or(json!({}));
+                json!({ "type": "tool_use", "id": id, "name": name, "input": input })
+            }
         }
     }
 }
