@@ -132,7 +132,8 @@ impl Follower {
     fn take(&mut self, token: Token) -> Result<()> {
         let Some(input) = &mut self.input else { return self.consume(&[token]) };
         let trie = self.vocabulary.trie();
-        let Some(tail) = input.take(trie.token(token))? else { return Ok(()) };
+        let taken = input.take(trie.token(token)).map_err(|cause| cause.blaming(Setting::Tools))?;
+        let Some(tail) = taken else { return Ok(()) };
         self.input = None;
         self.consume(&trie.greedy_tokenize(&tail))
     }

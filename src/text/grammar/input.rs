@@ -78,6 +78,11 @@ fn compiled(source: &str) -> Result<Arc<TokenParser>> {
         let built =
             sources::compile(grammar, |grammar| panic_utils::catch_unwind(AssertUnwindSafe(|| build(grammar))))?;
         let mut parser = built.map_err(|cause| sources::refusal(&format!("{cause:#}")))?;
+        let lexemes = parser.parser.grammar().lexer_spec();
+        ensure!(
+            lexemes.token_range_lexemes(&lexemes.all_lexemes()).len() == 1,
+            error!(Setting, "its grammar names a token by its id").with_hint("write the text instead")
+        );
         parser.start_without_prompt();
         Ok(Arc::new(parser))
     })

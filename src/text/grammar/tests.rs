@@ -94,6 +94,8 @@ fn no_marker_is_part_of_an_input() {
 
 #[test]
 fn a_grammar_that_is_wrong_is_refused_with_its_tools_name() {
-    let told = check_tools(&[tool("start: missing")]).unwrap_err().to_string();
-    assert!(told.contains("in `f`") && told.contains("missing"), "{told}");
+    for (grammar, cause) in [("start: missing", "missing"), ("start: <[65]>", "by its id")] {
+        let told = check_tools(&[tool(grammar)]).unwrap_err().to_string();
+        assert!(told.contains("in `f`") && told.contains(cause), "{told}");
+    }
 }
