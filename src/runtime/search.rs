@@ -2,7 +2,7 @@
 
 use super::chats::Chats;
 use crate::error::{Error, Result};
-use crate::session::{Node, Session};
+use crate::session::{Node, Session, Store, Summary};
 use regex::{Regex, RegexBuilder};
 use std::ops::Range;
 
@@ -10,6 +10,8 @@ const LONGEST_TEXT_BYTES: usize = 4096;
 /// How much of a message an excerpt has before the text, and after it.
 const BEFORE_CHARS: usize = 24;
 const AFTER_CHARS: usize = 120;
+/// Reading this many takes far longer than opening the store again.
+const LEAST_CHATS_PER_THREAD: usize = 100;
 
 /// A text to look for, in any letter case, and with any white space between its words.
 #[derive(Clone, Debug)]
@@ -56,6 +58,20 @@ impl Query {
         texts_of(node).into_iter().any(|text| self.0.is_match(text))
     }
 
+    fn find_in(&self, store: &Store, chats: &[Summary]) -> Found {
+        let mut found = Found::default();
+        for summary in chats {
+            let name = &summary.name;
+            match Session::of(store, summary.clone()) {
+                Ok(session) => {
+                    found.hits.extend(session.history().tree().nodes.iter().filter_map(|node| self.hit(name, node)));
+                }
+                Err(cause) => found.failures.push(cause.within(format_args!("in the chat `{name}`, "))),
+            }
+        }
+        found
+    }
+
     fn hit(&self, chat: &str, node: &Node) -> Option<Hit> {
         let (text, found) = texts_of(node).into_iter().find_map(|text| Some((text, self.0.find(text)?)))?;
         let start = text[..found.start()].char_indices().nth_back(BEFORE_CHARS).map_or(0, |(at, c)| at + c.len_utf8());
@@ -77,17 +93,24 @@ impl Query {
 impl Chats {
     /// Looks through all that the branches and marks of all chats show. What was erased or undone isn't found.
     pub fn search(&self, query: &Query) -> Result<Found> {
-        let mut found = Found::default();
-        for summary in self.store.sessions_that_may_match(|text| query.0.is_match(text))? {
-            let name = summary.name.clone();
-            match Session::of(&self.store, summary) {
-                Ok(session) => {
-                    found.hits.extend(session.history().tree().nodes.iter().filter_map(|node| query.hit(&name, node)));
-                }
-                Err(cause) => found.failures.push(cause.within(format_args!("in the chat `{name}`, "))),
+        let summaries = self.store.sessions_that_may_match(|text| query.0.is_match(text))?;
+        let threads = std::thread::available_parallelism().map_or(1, usize::from);
+        let share = summaries.len().div_ceil(threads).max(LEAST_CHATS_PER_THREAD);
+        std::thread::scope(|scope| {
+            let mut readers = Vec::new();
+            for part in summaries.chunks(share) {
+                let store = self.store.beside()?;
+                let reader = std::thread::Builder::new().spawn_scoped(scope, move || query.find_in(&store, part));
+                readers.push(reader.map_err(|cause| error!(Memory, "can't start a thread to search ({cause})"))?);
             }
-        }
-        Ok(found)
+            let mut found = Found::default();
+            for reader in readers {
+                let part = reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+                found.hits.extend(part.hits);
+                found.failures.extend(part.failures);
+            }
+            Ok(found)
+        })
     }
 }
 

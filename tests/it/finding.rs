@@ -12,6 +12,19 @@ fn names(cli: &Cli) -> Vec<String> {
 }
 
 #[test]
+fn a_search_of_many_chats_has_them_in_the_order_of_the_list() {
+    let cli = Cli::new("llama");
+    let chat = json!({ "messages": [{ "role": "user", "content": "yak" }] }).to_string() + "\n";
+    cli.ok(&["sessions", "import", "-"], &chat.repeat(250));
+    let names = |arguments: &[&str], key: &str| -> Vec<Value> {
+        cli.json(arguments, "").iter().map(|record| record[key].clone()).collect()
+    };
+    let listed = names(&["sessions", "list"], "name");
+    assert_eq!(listed.len(), 250);
+    assert_eq!(names(&["sessions", "search", "yak"], "chat"), listed);
+}
+
+#[test]
 fn a_search_finds_each_turn_once_in_any_case_and_never_what_is_forgotten() {
     let cli = Cli::new("llama");
     cli.json(&["chat", "-s", "old", "--system", "Über 100% sure"], "hello\n/fork side\nÜBER  100% (a)\n/switch main\n");

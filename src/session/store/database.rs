@@ -3,7 +3,7 @@
 use super::failure::{Failure, damaged, explain, name_of};
 use crate::error::{Result, Setting};
 use crate::platform;
-use rusqlite::{Connection, Params, Row, TransactionBehavior};
+use rusqlite::{Connection, OpenFlags, Params, Row, TransactionBehavior};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -42,6 +42,14 @@ impl Store {
 
     pub fn in_memory() -> Result<Self> {
         Self::prepare(Connection::open_in_memory(), None)
+    }
+
+    /// The same store for another thread, with a connection of its own where there is a file.
+    pub fn beside(&self) -> Result<Self> {
+        let Some(path) = self.path() else { return Ok(self.clone()) };
+        let connection = Connection::open_with_flags(path, OpenFlags::default() - OpenFlags::SQLITE_OPEN_CREATE);
+        let connection = connection.and_then(configure).map_err(|cause| explain(Some(path), &cause))?;
+        Ok(Self { connection: Arc::new(Mutex::new(connection)), path: self.path.clone() })
     }
 
     pub fn is_saved(&self) -> bool {
