@@ -52,7 +52,7 @@ impl Repl {
             terminal::note("an ephemeral chat searches only itself");
         }
         let hits = sessions::search(&self.chats, text)?;
-        let mut lines: Vec<String> = hits.iter().take(SHOWN_HITS).map(views::hit).collect();
+        let mut lines: Vec<String> = views::hits(&hits[..hits.len().min(SHOWN_HITS)]).collect();
         if hits.len() > SHOWN_HITS {
             lines.push(format!("and {} more, which `retake sessions search` lists", hits.len() - SHOWN_HITS));
         }

@@ -43,10 +43,12 @@ pub fn run(command: Option<Command>, flags: &Flags) -> Result<()> {
             flags.form().report(views::history_record(&history.transcript()), views::history(&history, 0))
         }
         Command::Search { text } => {
-            for hit in search(&startup::existing_chats()?, &text.join(" "))? {
-                if flags.json { terminal::json(&views::hit_record(&hit)) } else { terminal::line(views::hit(&hit)) }?;
+            let hits = search(&startup::existing_chats()?, &text.join(" "))?;
+            if flags.json {
+                hits.iter().try_for_each(|hit| terminal::json(&views::hit_record(hit)))
+            } else {
+                views::hits(&hits).try_for_each(terminal::line)
             }
-            Ok(())
         }
         Command::Rename { old, new } => {
             startup::existing_chats()?.rename(&old, &new)?;
@@ -105,7 +107,7 @@ pub fn search(chats: &Chats, text: &str) -> Result<Vec<Hit>> {
         terminal::warn(cause.worded(wording::flag));
     }
     if hits.is_empty() {
-        terminal::note("no branch or mark of any chat has that text");
+        terminal::note("no chat has that text; erased and undone turns aren't searched");
     }
     Ok(hits)
 }

@@ -3,16 +3,32 @@
 use crate::Hit;
 use crate::cli::terminal::{self, BOLD, CYAN, DIM, GREEN, clip, harmless};
 use serde_json::{Value, json};
+use unicode_width::UnicodeWidthStr;
 
 /// An excerpt gets this many columns after the text, however few the terminal has left.
 const LEAST_AFTER: usize = 12;
+/// A name that is wider pushes only its own line's other columns on.
+const WIDEST_COLUMN: usize = 24;
 
-pub fn hit(Hit { chat, branch, turn, excerpt, found, .. }: &Hit) -> String {
-    let place = if *turn == 0 { "system".into() } else { format!("turn {turn}") };
-    let before = harmless(&excerpt[..found.start]);
-    let own = harmless(&excerpt[found.clone()]);
-    let start =
-        format!("{CYAN}{chat}{CYAN:#}  {GREEN}{branch}{GREEN:#}  {DIM}{place}{DIM:#}  {before}{BOLD}{own}{BOLD:#}");
+pub fn hits(hits: &[Hit]) -> impl Iterator<Item = String> {
+    let widest = |column: usize| {
+        let widths = hits.iter().map(|hit| places(hit)[column].width());
+        widths.filter(|&width| width <= WIDEST_COLUMN).max().unwrap_or(0)
+    };
+    let widths = std::array::from_fn(widest);
+    hits.iter().map(move |hit| line(hit, widths))
+}
+
+fn places(Hit { chat, branch, turn, .. }: &Hit) -> [String; 3] {
+    [chat.clone(), branch.clone(), if *turn == 0 { "system".into() } else { format!("turn {turn}") }]
+}
+
+fn line(hit @ Hit { excerpt, found, .. }: &Hit, widths: [usize; 3]) -> String {
+    let mut start = String::new();
+    for ((place, style), width) in places(hit).iter().zip([CYAN, GREEN, DIM]).zip(widths) {
+        start += &format!("{style}{place}{style:#}  {}", " ".repeat(width.saturating_sub(place.width())));
+    }
+    start += &format!("{}{BOLD}{}{BOLD:#}", harmless(&excerpt[..found.start]), harmless(&excerpt[found.clone()]));
     let after = &excerpt[found.end..];
     let gap = if after.starts_with(' ') { " " } else { "" };
     let room = match terminal::width() {

@@ -15,7 +15,7 @@ mod words;
 pub use blame::{blame, blame_record};
 pub use diff::{diff, differences};
 pub use history::{history, history_record};
-pub use hits::{hit, hit_record};
+pub use hits::{hit_record, hits};
 pub use score::score;
 pub use stages::stages;
 pub use takes::{takes, takes_record};
