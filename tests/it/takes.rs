@@ -58,6 +58,12 @@ fn an_edited_reply_is_continued_from_its_text_and_a_finished_one_is_not() {
 }
 
 #[test]
+fn no_takes_at_all_are_refused() {
+    let records = Cli::new("llama").json(&["chat"], "hello\n/takes 0\n");
+    assert_contains(string(&records[1], "message"), "ask for 1 to 64");
+}
+
+#[test]
 fn retries_are_takes_and_each_seed_gives_its_take_again_cold() {
     let cli = Cli::new("llama");
     let records = cli.json(&["chat"], "hello\n/retry\n/takes 2\n/pick 3\n/history\n/takes\n/pick 9\n/verify\n");

@@ -8,11 +8,11 @@ use crate::cli::views;
 impl Repl {
     /// Without a count, it only lists them.
     pub fn takes(&mut self, rest: &str) -> Result<Response> {
-        let count = if rest.is_empty() { Ok(0) } else { rest.parse() };
+        let count = (!rest.is_empty()).then(|| rest.parse()).transpose();
         let count = count.map_err(|_| error!(Setting, "`{rest}` isn't a count of takes"))?;
         let turns = self.chat.turns();
         self.chat.history().check_range(turns..=turns)?;
-        if count > 0 {
+        if let Some(count) = count {
             let shown = if self.form == Form::Text { count } else { 0 };
             let mut tickers = Tickers::new(shown, terminal::usual_width());
             self.chat.make_takes(count, |event| tickers.on(event))?;
