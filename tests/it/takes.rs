@@ -64,6 +64,14 @@ fn no_takes_at_all_are_refused() {
 }
 
 #[test]
+fn a_take_can_be_picked_by_its_branch() {
+    let records = Cli::new("llama").json(&["chat"], "hello\n/takes 2\nmore\n/takes 2\n/pick take-4\n/pick take-1\n");
+    assert_eq!(records[3]["takes"][2]["branch"], "take-4");
+    assert_contains(string(&records[4], "message"), "take 3 is now the reply");
+    assert_eq!(records[5]["type"], "error");
+}
+
+#[test]
 fn retries_are_takes_and_each_seed_gives_its_take_again_cold() {
     let cli = Cli::new("llama");
     let records = cli.json(&["chat"], "hello\n/retry\n/takes 2\n/pick 3\n/history\n/takes\n/pick 9\n/verify\n");

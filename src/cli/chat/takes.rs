@@ -25,9 +25,18 @@ impl Repl {
         Ok(Response::View { record: views::takes_record(&tree), text })
     }
 
+    /// A take is given by its number, or else by a branch or a mark that ends in it.
     pub fn pick(&mut self, rest: &str) -> Result<Response> {
-        let number = rest.parse().map_err(|_| error!(Setting, "give a take's number, which /takes shows"))?;
+        let number = rest.parse().ok().or_else(|| self.take_named(rest));
+        let number = number.ok_or_else(|| error!(Setting, "give a take's number, which /takes shows"))?;
         self.chat.pick(number)?;
         Ok(self.changed(format_args!("take {number} is now the reply")))
+    }
+
+    fn take_named(&self, name: &str) -> Option<usize> {
+        let tree = self.chat.history().tree();
+        let has_name =
+            |&node: &usize| tree.nodes[node].branches.contains(&name) || tree.nodes[node].marks.contains(&name);
+        tree.takes(tree.current).iter().position(has_name).map(|index| index + 1)
     }
 }
