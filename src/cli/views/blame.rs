@@ -26,7 +26,7 @@ pub fn blame(blames: &[Blame], transcript: &Transcript) -> String {
         let rest = "·".repeat(BAR_CELLS - cells);
         format!("{name:9}{logprob_drop:>7.2} {bar}{DIM}{rest}{DIM:#} {}", clip(text.unwrap_or_default(), room))
     };
-    let mut lines = vec![format!("{BOLD}without     drop in the last reply's log-probability{BOLD:#}")];
+    let mut lines = vec![format!("{BOLD}how far the last reply's log-probability drops without each{BOLD:#}")];
     lines.extend(blames.iter().filter(|blame| blame.is_in_view).map(row));
     let unseen = blames.iter().filter(|blame| !blame.is_in_view).count();
     if unseen > 0 {

@@ -67,7 +67,7 @@ impl Take<'_> {
         let finish = self.origin.as_ref().map(|origin| origin.finish_reason);
         let is_cut = matches!(finish, Some(FinishReason::Length | FinishReason::Interrupted));
         let mut facts: Vec<String> = self.model().filter(|_| names_model).map(String::from).into_iter().collect();
-        facts.extend(is_cut.then(|| "cut".into()));
+        facts.extend(is_cut.then(|| "cut off".into()));
         facts.push(self.turn.seed.map_or("no seed".into(), |seed| format!("seed {seed}")));
         let kept_tokens = self.origin.as_ref().map_or(0, |origin| origin.kept_tokens);
         facts.extend((kept_tokens > 0).then(|| format!("after token {kept_tokens}")));
@@ -76,7 +76,7 @@ impl Take<'_> {
         } else {
             (BOLD, format!("[{}]", self.number))
         };
-        let facts = facts.join(" · ");
+        let facts = format!("· {}", facts.join(" · "));
         let room = width.saturating_sub(name.len() + 1).min(facts.width());
         format!("{style}{name}{style:#} {DIM}{}{DIM:#}", clip(&facts, room))
     }
