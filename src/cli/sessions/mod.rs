@@ -27,6 +27,7 @@ pub enum Command {
     /// Print a chat as OpenAI-style messages or Markdown, or whole in retake's own form
     Export(export::Args),
     /// Make chats from an export of retake, ChatGPT or llama.cpp's web UI, or from ShareGPT or OpenAI-style messages
+    #[command(after_help = "The flags for the model and for replies are saved with each chat, in place of its own.")]
     Import(import::Args),
     /// Remove chats for good, with their K/V files
     Rm {
