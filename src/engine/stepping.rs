@@ -2,12 +2,14 @@
 
 use super::active::Active;
 use super::core::{Core, Neighbors};
-use super::draft::LONG_STEP_ROWS;
 use crate::cache::Trail;
 use crate::error::{Error, ErrorKind, Result};
 use crate::step::Span;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
+
+/// From this many rows on, a step shows the speed of prefill.
+const LONG_STEP_ROWS: usize = 8;
 
 impl Core {
     /// Background rows are given up as soon as the count of `unseen` calls isn't 0.
@@ -46,7 +48,8 @@ impl Core {
         let rows = jobs().map(|active| active.rows.len()).sum();
         let prompt_rows = jobs().filter(|active| active.generated() == 0).map(|active| active.rows.len()).sum();
         self.timings.count_step(rows, prompt_rows, elapsed);
-        self.pace.observe(rows, elapsed);
+        let has_logits = jobs().any(|active| active.wanted() > 0);
+        self.pace.observe(rows, has_logits, elapsed);
         if rows >= LONG_STEP_ROWS {
             let stats = self.cache.stats_mut();
             stats.timed_tokens += rows as u64;

@@ -15,7 +15,7 @@ mod tally;
 mod tests;
 
 pub use drafter::{Drafter, MOST_DRAFTS, Proposal};
-pub use pace::{LONG_STEP_ROWS, Pace};
+pub use pace::Pace;
 pub use pursuit::{Draftee, Pursuit};
 pub use rounds::grow_together;
 pub use scout::{Reach, Scout, Text};

@@ -1,97 +1,75 @@
 //! How long a model's steps take, learned from the steps themselves.
+//!
+//! The speed of memory changes from second to second, and that of arithmetic hardly at all. A Kalman filter on the
+//! logarithms of the two tells them apart, by how a step's time differs from that of the steps just before it.
 
 use std::time::Duration;
 
-/// From this many rows on, a step shows the speed of prefill.
-pub const LONG_STEP_ROWS: usize = 8;
-/// A row's cost until both a short and a long step have been timed. Too high a one would never be corrected, since the
-/// rows that would show it aren't tried.
-const USUAL_ROW_SHARE: f32 = 0.25;
+/// A row's time over that of reading the weights, before any is measured. It is 0.05 to 0.6 on processors.
+const USUAL_ROW_SHARE: f32 = 0.2;
 /// A cap on a row's measured cost, so that steps that the system held up can't turn drafts off for good.
 const DEAREST_ROW_SHARE: f32 = 0.6;
-/// The weight of the newest step.
-const LEARNING_RATE: f32 = 0.3;
-/// A step counts as at most this many times as long as was expected.
-const GREATEST_SURPRISE: f32 = 2.0;
+/// Standard deviations of logarithms: of that share, of one step's time, and of what a step changes in each bound.
+const SHARE_DOUBT: f32 = 0.8;
+const NOISE: f32 = 0.1;
+const DRIFT: [f32; 2] = [0.05, 0.03];
+/// A step counts as at most this many standard deviations longer than was expected.
+const GREATEST_SURPRISE: f32 = 2.5;
 /// Noise only makes steps longer, so a short one is believed at once: no bound stays more than this far above it.
 const GREATEST_EXCESS: f32 = 1.25;
-/// How sharply one bound gives way to the other. Kernels fetch weights while they compute, so the bend is short.
-const SHARPNESS: i32 = 6;
 
-/// Reading the weights bounds a short step, and arithmetic a long one.
 #[derive(Default)]
 pub struct Pace {
-    /// Of reading the weights once.
-    reading_seconds: Option<f32>,
-    /// Of one row's arithmetic.
-    row_seconds: Option<f32>,
+    estimate: Option<Estimate>,
+    /// Whether a step without logits has run, and one with. The first of each may wait for weights from the disk, so
+    /// its time isn't counted.
+    is_warm: [bool; 2],
 }
 
-/// How long a step takes.
+/// How long a step takes. Reading the weights bounds a short one, and arithmetic a long one.
 #[derive(Clone, Copy, Debug)]
 pub struct StepCost {
+    /// Of reading the weights once.
     reading_seconds: f32,
+    /// Of one row's arithmetic.
     row_seconds: f32,
 }
 
-impl StepCost {
-    /// This joins the two bounds smoothly.
-    pub fn seconds(self, rows: usize) -> f32 {
-        let arithmetic_share = self.row_seconds * rows as f32 / self.reading_seconds;
-        self.reading_seconds * (1.0 + arithmetic_share.powi(SHARPNESS)).powf(1.0 / SHARPNESS as f32)
-    }
+struct Estimate {
+    cost: StepCost,
+    /// Of the logarithms of the cost's two fields.
+    covariance: [[f32; 2]; 2],
 }
 
 impl Pace {
-    pub fn observe(&mut self, rows: usize, elapsed: Duration) {
-        let seconds = elapsed.as_secs_f32().max(f32::EPSILON);
-        if !self.is_known() && rows < LONG_STEP_ROWS {
-            // A prompt that took so long has most likely waited for the weights to come from the disk.
-            self.row_seconds.take_if(|row_seconds| *row_seconds > DEAREST_ROW_SHARE * seconds);
+    pub fn observe(&mut self, rows: usize, has_logits: bool, elapsed: Duration) {
+        let kind = usize::from(has_logits);
+        if self.is_warm[kind] {
+            let seconds = elapsed.as_secs_f32().max(f32::EPSILON);
+            self.estimate.get_or_insert_with(|| Estimate::near(rows, seconds)).correct(rows, seconds);
         }
-        self.reading_seconds = self.reading_seconds.map(|known| known.min(GREATEST_EXCESS * seconds));
-        self.row_seconds = self.row_seconds.map(|known| known.min(GREATEST_EXCESS * seconds / rows as f32));
-        match self.reading_seconds {
-            _ if rows >= LONG_STEP_ROWS && (self.row_seconds.is_none() || !self.is_known()) => {
-                self.row_seconds = Some(seconds / rows as f32);
-            }
-            Some(reading_seconds) => self.correct(reading_seconds, rows, seconds),
-            None => self.reading_seconds = Some(seconds),
-        }
+        self.is_warm[..=kind].fill(true);
     }
 
-    /// Moves each bound towards what the step took, by as much as that bound decided it.
-    fn correct(&mut self, reading_seconds: f32, rows: usize, seconds: f32) {
-        let row_seconds = self.row_seconds.unwrap_or(USUAL_ROW_SHARE * reading_seconds);
-        let expected = StepCost { reading_seconds, row_seconds }.seconds(rows);
-        let surprise = (seconds / expected).min(GREATEST_SURPRISE);
-        let reading_part = (reading_seconds / expected).powi(SHARPNESS);
-        self.reading_seconds = Some(reading_seconds * surprise.powf(LEARNING_RATE * reading_part));
-        self.row_seconds = Some(row_seconds * surprise.powf(LEARNING_RATE * (1.0 - reading_part)));
-    }
-
-    /// Whether a short step has been timed.
+    /// Whether a step has been timed.
     pub fn is_known(&self) -> bool {
-        self.reading_seconds.is_some()
+        self.estimate.is_some()
     }
 
     /// Until it [is known](Self::is_known), only the ratios of its times mean anything.
     pub fn step_cost(&self) -> StepCost {
-        let Some(reading_seconds) = self.reading_seconds else {
-            return StepCost { reading_seconds: 1.0, row_seconds: USUAL_ROW_SHARE };
-        };
-        let row_seconds = self.row_seconds.unwrap_or(USUAL_ROW_SHARE * reading_seconds);
-        StepCost { reading_seconds, row_seconds: row_seconds.min(DEAREST_ROW_SHARE * reading_seconds) }
+        let cost = self.estimate.as_ref().map_or(StepCost::usual(1.0), |estimate| estimate.cost);
+        StepCost { row_seconds: cost.row_seconds.min(DEAREST_ROW_SHARE * cost.reading_seconds), ..cost }
     }
 
-    /// What a step would take, as far as any has been timed.
+    /// What a step would take, or 0 if that isn't known.
     pub fn seconds(&self, rows: usize) -> f32 {
-        if self.is_known() { self.step_cost().seconds(rows) } else { self.row_seconds.unwrap_or(0.0) * rows as f32 }
+        if self.is_known() { self.step_cost().seconds(rows) } else { 0.0 }
     }
 
     /// How many rows a long step gets through in this time, or 0 if that isn't known.
     pub fn rows_within(&self, seconds: f32) -> usize {
-        self.row_seconds.map_or(0, |row_seconds| (seconds / row_seconds) as usize)
+        self.estimate.as_ref().map_or(0, |estimate| (seconds / estimate.cost.row_seconds) as usize)
     }
 
     /// Whether the arithmetic of these rows takes less than half as long as reading the weights.
@@ -101,36 +79,120 @@ impl Pace {
     }
 }
 
+impl StepCost {
+    fn usual(reading_seconds: f32) -> Self {
+        Self { reading_seconds, row_seconds: USUAL_ROW_SHARE * reading_seconds }
+    }
+
+    /// Kernels fetch weights while they compute, though not perfectly. Measured steps are within 5% of this curve.
+    pub fn seconds(self, rows: usize) -> f32 {
+        self.reading_seconds.hypot(self.row_seconds * rows as f32)
+    }
+}
+
+impl Estimate {
+    /// One that fits this step, and is sure of neither bound.
+    fn near(rows: usize, seconds: f32) -> Self {
+        let cost = StepCost::usual(seconds / StepCost::usual(1.0).seconds(rows));
+        Self { cost, covariance: [[1.0, 1.0], [1.0, 1.0 + SHARE_DOUBT.powi(2)]] }
+    }
+
+    /// Moves each bound towards what the step took, by as much as that bound decided it and is in doubt.
+    fn correct(&mut self, rows: usize, seconds: f32) {
+        let expected = self.cost.seconds(rows);
+        let reading_part = (self.cost.reading_seconds / expected).powi(2);
+        let parts = [reading_part, 1.0 - reading_part];
+        // A bound that no step shows mustn't come into so much doubt that it takes the blame for noise.
+        for bound in 0..2 {
+            self.covariance[bound][bound] += parts[bound] * DRIFT[bound].powi(2);
+        }
+
+        let weighed = |pair: [f32; 2]| pair[0] * parts[0] + pair[1] * parts[1];
+        let with_step = self.covariance.map(weighed);
+        let step_variance = weighed(with_step) + NOISE.powi(2);
+        let surprise = (seconds / expected).ln().min(GREATEST_SURPRISE * step_variance.sqrt());
+        let [reading_change, row_change] = with_step.map(|shared| (surprise * shared / step_variance).exp());
+        let most_seconds = GREATEST_EXCESS * seconds;
+        self.cost = StepCost {
+            reading_seconds: (self.cost.reading_seconds * reading_change).min(most_seconds),
+            row_seconds: (self.cost.row_seconds * row_change).min(most_seconds / rows as f32),
+        };
+        for (line, own) in self.covariance.iter_mut().zip(with_step) {
+            for (entry, other) in line.iter_mut().zip(with_step) {
+                *entry -= own * other / step_variance;
+            }
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    const TRUTH: StepCost = StepCost { reading_seconds: 0.05, row_seconds: 0.004 };
+
+    fn warm() -> Pace {
+        let mut pace = Pace::default();
+        pace.observe(1, true, Duration::from_secs(2));
+        pace
+    }
+
+    fn run(pace: &mut Pace, cost: StepCost, steps: &[usize]) {
+        for &rows in steps {
+            pace.observe(rows, true, Duration::from_secs_f32(cost.seconds(rows)));
+        }
+    }
+
+    #[track_caller]
+    fn assert_near_truth(pace: &Pace, rows: usize) {
+        let ratio = pace.seconds(rows) / TRUTH.seconds(rows);
+        assert!((0.85..1.2).contains(&ratio), "{ratio} for {rows} rows");
+    }
+
     #[test]
     fn the_cost_of_a_row_is_learned_from_short_steps_alone() {
-        let truth = StepCost { reading_seconds: 0.04, row_seconds: 0.006 };
-        let mut pace = Pace::default();
-        for rows in [1, 3, 7, 5, 4].repeat(40) {
-            pace.observe(rows, Duration::from_secs_f32(truth.seconds(rows)));
-        }
-        let learned = pace.step_cost().row_seconds;
-        assert!((0.0056..0.0068).contains(&learned), "{learned}");
+        let mut pace = warm();
+        run(&mut pace, TRUTH, &[1, 3, 7, 5, 4].repeat(20));
+        assert_near_truth(&pace, 16);
     }
 
     #[test]
-    fn a_prompt_that_waited_for_the_disk_does_not_make_rows_dear() {
-        for rows in [1, 3] {
-            let mut pace = Pace::default();
-            pace.observe(30, Duration::from_secs(2));
-            pace.observe(rows, Duration::from_millis(50));
-            assert!(pace.seconds(3) < 0.055, "{} after {rows} rows", pace.seconds(3));
-        }
+    fn the_cost_of_a_short_step_is_learned_at_once_after_long_ones() {
+        let mut pace = warm();
+        run(&mut pace, TRUTH, &[256, 256, 256, 1]);
+        assert_near_truth(&pace, 1);
+        assert_near_truth(&pace, 256);
     }
 
     #[test]
-    fn a_first_step_that_waited_for_the_disk_is_forgotten_at_the_second() {
+    fn memory_that_slows_down_does_not_make_rows_dear() {
+        let mut pace = warm();
+        for reading_seconds in [0.05, 0.08, 0.05, 0.09] {
+            run(&mut pace, StepCost { reading_seconds, ..TRUTH }, &[4, 12, 8, 14].repeat(10));
+        }
+        assert_near_truth(&pace, 256);
+    }
+
+    #[test]
+    fn the_first_step_without_logits_and_the_first_with_are_not_counted() {
         let mut pace = Pace::default();
-        pace.observe(1, Duration::from_secs(2));
-        pace.observe(1, Duration::from_millis(50));
-        assert!(pace.seconds(1) < 0.07, "{}", pace.seconds(1));
+        for has_logits in [false, true] {
+            pace.observe(30, has_logits, Duration::from_secs(2));
+        }
+        assert!(!pace.is_known());
+        run(&mut pace, TRUTH, &[1]);
+        assert_near_truth(&pace, 1);
+    }
+
+    #[test]
+    fn a_step_that_was_held_up_is_soon_forgotten() {
+        for place in [0, 1, 20] {
+            let mut pace = warm();
+            run(&mut pace, TRUTH, &vec![1; place]);
+            pace.observe(3, true, Duration::from_secs(2));
+            run(&mut pace, TRUTH, &[1, 2, 3, 2].repeat(10));
+            assert_near_truth(&pace, 1);
+            assert_near_truth(&pace, 4);
+        }
     }
 }

@@ -18,8 +18,6 @@ pub struct Scout {
     pub(super) unasked_seconds: f32,
     /// The time of its steps, until that is taken.
     busy: Duration,
-    /// Whether a step without logits has run, and one with. The first of each may wait for weights from the disk.
-    is_warm: [bool; 2],
     logits: Vec<f32>,
 }
 
@@ -101,7 +99,6 @@ impl Scout {
             odds: Odds::default(),
             unasked_seconds: 0.0,
             busy: Duration::ZERO,
-            is_warm: [false; 2],
             logits: Vec::new(),
         }
     }
@@ -241,11 +238,8 @@ impl Scout {
         });
         let started = Instant::now();
         self.runner.step(&spans.collect::<Vec<_>>(), abandon, &mut self.logits)?;
-        let kind = usize::from(inquiries.iter().any(Inquiry::wants_logits));
-        if self.is_warm[kind] {
-            self.pace.observe(rows.iter().map(Vec::len).sum(), started.elapsed());
-        }
-        self.is_warm[..=kind].fill(true);
+        let has_logits = inquiries.iter().any(Inquiry::wants_logits);
+        self.pace.observe(rows.iter().map(Vec::len).sum(), has_logits, started.elapsed());
         self.busy += started.elapsed();
         Ok(())
     }
