@@ -4,7 +4,7 @@ use super::pace::{Pace, StepCost};
 
 /// A draft must promise this much more than it costs.
 const MARGIN: f32 = 1.1;
-/// And it must raise the expected tokens by this share, however cheap its row.
+/// And it must raise the expected tokens by this share of one sequence's, however cheap its row.
 const LEAST_GAIN: f32 = 0.02;
 
 /// The generating sequences' part of the coming step, with the drafts so far. In a full batch, no draft pays.
@@ -39,7 +39,8 @@ impl Tally {
     /// By what share the speed would rise, beyond the margins, with a draft that takes this long to guess.
     pub fn surplus(&self, chance: f32, guess_seconds: f32) -> f32 {
         let added_seconds = self.cost.seconds(self.rows + 1) - self.cost.seconds(self.rows) + guess_seconds;
-        chance / self.expected_tokens - MARGIN * added_seconds / self.seconds() - LEAST_GAIN
+        let least_gain = LEAST_GAIN / self.sequences as f32;
+        chance / self.expected_tokens - MARGIN * added_seconds / self.seconds() - least_gain
     }
 
     pub fn spend(&mut self, seconds: f32) {
