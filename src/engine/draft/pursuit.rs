@@ -125,6 +125,8 @@ impl Pursuit {
         }
         let track = match &mut self.track {
             Some(track) => track,
+            // Takes share their prompt, which will be in the scout's cache once it has been read for one of them.
+            None if scout.is_catching_up => return Ok(None),
             none => none.insert(scout.open(text, text.tokens.len() - 1)?),
         };
         let lag = track.lag(text);

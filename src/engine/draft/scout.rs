@@ -16,6 +16,8 @@ pub struct Scout {
     pub(super) odds: Odds,
     /// About how long the engine has generated since the last guess.
     pub(super) unasked_seconds: f32,
+    /// Whether its coming step has a page or more of some sequence's text.
+    pub(super) is_catching_up: bool,
     /// The time of its steps, until that is taken.
     busy: Duration,
     logits: Vec<f32>,
@@ -98,6 +100,7 @@ impl Scout {
             pace: Pace::default(),
             odds: Odds::default(),
             unasked_seconds: 0.0,
+            is_catching_up: false,
             busy: Duration::ZERO,
             logits: Vec::new(),
         }
@@ -166,6 +169,7 @@ impl Scout {
     pub(super) fn plan_text(&mut self, track: &mut Track, text: Text, most: usize) -> Result<Stretch> {
         let end = self.slice_end(track, text, most);
         self.cache.reserve(self.runner.slots(), &mut track.trail, end)?;
+        self.is_catching_up |= end - track.computed >= PAGE_TOKENS;
         Ok(Stretch::Text { end, wants_logits: end == text.tokens.len() })
     }
 
@@ -180,6 +184,7 @@ impl Scout {
     /// Runs all of these in one step, which reads the weights once, and gives the hunch after each.
     pub(super) fn answer(&mut self, mut inquiries: Vec<Inquiry>) -> Result<Vec<Option<Hunch>>> {
         let outcome = self.run(&inquiries, &|| false);
+        self.is_catching_up = false;
         for Inquiry { track, text, stretch } in &mut inquiries {
             match *stretch {
                 // Even a step that failed has to be settled.

@@ -120,6 +120,21 @@ fn replies_share_the_scouts_steps_and_each_gets_its_own_guesses() {
 }
 
 #[test]
+fn the_scout_reads_a_prompt_that_replies_share_once() {
+    let (guesser, scout_steps) = counted(Duration::ZERO);
+    let engine = paged_engine(slow(), guesser);
+    // Once its pace is known, no step that the system holds up can make it seem too slow.
+    prepare(&engine, &[2; 900]);
+    assert_eq!(scout_steps.try_iter().sum::<usize>(), 900);
+
+    let outcomes = submit_at_once(&engine, (0..4).map(|_| job(&[1; 800], greedy(100))));
+    let drafted: Vec<usize> = outcomes.iter().map(|outcome| outcome.recv().unwrap().unwrap().1.drafted).collect();
+    assert!(drafted.iter().all(|&count| count > 0), "{drafted:?} drafted");
+    let rows: usize = scout_steps.try_iter().sum();
+    assert!((800..1600).contains(&rows), "{rows} rows");
+}
+
+#[test]
 fn a_shared_step_of_the_scouts_that_fails_costs_no_reply() {
     let prompts = [vec![1; 5], vec![2; 70], vec![3; 40]];
     for sizes in every_pairing() {
