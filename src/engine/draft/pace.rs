@@ -12,7 +12,8 @@ const DEAREST_ROW_SHARE: f32 = 0.6;
 /// Standard deviations of logarithms: of that share, of one step's time, and of what a step changes in each bound.
 const SHARE_DOUBT: f32 = 0.8;
 const NOISE: f32 = 0.1;
-const DRIFT: [f32; 2] = [0.05, 0.03];
+const READING_DRIFT: f32 = 0.05;
+const ROW_DRIFT: f32 = 0.03;
 /// A step counts as at most this many standard deviations longer than was expected.
 const GREATEST_SURPRISE: f32 = 2.5;
 /// Noise only makes steps longer, so a short one is believed at once: no bound stays more than this far above it.
@@ -84,7 +85,8 @@ impl StepCost {
         Self { reading_seconds, row_seconds: USUAL_ROW_SHARE * reading_seconds }
     }
 
-    /// Kernels fetch weights while they compute, though not perfectly. Measured steps are within 5% of this curve.
+    /// Kernels fetch weights while they compute, though not perfectly. On a Zen 5, with AVX-512 or AVX2, this curve
+    /// misses steps of 2 to 32 rows by about 4%, and any with a sharper bend by as much or more.
     pub fn seconds(self, rows: usize) -> f32 {
         self.reading_seconds.hypot(self.row_seconds * rows as f32)
     }
@@ -101,13 +103,12 @@ impl Estimate {
     fn correct(&mut self, rows: usize, seconds: f32) {
         let expected = self.cost.seconds(rows);
         let reading_part = (self.cost.reading_seconds / expected).powi(2);
-        let parts = [reading_part, 1.0 - reading_part];
+        let row_part = 1.0 - reading_part;
         // A bound that no step shows mustn't come into so much doubt that it takes the blame for noise.
-        for bound in 0..2 {
-            self.covariance[bound][bound] += parts[bound] * DRIFT[bound].powi(2);
-        }
+        self.covariance[0][0] += reading_part * READING_DRIFT.powi(2);
+        self.covariance[1][1] += row_part * ROW_DRIFT.powi(2);
 
-        let weighed = |pair: [f32; 2]| pair[0] * parts[0] + pair[1] * parts[1];
+        let weighed = |[of_reading, of_row]: [f32; 2]| of_reading * reading_part + of_row * row_part;
         let with_step = self.covariance.map(weighed);
         let step_variance = weighed(with_step) + NOISE.powi(2);
         let surprise = (seconds / expected).ln().min(GREATEST_SURPRISE * step_variance.sqrt());
