@@ -34,14 +34,14 @@ pub fn rule(lark: &mut Lark, syntax: Syntax, parameters: &Value) -> Result<Strin
     }
 }
 
-/// For a tool whose input has a grammar of its own. `gap` stands for that string and what ends it.
-pub fn around_gap(lark: &mut Lark, syntax: Syntax, gap: Token) -> String {
+/// For a tool whose input has a grammar of its own. `hole` stands for that string and what ends it.
+pub fn around_hole(lark: &mut Lark, syntax: Syntax, hole: Token) -> String {
     let (before, after) = match syntax {
         Syntax::Json => (format!(r#"{{"{}"{KEY_SEPARATOR}""#, Tool::INPUT), "}"),
         Syntax::Tagged => ([tagged::BEFORE_KEY, Tool::INPUT, tagged::AFTER_KEY].concat(), tagged::END),
         Syntax::Bare => (format!("{{{}:{}", Tool::INPUT, bare::QUOTE), "}"),
     };
-    lark.rule(&format!("{} {} {}", lark.spell(&before), tokens(&[gap]), literal(after)))
+    lark.rule(&format!("{} {} {}", lark.spell(&before), tokens(&[hole]), literal(after)))
 }
 
 struct Writer<'a, 'b> {

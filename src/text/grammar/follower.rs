@@ -33,7 +33,7 @@ pub struct Follower {
     syntax: Syntax,
     /// By each tool, any grammar that its input has.
     input_grammars: Vec<Option<String>>,
-    /// What fills the gap that the matcher has just had.
+    /// What fills the hole that the matcher has just had.
     input: Option<Input>,
 }
 
@@ -109,10 +109,10 @@ impl Follower {
         self.check()
     }
 
-    /// What comes after a gap has to wait until that is filled.
+    /// What comes after a hole has to wait until that is filled.
     fn force(&mut self, tokens: &[Token]) -> Result<()> {
-        let gap = tokens.iter().enumerate().find_map(|(at, &token)| Some((at, self.vocabulary.tool_of_gap(token)?)));
-        let Some((at, tool)) = gap else {
+        let hole = tokens.iter().enumerate().find_map(|(at, &token)| Some((at, self.vocabulary.tool_of_hole(token)?)));
+        let Some((at, tool)) = hole else {
             self.forced.extend(tokens);
             return self.consume(tokens);
         };

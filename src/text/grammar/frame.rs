@@ -152,15 +152,15 @@ impl Frame<'_> {
         let named = if let ToolChoice::Named(name) = tool_choice { Some(name) } else { None };
         let mut ways = Vec::new();
         for (index, tool) in tools.iter().enumerate().filter(|(_, tool)| named.is_none_or(|name| *name == tool.name)) {
-            let has_gap = tool.input_grammar.is_some();
-            let arguments = if has_gap {
-                arguments::around_gap(&mut self.lark, format.syntax, self.vocabulary.gap_for(index))
+            let has_hole = tool.input_grammar.is_some();
+            let arguments = if has_hole {
+                arguments::around_hole(&mut self.lark, format.syntax, self.vocabulary.hole_for(index))
             } else {
                 arguments::rule(&mut self.lark, format.syntax, &tool.parameters)
                     .map_err(|cause| in_tool(&tool.name, cause))?
             };
-            // No model can choose a gap, so it must be the only way on.
-            let shapes = format.calls.iter().filter(|parts| !has_gap || has_name_first(parts));
+            // No model can choose a hole, so it must be the only way on.
+            let shapes = format.calls.iter().filter(|parts| !has_hole || has_name_first(parts));
             ways.extend(shapes.map(|parts| self.parts(parts, &tool.name, &arguments)));
         }
         let call = self.lark.rule(&ways.join(" | "));

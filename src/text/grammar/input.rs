@@ -1,7 +1,7 @@
 //! Holds a tool's one string to that tool's own grammar.
 //!
 //! That grammar is about the string as the tool gets it, and not as a call spells it. So it can't be part of the
-//! reply's, which has a gap there. A second parser reads the bytes that the model's tokens mean.
+//! reply's, which has a hole there. A second parser reads the bytes that the model's tokens mean.
 
 use super::quoting::{END, Place, Quoting};
 use super::recent::Recent;

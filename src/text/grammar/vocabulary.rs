@@ -1,6 +1,6 @@
 //! A model's tokens as llguidance needs them. Markers are no text to it, so only a grammar that names one allows it.
 //!
-//! After them comes one more marker for each tool. It is a gap in a grammar, where that tool's input goes.
+//! After them comes one more marker for each tool. It is a hole in a grammar, where that tool's input goes.
 
 use super::recent::Recent;
 use super::sources::{self, MOST_TOOLS};
@@ -17,7 +17,7 @@ const KEPT_GRAMMARS: usize = 8;
 pub struct Vocabulary {
     pub(super) tokenizer: Arc<Tokenizer>,
     factory: ParserFactory,
-    first_gap: Token,
+    first_hole: Token,
     /// Parsers that have seen no token, and are only copied.
     compiled: Recent<Arc<Matcher>>,
     pub(super) end_tokens: SimpleVob,
@@ -62,7 +62,7 @@ impl Vocabulary {
         Ok(Self {
             tokenizer: tokenizer.clone(),
             factory,
-            first_gap: size as Token,
+            first_hole: size as Token,
             compiled: Recent::new(KEPT_GRAMMARS),
             end_tokens,
             spaced_tokens,
@@ -87,7 +87,7 @@ impl Vocabulary {
     /// The bytes of each token that is no marker.
     pub(super) fn texts(&self) -> impl Iterator<Item = &[u8]> {
         let trie = self.trie();
-        (0..self.first_gap).filter(|&token| !trie.is_special_token(token)).map(|token| trie.token(token))
+        (0..self.first_hole).filter(|&token| !trie.is_special_token(token)).map(|token| trie.token(token))
     }
 
     /// As the trie has its token, or spelt out if it has none.
@@ -96,12 +96,12 @@ impl Vocabulary {
     }
 
     /// `tool` is an index into a reply's tools.
-    pub(super) fn gap_for(&self, tool: usize) -> Token {
-        self.first_gap + tool as Token
+    pub(super) fn hole_for(&self, tool: usize) -> Token {
+        self.first_hole + tool as Token
     }
 
-    pub(super) fn tool_of_gap(&self, token: Token) -> Option<usize> {
-        token.checked_sub(self.first_gap).map(|tool| tool as usize)
+    pub(super) fn tool_of_hole(&self, token: Token) -> Option<usize> {
+        token.checked_sub(self.first_hole).map(|tool| tool as usize)
     }
 }
 
