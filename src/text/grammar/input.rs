@@ -40,7 +40,7 @@ impl Input {
     pub fn allowed(&mut self, tokens: &TokTrie) -> Result<SimpleVob> {
         let search = Search { tokens, quoting: &self.quoting, held: &self.held };
         let parser = &mut self.parser.parser;
-        // With any `start`, the parser neither adds tokens of its own to the set nor gives an earlier one again.
+        // Unless `start` is empty, the parser neither adds its own tokens to the set nor gives an earlier set again.
         let allowed = panic_utils::catch_unwind(AssertUnwindSafe(|| Ok(parser.compute_bias(&search, b"any"))));
         match parser.get_error() {
             Some(cause) => Err(sources::refusal(&cause.message())),
@@ -108,6 +108,10 @@ impl BiasComputer for Search<'_> {
         let mut walk = Walk { parser, quoting: self.quoting, path: vec![start], meant: Vec::new() };
         let mut allowed = self.tokens.alloc_token_set();
         self.tokens.add_bias(&mut walk, &mut allowed, &[]);
+        // The trie has every marker after this byte, and the byte's own token is no part of one.
+        if let Some(lone_byte) = self.tokens.token_id(&[TokTrie::SPECIAL_TOKEN_MARKER]) {
+            allowed.disallow_token(lone_byte);
+        }
         allowed
     }
 

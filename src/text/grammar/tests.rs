@@ -15,6 +15,7 @@ const IN_JSON: &str = r#"<tool_call> "arguments""#;
 const IN_TAGS: &str = "<tool_call><function=<parameter=";
 const BARE: &str = "<|tool_call>call:";
 const QUOTE: &str = r#"<|"|>"#;
+const BYTE_FF: &str = "ÿ";
 /// Tokens that lie across an escape or an ending.
 const ACROSS: [&str; 7] = [r"a\", "n+", r#"d"}"#, r#"d"]"#, "\n</", ">\n</f", ">\n<p"];
 
@@ -28,7 +29,10 @@ fn allows(signs: &str, grammar: &str, pieces: &[&str]) -> bool {
     let mut inner = tokenizers::Tokenizer::from_file(path).unwrap();
     inner.add_special_tokens([QUOTE, "<|other|>"].map(|marker| AddedToken::from(marker, true))).unwrap();
     inner.add_tokens(ACROSS.map(|text| AddedToken::from(text, false))).unwrap();
-    let tokens_of = |piece: &&str| inner.encode(*piece, false).unwrap().get_ids().to_vec();
+    let tokens_of = |&piece: &&str| match piece {
+        BYTE_FF => vec![inner.token_to_id(piece).unwrap()],
+        _ => inner.encode(piece, false).unwrap().get_ids().to_vec(),
+    };
     let tokens: Vec<u32> = pieces.iter().flat_map(tokens_of).collect();
     let size = inner.get_vocab_size(true);
     let vocabulary = Arc::new(Vocabulary::new(&Arc::new(Tokenizer::new(inner, "", &[QUOTE])), size, &[]).unwrap());
@@ -48,7 +52,13 @@ fn allows(signs: &str, grammar: &str, pieces: &[&str]) -> bool {
     while let Next::Forced(&[token, ..]) = follower.next() {
         follower.accept(token).unwrap();
     }
-    tokens.into_iter().all(|token| follower.next().allows(token) && follower.accept(token).is_ok())
+    for token in tokens {
+        if !follower.next().allows(token) {
+            return false;
+        }
+        follower.accept(token).unwrap();
+    }
+    true
 }
 
 #[test]
@@ -89,6 +99,7 @@ fn no_marker_is_part_of_an_input() {
     for signs in [IN_JSON, IN_TAGS, BARE] {
         assert!(allows(signs, "start: /.*/", &["b"]), "{signs}");
         assert!(!allows(signs, "start: /.*/", &["b", "<|other|>"]), "{signs}");
+        assert!(!allows(signs, "start: /.*/", &["b", BYTE_FF]), "{signs}");
     }
 }
 
