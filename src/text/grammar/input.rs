@@ -83,6 +83,10 @@ fn compiled(source: &str) -> Result<Arc<TokenParser>> {
             lexemes.token_range_lexemes(&lexemes.all_lexemes()).len() == 1,
             error!(Setting, "its grammar names a token by its id").with_hint("write the text instead")
         );
+        ensure!(
+            !lexemes.has_max_tokens && !lexemes.has_stop,
+            error!(Setting, "its grammar has `max_tokens` or `stop`").with_hint("bound the text with a regex instead")
+        );
         parser.start_without_prompt();
         Ok(Arc::new(parser))
     })

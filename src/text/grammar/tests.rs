@@ -105,8 +105,13 @@ fn no_marker_is_part_of_an_input() {
 
 #[test]
 fn a_grammar_that_is_wrong_is_refused_with_its_tools_name() {
-    for (grammar, cause) in [("start: missing", "missing"), ("start: <[65]>", "by its id")] {
+    for (grammar, cause) in [
+        ("start: missing", "missing"),
+        ("start: <[65]>", "by its id"),
+        ("start: body\nbody[max_tokens=3]: /[a-z]+/", "`max_tokens`"),
+    ] {
         let told = check_tools(&[tool(grammar)]).unwrap_err().to_string();
-        assert!(told.contains("in `f`") && told.contains(cause), "{told}");
+        assert!(told.contains("in `f`"), "{told}");
+        assert!(told.contains(cause), "{told}");
     }
 }
