@@ -37,11 +37,12 @@ pub fn rule(lark: &mut Lark, syntax: Syntax, parameters: &Value) -> Result<Strin
 /// For a tool whose input has a grammar of its own. `hole` stands for that string and what ends it.
 pub fn around_hole(lark: &mut Lark, syntax: Syntax, hole: Token) -> String {
     let (before, after) = match syntax {
-        Syntax::Json => (format!(r#"{{"{}"{KEY_SEPARATOR}""#, Tool::INPUT), "}"),
-        Syntax::Tagged => ([tagged::BEFORE_KEY, Tool::INPUT, tagged::AFTER_KEY].concat(), tagged::END),
-        Syntax::Bare => (format!("{{{}:{}", Tool::INPUT, bare::QUOTE), "}"),
+        // These are the terminals that other tools' arguments have, of which one long one would hide the beginning.
+        Syntax::Json => (["{", &format!(r#""{}""#, Tool::INPUT), KEY_SEPARATOR, "\""].map(literal).join(" "), "}"),
+        Syntax::Tagged => (literal(&[tagged::BEFORE_KEY, Tool::INPUT, tagged::AFTER_KEY].concat()), tagged::END),
+        Syntax::Bare => (lark.spell(&format!("{{{}:{}", Tool::INPUT, bare::QUOTE)), "}"),
     };
-    lark.rule(&format!("{} {} {}", lark.spell(&before), tokens(&[hole]), literal(after)))
+    lark.rule(&format!("{before} {} {}", tokens(&[hole]), literal(after)))
 }
 
 struct Writer<'a, 'b> {

@@ -150,8 +150,10 @@ impl Frame<'_> {
         let Outline { tools, tool_choice, single_call, .. } = *self.outline;
         let Some(format) = self.outline.format.filter(|_| self.outline.may_call()) else { return Ok(None) };
         let named = if let ToolChoice::Named(name) = tool_choice { Some(name) } else { None };
+        let offered = || tools.iter().enumerate().filter(|(_, tool)| named.is_none_or(|name| *name == tool.name));
+        let holes = offered().filter(|(_, tool)| tool.input_grammar.is_some()).count();
         let mut ways = Vec::new();
-        for (index, tool) in tools.iter().enumerate().filter(|(_, tool)| named.is_none_or(|name| *name == tool.name)) {
+        for (index, tool) in offered() {
             let has_hole = tool.input_grammar.is_some();
             let arguments = if has_hole {
                 arguments::around_hole(&mut self.lark, format.syntax, self.vocabulary.hole_for(index))
@@ -159,8 +161,8 @@ impl Frame<'_> {
                 arguments::rule(&mut self.lark, format.syntax, &tool.parameters)
                     .map_err(|cause| in_tool(&tool.name, cause))?
             };
-            // No model can choose a hole, so it must be the only way on.
-            let shapes = format.calls.iter().filter(|parts| !has_hole || has_name_first(parts));
+            // No model can choose between holes, so it must have named the tool by then.
+            let shapes = format.calls.iter().filter(|parts| !has_hole || holes == 1 || has_name_first(parts));
             ways.extend(shapes.map(|parts| self.parts(parts, &tool.name, &arguments)));
         }
         let call = self.lark.rule(&ways.join(" | "));

@@ -23,23 +23,26 @@ fn tool(grammar: &str) -> Tool {
     Tool { input_grammar: Some(grammar.into()), ..Tool::new("f", "", json!({})) }
 }
 
-/// Whether a reply may go on with these tokens, from where the input begins. `signs` tell the format.
-fn allows(signs: &str, grammar: &str, pieces: &[&str]) -> bool {
+fn tokenizer() -> tokenizers::Tokenizer {
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/models/llama/tokenizer.json");
     let mut inner = tokenizers::Tokenizer::from_file(path).unwrap();
     inner.add_special_tokens([QUOTE, "<|other|>"].map(|marker| AddedToken::from(marker, true))).unwrap();
     inner.add_tokens(ACROSS.map(|text| AddedToken::from(text, false))).unwrap();
-    let tokens_of = |&piece: &&str| match piece {
-        BYTE_FF => vec![inner.token_to_id(piece).unwrap()],
-        _ => inner.encode(piece, false).unwrap().get_ids().to_vec(),
-    };
-    let tokens: Vec<u32> = pieces.iter().flat_map(tokens_of).collect();
+    inner
+}
+
+fn vocabulary() -> Arc<Vocabulary> {
+    let inner = tokenizer();
     let size = inner.get_vocab_size(true);
-    let vocabulary = Arc::new(Vocabulary::new(&Arc::new(Tokenizer::new(inner, "", &[QUOTE])), size, &[]).unwrap());
+    Arc::new(Vocabulary::new(&Arc::new(Tokenizer::new(inner, "", &[QUOTE])), size, &[]).unwrap())
+}
+
+/// For a reply that must be a call. `signs` tell the format.
+fn follower(signs: &str, tools: &[Tool]) -> Follower {
     let outline = Outline {
         constraint: None,
-        tools: &[tool(grammar)],
-        tool_choice: &ToolChoice::Named("f".into()),
+        tools,
+        tool_choice: &ToolChoice::Required,
         single_call: true,
         format: Format::shown_in(signs),
         start: Start::Answer,
@@ -48,15 +51,39 @@ fn allows(signs: &str, grammar: &str, pieces: &[&str]) -> bool {
         given: "",
         owes_space: false,
     };
-    let mut follower = Follower::new(&vocabulary, &outline).unwrap();
+    Follower::new(&vocabulary(), &outline).unwrap()
+}
+
+/// Whether a reply may go on with these tokens, from where the input begins.
+fn allows(signs: &str, grammar: &str, pieces: &[&str]) -> bool {
+    let inner = tokenizer();
+    let tokens_of = |&piece: &&str| match piece {
+        BYTE_FF => vec![inner.token_to_id(piece).unwrap()],
+        _ => inner.encode(piece, false).unwrap().get_ids().to_vec(),
+    };
+    let mut follower = follower(signs, &[tool(grammar)]);
     while let Next::Forced(&[token, ..]) = follower.next() {
         follower.accept(token).unwrap();
     }
-    for token in tokens {
+    for token in pieces.iter().flat_map(tokens_of) {
         if !follower.next().allows(token) {
             return false;
         }
         follower.accept(token).unwrap();
+    }
+    true
+}
+
+/// Whether a reply may begin with this text, in whatever tokens it is allowed.
+fn can_write(mut follower: Follower, text: &str) -> bool {
+    let vocabulary = vocabulary();
+    let trie = vocabulary.trie();
+    let mut rest = text.as_bytes();
+    while !rest.is_empty() {
+        let fits = |&token: &u32| follower.next().allows(token) && rest.starts_with(trie.token(token));
+        let Some(token) = (0..trie.vocab_size() as u32).find(fits) else { return false };
+        follower.accept(token).unwrap();
+        rest = &rest[trie.token(token).len()..];
     }
     true
 }
@@ -101,6 +128,20 @@ fn no_marker_is_part_of_an_input() {
         assert!(!allows(signs, "start: /.*/", &["b", "<|other|>"]), "{signs}");
         assert!(!allows(signs, "start: /.*/", &["b", BYTE_FF]), "{signs}");
     }
+}
+
+#[test]
+fn the_name_may_follow_the_input_of_the_only_tool_that_has_a_grammar() {
+    let plain = Tool::new("g", "", json!({ "properties": { "index": { "type": "null" } } }));
+    let tools = [tool(LINES), plain, Tool { name: "h".into(), ..tool(LINES) }];
+    let can_call = |tools, arguments: &str, name: &str| {
+        let text = format!(r#"<tool_call>[{{"arguments": {arguments}, "name": "{name}"}}]"#);
+        can_write(follower("<|tool_call|>", tools), &text)
+    };
+    assert!(can_call(&tools[..2], r#"{"input": "+b\nend"}"#, "f"));
+    assert!(can_call(&tools[..2], r#"{"index": null}"#, "g"));
+    assert!(!can_call(&tools[..2], r#"{"input": "b"}"#, "f"));
+    assert!(!can_call(&tools, r#"{"input": "+b\nend"}"#, "f"));
 }
 
 #[test]

@@ -37,7 +37,7 @@ impl Visibility {
     }
 }
 
-/// That of a block which a client sends back. Only Anthropic can read its own signatures.
+/// The thinking in a block that a client sends back. Only Anthropic can read its own signatures.
 pub fn in_block(block: &Value) -> Result<String> {
     let hidden = block["signature"].as_str().and_then(|signature| signature.strip_prefix(SIGNATURE));
     let Some(hidden) = hidden.filter(|hidden| !hidden.is_empty()) else {
