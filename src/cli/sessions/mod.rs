@@ -45,10 +45,11 @@ pub fn run(command: Option<Command>, flags: &Flags) -> Result<()> {
         }
         Command::Search { text } => {
             let hits = search(&startup::existing_chats()?, &text.join(" "))?;
+            // A write for each of many thousand lines would take a good part of the time.
             if flags.json {
-                hits.iter().try_for_each(|hit| terminal::json(&views::hit_record(hit)))
+                terminal::write(&hits.iter().map(|hit| format!("{}\n", views::hit_record(hit))).collect::<String>())
             } else {
-                views::hits(&hits).try_for_each(terminal::line)
+                terminal::show(&views::hits(&hits).map(|line| line + "\n").collect::<String>())
             }
         }
         Command::Rename { old, new } => {

@@ -12,7 +12,7 @@ mod tickers;
 pub use journal::Journal;
 pub use live::Live;
 pub use markdown::Markdown;
-pub use print::{Form, copy, error, json, line, note, summary, usual_width, warn, width, write};
+pub use print::{Form, copy, error, json, line, note, show, summary, usual_width, warn, width, write};
 pub use progress::{bar, notices};
 pub use table::{fitted_table, shown_width, table, wide_table};
 pub use text::{
