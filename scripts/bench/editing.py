@@ -8,7 +8,7 @@ from collections import Counter
 from functools import partial
 
 import harness
-from harness import TINY, Record, home, prose, report, run, say, seconds, start
+from harness import TINY, Record, home, output, prose, report, run, say, seconds, start
 
 TASKS = [
     "Write a short story about a lighthouse keeper.",
@@ -108,9 +108,10 @@ def search() -> None:
         import_s = seconds(partial(run, where, "sessions", "import", "-", feed="\n".join(lines)))
         megabytes = (where / "chats.sqlite").stat().st_size / 1e6
         for word in ("xylophone", "the"):
-            searching = partial(run, where, "sessions", "search", word)
+            # Parsing many thousand lines here would add a third to the time.
+            searching = partial(output, where, "sessions", "search", word)
             median_s = statistics.median(seconds(searching) for _ in range(7))
-            report(f"searching for {word}", hits=len(searching()), seconds=median_s)
+            report(f"searching for {word}", hits=len(searching().splitlines()), seconds=median_s)
         report("importing them", seconds=import_s, store_mb=megabytes)
 
 

@@ -41,12 +41,16 @@ def start(where: Path, *arguments: object, every_core: bool = False) -> "subproc
     return subprocess.Popen(command, env=environment, text=True, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL)
 
 
-def run(where: Path, *arguments: object, feed: str = "", every_core: bool = False) -> list[Record]:
+def output(where: Path, *arguments: object, feed: str = "", every_core: bool = False) -> str:
     process = start(where, *arguments, every_core=every_core)
-    output, _ = process.communicate(feed)
+    printed, _ = process.communicate(feed)
     if process.returncode != 0:
         raise RuntimeError(f"retake {arguments} exited with {process.returncode}")
-    return [json.loads(line) for line in output.splitlines()]
+    return printed
+
+
+def run(where: Path, *arguments: object, feed: str = "", every_core: bool = False) -> list[Record]:
+    return [json.loads(line) for line in output(where, *arguments, feed=feed, every_core=every_core).splitlines()]
 
 
 def say(chat: "subprocess.Popen[str]", line: str) -> Record:
