@@ -10,13 +10,12 @@ import os
 import statistics
 import sys
 import time
-import urllib.request
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
 
-from harness import Record, home, prose, report, start
+from harness import Record, home, post, prose, report, served
 from peer_server import MODEL, check_model, serving
 
 CONTEXT = 8192
@@ -62,20 +61,8 @@ def session() -> list[Record]:
     return bodies
 
 
-def post(url: str, body: Record) -> Record:
-    request = urllib.request.Request(url, json.dumps(body).encode(), {"Content-Type": "application/json"})
-    with urllib.request.urlopen(request) as response:
-        return dict(json.load(response))
-
-
-@contextmanager
-def retake(where: Path) -> Iterator[str]:
-    with start(where, "serve", "-m", MODEL, "--port", 0, "--ctx", CONTEXT) as server:
-        try:
-            assert server.stdout
-            yield json.loads(server.stdout.readline())["url"]
-        finally:
-            server.terminate()
+def retake(where: Path) -> AbstractContextManager[str]:
+    return served(where, "-m", MODEL, "--ctx", CONTEXT)
 
 
 def replay(server: Callable[[], AbstractContextManager[str]]) -> Record:

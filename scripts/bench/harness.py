@@ -1,4 +1,4 @@
-"""What the benchmarks share: running retake in a scratch home, and talking to a piped chat."""
+"""What the benchmarks share: running retake in a scratch home, and talking to a piped chat or a server."""
 
 import json
 import os
@@ -6,6 +6,7 @@ import statistics
 import subprocess
 import tempfile
 import time
+import urllib.request
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -62,6 +63,23 @@ def say(chat: "subprocess.Popen[str]", line: str) -> Record:
     if record["type"] == "error":
         raise RuntimeError(record["message"])
     return {**record, "seconds": time.perf_counter() - began}
+
+
+@contextmanager
+def served(where: Path, *flags: object) -> Iterator[str]:
+    """The URL of a server with these flags."""
+    with start(where, "serve", "--port", 0, *flags) as server:
+        try:
+            assert server.stdout
+            yield json.loads(server.stdout.readline())["url"]
+        finally:
+            server.terminate()
+
+
+def post(url: str, body: Record) -> Record:
+    request = urllib.request.Request(url, json.dumps(body).encode(), {"Content-Type": "application/json"})
+    with urllib.request.urlopen(request) as response:
+        return dict(json.load(response))
 
 
 def seconds(work: Callable[[], object]) -> float:
