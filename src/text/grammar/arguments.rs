@@ -36,13 +36,23 @@ pub fn rule(lark: &mut Lark, syntax: Syntax, parameters: &Value) -> Result<Strin
 
 /// For a tool whose input has a grammar of its own. `hole` stands for that string and what ends it.
 pub fn around_hole(lark: &mut Lark, syntax: Syntax, hole: Token) -> String {
+    let key = plain_key(syntax, Tool::INPUT);
     let (before, after) = match syntax {
         // These are the terminals that other tools' arguments have, of which one long one would hide the beginning.
-        Syntax::Json => (["{", &format!(r#""{}""#, Tool::INPUT), KEY_SEPARATOR, "\""].map(literal).join(" "), "}"),
-        Syntax::Tagged => (literal(&[tagged::BEFORE_KEY, Tool::INPUT, tagged::AFTER_KEY].concat()), tagged::END),
-        Syntax::Bare => (lark.spell(&format!("{{{}:{}", Tool::INPUT, bare::QUOTE)), "}"),
+        Syntax::Json => (format!(r#""{{" {key} "\"""#), "}"),
+        Syntax::Tagged => (key, tagged::END),
+        Syntax::Bare => (format!(r#""{{" {key} {}"#, lark.spell(bare::QUOTE)), "}"),
     };
     lark.rule(&format!("{before} {} {}", tokens(&[hole]), literal(after)))
+}
+
+/// All that comes before a property's value, where its name needs no special care.
+fn plain_key(syntax: Syntax, name: &str) -> String {
+    match syntax {
+        Syntax::Json => format!("{} {}", literal(&Value::from(name).to_string()), literal(KEY_SEPARATOR)),
+        Syntax::Tagged => literal(&[tagged::BEFORE_KEY, name, tagged::AFTER_KEY].concat()),
+        Syntax::Bare => literal(&format!("{name}:")),
+    }
 }
 
 struct Writer<'a, 'b> {
@@ -122,19 +132,14 @@ impl Writer<'_, '_> {
         if required_count > 0 { format!("{one}::0x0") } else { format!("({one}::0x0 | {close})") }
     }
 
-    /// All that comes before a property's value.
     fn key(&mut self, name: &str) -> Result<String> {
-        Ok(match self.syntax {
-            Syntax::Json => format!("{} {}", literal(&Value::from(name).to_string()), literal(KEY_SEPARATOR)),
-            Syntax::Tagged => {
-                ensure!(!name.contains(tagged::AFTER_KEY), not_in_this_format("properties"));
-                literal(&[tagged::BEFORE_KEY, name, tagged::AFTER_KEY].concat())
-            }
+        match self.syntax {
+            Syntax::Tagged if name.contains(tagged::AFTER_KEY) => Err(not_in_this_format("properties")),
             Syntax::Bare if name.is_empty() || name.contains(bare::PUNCTUATION) || name.starts_with('<') => {
-                format!(r#"{} ":""#, self.bare_string(&literal(name)))
+                Ok(format!(r#"{} ":""#, self.bare_string(&literal(name))))
             }
-            Syntax::Bare => literal(&format!("{name}:")),
-        })
+            syntax => Ok(plain_key(syntax, name)),
+        }
     }
 
     fn other_property(&mut self, listed: &[&str], schema: &Value) -> Result<String> {
