@@ -45,7 +45,8 @@ impl Archive {
 
 impl Growing {
     /// Returns the node that it ends at.
-    fn add_branch(&mut self, mut messages: Vec<Message>) -> Result<usize> {
+    fn add_branch(&mut self, messages: Vec<Message>) -> Result<usize> {
+        let mut messages = Message::without_names(messages);
         Message::pair_results(&mut messages)?;
         let grouped = group(&messages)?;
         let mut node = self.add_root(grouped.system.map(|message| message.content.as_str()));

@@ -23,7 +23,7 @@ pub fn read(whole: &Value) -> Result<Imported> {
         list.is_array(),
         error!(Request, "there is no list of messages").with_hint("give one as `messages` or `conversations`")
     );
-    let mut messages = Message::without_names(sharegpt::messages(list)?);
+    let mut messages = sharegpt::messages(list)?;
     let has_system = messages.first().is_some_and(|first| first.role == Role::System);
     if let Some(system) = whole["system"].as_str().filter(|system| !has_system && !system.is_empty()) {
         messages.insert(0, Message::new(Role::System, system));
