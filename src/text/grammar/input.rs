@@ -13,7 +13,7 @@ use llguidance::earley::{BiasComputer, ParserRecognizer};
 use llguidance::toktrie::{ApproximateTokEnv, INVALID_TOKEN, Recognizer, SimpleVob, TokEnv, TokRxInfo, TokTrie};
 use llguidance::{ParserFactory, TokenParser, panic_utils};
 use std::panic::AssertUnwindSafe;
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 const KEPT_GRAMMARS: usize = 32;
 
@@ -25,6 +25,8 @@ pub struct Input {
     quoting: Quoting,
     /// The last bytes, while they may begin an escape or the ending.
     held: Vec<u8>,
+    /// What the last search found. Along a line of free text, that holds for token after token.
+    allowed: SimpleVob,
 }
 
 impl Input {
@@ -33,19 +35,23 @@ impl Input {
     }
 
     pub fn new(grammar: &str, quoting: Quoting) -> Result<Self> {
-        Ok(Self { parser: compiled(grammar)?.deep_clone(), quoting, held: Vec::new() })
+        Ok(Self { parser: compiled(grammar)?.deep_clone(), quoting, held: Vec::new(), allowed: SimpleVob::new() })
     }
 
     /// Which of a model's tokens may come next.
     pub fn allowed(&mut self, tokens: &TokTrie) -> Result<SimpleVob> {
-        let search = Search { tokens, quoting: &self.quoting, held: &self.held };
+        let search = Search { tokens, quoting: &self.quoting, held: &self.held, found: OnceLock::new() };
         let parser = &mut self.parser.parser;
-        // Unless `start` is empty, the parser neither adds its own tokens to the set nor gives an earlier set again.
-        let allowed = panic_utils::catch_unwind(AssertUnwindSafe(|| Ok(parser.compute_bias(&search, b"any"))));
-        match parser.get_error() {
-            Some(cause) => Err(sources::refusal(&cause.message())),
-            None => allowed.map_err(|cause| sources::refusal(&cause.to_string())),
+        // The parser skips the search if it is where it was at the last. What it returns has its own tokens mixed in.
+        let outcome = panic_utils::catch_unwind(AssertUnwindSafe(|| Ok(parser.compute_bias(&search, &[]))));
+        if let Some(cause) = parser.get_error() {
+            return Err(sources::refusal(&cause.message()));
         }
+        outcome.map_err(|cause| sources::refusal(&cause.to_string()))?;
+        if let Some(found) = search.found.into_inner() {
+            self.allowed = found;
+        }
+        Ok(self.allowed.clone())
     }
 
     /// Reads a token that was allowed. If the string ends in it, this gives the bytes after the ending.
@@ -58,7 +64,11 @@ impl Input {
         let consume = || meant.iter().try_for_each(|&byte| self.parser.consume_token(byte.into()).map(drop));
         panic_utils::catch_unwind(AssertUnwindSafe(consume)).map_err(|cause| sources::refusal(&cause.to_string()))?;
         match place {
-            Place::Within(held) => self.held = held.into(),
+            Place::Within(held) if held == self.held => {}
+            Place::Within(held) => {
+                self.held = held.into();
+                self.parser.parser.invalidate_bias_cache();
+            }
             Place::After(tail) => return Ok(Some(tail.into())),
         }
         Ok(None)
@@ -104,6 +114,7 @@ struct Search<'a> {
     tokens: &'a TokTrie,
     quoting: &'a Quoting,
     held: &'a [u8],
+    found: OnceLock<SimpleVob>,
 }
 
 impl BiasComputer for Search<'_> {
@@ -116,7 +127,7 @@ impl BiasComputer for Search<'_> {
         if let Some(lone_byte) = self.tokens.token_id(&[TokTrie::SPECIAL_TOKEN_MARKER]) {
             allowed.disallow_token(lone_byte);
         }
-        allowed
+        self.found.get_or_init(|| allowed).clone()
     }
 
     fn trie(&self) -> &TokTrie {

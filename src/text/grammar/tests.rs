@@ -115,6 +115,13 @@ fn a_token_may_go_past_the_ending_only_as_the_call_goes_on() {
 }
 
 #[test]
+fn along_free_text_what_may_follow_changes_with_a_held_byte_and_with_the_line() {
+    assert!(allows(IN_JSON, LINES, &["+b", "b", r"a\", "t", "b", "q"]));
+    assert!(!allows(IN_JSON, LINES, &["+b", "b", r"a\", "q"]));
+    assert!(!allows(IN_JSON, LINES, &["+b", "b", r"a\", "n+", r"\n"]));
+}
+
+#[test]
 fn what_only_begins_like_the_ending_is_text() {
     let grammar = r#"start: "b\n</parade>""#;
     assert!(allows(IN_TAGS, grammar, &["b", "\n</", "parade>", "\n</parameter>\n"]));
@@ -142,6 +149,16 @@ fn the_name_may_follow_the_input_of_the_only_tool_that_has_a_grammar() {
     assert!(can_call(&tools[..2], r#"{"index": null}"#, "g"));
     assert!(!can_call(&tools[..2], r#"{"input": "b"}"#, "f"));
     assert!(!can_call(&tools, r#"{"input": "+b\nend"}"#, "f"));
+}
+
+#[test]
+fn beside_another_tools_string_input_the_name_comes_first() {
+    let plain = Tool::new("g", "", json!({ "properties": { "input": { "type": "string" } } }));
+    let tools = [tool(LINES), plain];
+    let can_call = |call: &str| can_write(follower("<|tool_call|>", &tools), &format!("<tool_call>[{call}]"));
+    assert!(can_call(r#"{"name": "f", "arguments": {"input": "+b\nend"}}"#));
+    assert!(can_call(r#"{"arguments": {"input": "b"}, "name": "g"}"#));
+    assert!(!can_call(r#"{"arguments": {"input": "b"}, "name": "f"}"#));
 }
 
 #[test]
