@@ -22,6 +22,7 @@ const FORMATS: [(&str, &[&str]); 8] = [
     ("[TOOL_CALLS]f[ARGS]{{ c.arguments }}", &["[TOOL_CALLS]", "[ARGS]", "[CALL_ID]"]),
     ("<|tool_call>call:f{{ c.arguments }}", &["<|tool_call>", "<tool_call|>", "<|\"|>", "<|tool_response>"]),
 ];
+const IN_CHANNELS: &str = "<|channel|>analysis<|message|> to=functions.f<|channel|>commentary {{ c.arguments }}";
 
 fn template(call: &str) -> String {
     let messages = "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}\
@@ -117,8 +118,7 @@ fn in_each_format_every_call_fits_its_random_schema_and_equals_cold() {
 #[test]
 fn calls_in_channels_fit_their_random_schemas() {
     let cli = Cli::new("gpt_oss");
-    let call = "<|channel|>analysis<|message|> to=functions.f<|channel|>commentary {{ c.arguments }}";
-    assert!(assert_calls_fit(&model_with(&cli, "gpt_oss", &template(call), &[])) >= 5);
+    assert!(assert_calls_fit(&model_with(&cli, "gpt_oss", &template(IN_CHANNELS), &[])) >= 5);
 }
 
 /// What follows one item of `NESTED`, if the text begins with one.
@@ -130,28 +130,32 @@ fn after_item(text: &str) -> Option<&str> {
     (1..=4).contains(&line.chars().count()).then_some(rest)
 }
 
-#[test]
-fn in_each_format_a_custom_tools_input_fits_its_grammar() {
+fn assert_inputs_fit(family: &str, call: &str, markers: &[&str]) {
     const NESTED: &str = r#"start: "(\"" start "\\)" | "+" /.{1,4}/ "\n""#;
     let format = json!({ "type": "grammar", "syntax": "lark", "definition": NESTED });
     let tools = json!([{ "type": "function", "name": "now" }, { "type": "custom", "name": "nest", "format": format }]);
     let asked = json!({ "input": "hi", "tools": tools, "tool_choice": "required", "max_output_tokens": 400 });
-    for (call, markers) in FORMATS {
-        for (family, markers) in [("qwen3", markers), ("mistral", &[])] {
-            let cli = Cli::new(family);
-            let server = Server::start(&cli, &["-m", &model_with(&cli, family, &template(call), markers)]);
-            let mut inputs = Vec::new();
-            for seed in 0..24 {
-                let sampled = json!({ "seed": seed, "temperature": 2, "top_p": 1, "top_k": 0, "min_p": 0 });
-                let response = server.client.post("/v1/responses", &with(asked.clone(), sampled));
-                let items = response["output"].as_array().unwrap().iter();
-                let calls = items.filter(|item| item["name"] == "nest" && item["status"] == "completed");
-                inputs.extend(calls.map(|call| string(call, "input").to_owned()));
-            }
-            assert!(inputs.iter().any(|input| input.starts_with('(')), "{call} on {family}: {inputs:?}");
-            assert!(inputs.iter().all(|input| after_item(input) == Some("")), "{call} on {family}: {inputs:?}");
-        }
+    let cli = Cli::new(family);
+    let server = Server::start(&cli, &["-m", &model_with(&cli, family, &template(call), markers)]);
+    let mut inputs = Vec::new();
+    for seed in 0..24 {
+        let sampled = json!({ "seed": seed, "temperature": 20, "top_p": 1, "top_k": 0, "min_p": 0 });
+        let response = server.client.post("/v1/responses", &with(asked.clone(), sampled));
+        let items = response["output"].as_array().unwrap().iter();
+        let calls = items.filter(|item| item["name"] == "nest" && item["status"] == "completed");
+        inputs.extend(calls.map(|call| string(call, "input").to_owned()));
     }
+    assert!(inputs.iter().any(|input| input.starts_with('(')), "{call} on {family}: {inputs:?}");
+    assert!(inputs.iter().all(|input| after_item(input) == Some("")), "{call} on {family}: {inputs:?}");
+}
+
+#[test]
+fn in_each_format_a_custom_tools_input_fits_its_grammar() {
+    for (call, markers) in FORMATS {
+        assert_inputs_fit("qwen3", call, markers);
+        assert_inputs_fit("mistral", call, &[]);
+    }
+    assert_inputs_fit("gpt_oss", IN_CHANNELS, &[]);
 }
 
 fn counting() -> Vec<Tool> {
