@@ -36,6 +36,8 @@ FACTS = [
     ("I work as a {}.", "What is my job?", ["beekeeper", "welder", "translator", "florist"]),
     ("My favourite colour is {}.", "What is my favourite colour?", ["teal", "crimson", "ochre", "violet"]),
 ]
+# What comes before the statement and before the question. A small model recalls a fact more often when it is told to.
+WORDINGS = {"in passing": ("", ""), "pointed out": ("Remember this: ", "I told you earlier. ")}
 
 
 def time_takes(seed: int, flags: list[str]) -> list[Record]:
@@ -62,9 +64,9 @@ def takes() -> None:
         report(f"four takes over one reply, {name}", **medians, ratios=[one["ratio"] for one in rounds])
 
 
-def blame() -> None:
+def blame_chats(seed: int, before_statement: str, before_question: str) -> Record:
     """Twenty chats of six turns and a question that one of them answers, with the model's reply and with the right one."""
-    rng = random.Random(1)
+    rng = random.Random(seed)
     flags = ["-m", "smollm2-360m", "--temperature", 0, "--max-tokens", 32, "--system", "Answer in one short sentence."]
     counts: Counter[str] = Counter()
     times = []
@@ -73,9 +75,9 @@ def blame() -> None:
             for value in values:
                 lines = rng.sample(SMALL_TALK, 5)
                 place = rng.randrange(len(lines) + 1)
-                lines.insert(place, statement.format(value))
+                lines.insert(place, before_statement + statement.format(value))
                 say(chat, "/clear")
-                reply = [say(chat, line) for line in [*lines, question]][-1]
+                reply = [say(chat, line) for line in [*lines, before_question + question]][-1]
                 own = say(chat, "/blame")
                 is_found = own["turns"][0]["turn"] == place + 1
                 has_fact = value.lower() in reply["text"].lower()
@@ -84,7 +86,14 @@ def blame() -> None:
                 right = statement.format(value).replace("My", "Your").replace("I ", "You ")
                 say(chat, f"/edit-reply {len(lines) + 1} {right}")
                 counts.update(right_found=int(say(chat, "/blame")["turns"][0]["turn"] == place + 1))
-    report("the planted turn ranks first", chats=len(times), **counts, median_s=statistics.median(times))
+    return {"chats": len(times), **counts, "median_s": statistics.median(times)}
+
+
+def blame() -> None:
+    """How often the turn with a planted fact ranks first."""
+    for name, wording in WORDINGS.items():
+        for seed in SEEDS:
+            report(f"a fact {name}", seed=seed, **blame_chats(seed, *wording))
 
 
 def search() -> None:
