@@ -3,16 +3,18 @@
 import json
 import random
 import sys
+import time
 from functools import cache, partial
 from pathlib import Path
 
 import generated
 import harness
-from harness import WORK, Record, alternate, decode_tps, home, report, run
+from harness import WORK, Record, alternate, decode_tps, home, post, report, run, served
 from huggingface_hub import hf_hub_download
 
 TOKENS = 151936
 ROUNDS = 5
+LINE_BIAS = 10
 
 TEXT = {"type": "string", "maxLength": 200}
 COUNT = {"type": "integer", "minimum": 0, "maximum": 999}
@@ -35,6 +37,7 @@ MOSTLY_KEYS = record(
     **{name: {"type": "boolean"} for name in FLAGS},
     number_of_parcels=COUNT,
 )
+LINES = {"type": "grammar", "syntax": "lark", "definition": r'start: ("+" /.+/ "\n")+ "end"'}
 
 
 @cache
@@ -88,5 +91,21 @@ def fixed_keys_on_the_default_model() -> None:
     report("the same on SmolLM2-1.7B", **alternate(ROUNDS, held, partial(own_speed, "--no-draft")))
 
 
+def custom_tool() -> None:
+    """Made-up weights seldom end a line, so a bias makes them. Both sides get the same prompt, from the cache."""
+    with home() as where, served(where, "-m", model(), "--no-draft") as url:
+        (line_end,) = post(f"{url}/tokenize", {"content": r"\n"})["tokens"]
+        tool = {"type": "custom", "name": "patch", "format": LINES}
+        asked = {"input": "Hello", "tools": [tool], "max_output_tokens": 160, "logit_bias": {line_end: LINE_BIAS}}
+        sampled = {"seed": 1, "temperature": 1, "top_k": 0, "top_p": 1, "min_p": 0}
+
+        def own_speed(choice: str) -> float:
+            began = time.perf_counter()
+            usage = post(f"{url}/v1/responses", {**asked, **sampled, "tool_choice": choice})["usage"]
+            return float(usage["output_tokens"] / (time.perf_counter() - began))
+
+        report("a custom tool's input", **alternate(ROUNDS, partial(own_speed, "required"), partial(own_speed, "auto")))
+
+
 if __name__ == "__main__":
-    harness.main([typical, fixed_keys, fixed_keys_on_the_default_model], sys.argv[1:])
+    harness.main([typical, fixed_keys, fixed_keys_on_the_default_model, custom_tool], sys.argv[1:])
