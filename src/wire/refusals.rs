@@ -32,6 +32,7 @@ pub const EVERYWHERE: &[Refused] = &[
     ("mirostat", "[0]"),
     ("n_indent", "[0]"),
     ("n_probs", "[0]"),
+    ("parse_tool_calls", "[true]"),
     ("post_sampling_probs", "[false]"),
     ("preserved_tokens", "[[]]"),
     ("reasoning_budget_message", r#"[""]"#),
@@ -63,6 +64,7 @@ pub const EVERYWHERE: &[Refused] = &[
     ("skip_special_tokens", "[true]"),
     ("stop_token_ids", "[[]]"),
     ("structural_tag", "[]"),
+    ("structured_outputs.disable_additional_properties", "[false]"),
     ("structured_outputs.structural_tag", "[]"),
     ("structured_outputs.whitespace_pattern", "[]"),
     ("truncate_prompt_tokens", "[]"),
@@ -73,7 +75,8 @@ pub const EVERYWHERE: &[Refused] = &[
 
 /// Chat completions have these, and clients that are used to those send them elsewhere too.
 #[cfg(feature = "serve")]
-pub const OUTSIDE_COMPLETIONS: &[Refused] = &[("n", "[1]"), ("response_format", r#"[{"type": "text"}]"#)];
+pub const OUTSIDE_COMPLETIONS: &[Refused] =
+    &[("n", "[1]"), ("n_cmpl", "[1]"), ("response_format", r#"[{"type": "text"}]"#)];
 
 pub fn check(body: &Value, refused: &[Refused]) -> Result<()> {
     for &(name, off) in refused {

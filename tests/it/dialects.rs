@@ -66,10 +66,13 @@ fn a_field_of_another_dialects_is_honoured_or_refused() {
     for path in &TALKING[1..] {
         let sending = |extra| with(question("hi"), extra);
         assert_refused(&client, path, "", &sending(json!({ "n": 2 })).to_string(), (400, "`n`"));
+        assert_refused(&client, path, "", &sending(json!({ "n_cmpl": 2 })).to_string(), (400, "`n_cmpl`"));
         let format = json!({ "response_format": { "type": "json_object" } });
         assert_refused(&client, path, "", &sending(format).to_string(), (400, "`response_format`"));
         assert_eq!(text_in(&client.post(path, &sending(json!({ "guided_regex": "7777", "max_tokens": 3.0 })))), "777");
     }
+    let in_options = with(question("hi"), json!({ "options": { "n": 2 } }));
+    assert_refused(&client, "/api/chat", "", &in_options.to_string(), (400, "`n`"));
     let with_system = with(question("hi"), json!({ "system": "Be brief." }));
     assert_eq!(hash_in(&client.post("/api/chat", &with_system)), hash_in(&client.post("/v1/messages", &with_system)));
     assert_refused(&client, TALKING[0], "", &with_system.to_string(), (400, "`system`"));

@@ -93,6 +93,7 @@ fn begin(body: &Value, venue: &Venue) -> Result<Ask> {
     refusals::check(body, refusals::OUTSIDE_COMPLETIONS)?;
     let options = &body["options"];
     ensure!(options.is_null() || options.is_object(), invalid("options", "must be an object"));
+    refusals::check(options, refusals::OUTSIDE_COMPLETIONS)?;
     let mut settings = settings::read(options, settings::read(body, venue.defaults.clone())?)?;
     let format = match &body["format"] {
         Value::Null => None,
