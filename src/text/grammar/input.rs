@@ -42,7 +42,8 @@ impl Input {
     pub fn allowed(&mut self, tokens: &TokTrie) -> Result<SimpleVob> {
         let search = Search { tokens, quoting: &self.quoting, held: &self.held, found: OnceLock::new() };
         let parser = &mut self.parser.parser;
-        // The parser skips the search if it is where it was at the last. What it returns has its own tokens mixed in.
+        // The parser skips the search if its state hasn't changed since the last one. It adds its own tokens to the set
+        // that it returns, so we take the search's instead.
         let outcome = panic_utils::catch_unwind(AssertUnwindSafe(|| Ok(parser.compute_bias(&search, &[]))));
         if let Some(cause) = parser.get_error() {
             return Err(sources::refusal(&cause.message()));

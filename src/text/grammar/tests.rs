@@ -118,7 +118,8 @@ fn a_token_may_go_past_the_ending_only_as_the_call_goes_on() {
 fn along_free_text_what_may_follow_changes_with_a_held_byte_and_with_the_line() {
     assert!(allows(IN_JSON, LINES, &["+b", "b", r"a\", "t", "b", "q"]));
     assert!(!allows(IN_JSON, LINES, &["+b", "b", r"a\", "q"]));
-    assert!(!allows(IN_JSON, LINES, &["+b", "b", r"a\", "n+", r"\n"]));
+    assert!(allows(BARE, LINES, &["+b", "b", "b", "\n", "+"]));
+    assert!(!allows(BARE, LINES, &["+b", "b", "b", "\n", "b"]));
 }
 
 #[test]
@@ -158,7 +159,7 @@ fn beside_another_tools_string_input_the_name_comes_first() {
     let can_call = |call: &str| can_write(follower("<|tool_call|>", &tools), &format!("<tool_call>[{call}]"));
     assert!(can_call(r#"{"name": "f", "arguments": {"input": "+b\nend"}}"#));
     assert!(can_call(r#"{"arguments": {"input": "b"}, "name": "g"}"#));
-    assert!(!can_call(r#"{"arguments": {"input": "b"}, "name": "f"}"#));
+    assert!(!can_call(r#"{"arguments": {"input": "+b\nend"}, "name": "f"}"#));
 }
 
 #[test]
