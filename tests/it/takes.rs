@@ -146,6 +146,27 @@ fn blame_is_the_drop_that_a_cold_run_finds_without_each_turn() {
 }
 
 #[test]
+fn blame_shows_each_turn_in_its_rank_with_a_bar() {
+    let cli = Cli::new("llama");
+    cli.json(&["chat", "-s", "a", "--system", "Be brief."], "one\ntwo\nthree\n");
+    let record = cli.json(&["chat", "-s", "a"], "/blame\n").remove(0);
+    assert_eq!(record["type"], "blame");
+    let shown = cli.ok(&["chat", "-s", "a"], "/blame\n").out;
+    let rows: Vec<&str> = shown.lines().skip(1).collect();
+    let turns = record["turns"].as_array().unwrap();
+    assert_eq!((turns.len(), rows.len()), (3, 3), "{shown}");
+    for (turn, row) in turns.iter().zip(rows) {
+        let (name, text) =
+            [("system", "Be brief."), ("turn 1", "one"), ("turn 2", "two")][number(turn, "turn") as usize];
+        let drop = turn["logprob_drop"].as_f64().unwrap();
+        assert!(row.starts_with(name) && row.ends_with(text), "{row}");
+        assert_contains(row, &format!("{drop:.2} "));
+        assert_eq!(row.matches([if drop > 0.0 { '█' } else { '░' }, '·']).count(), 20, "{row}");
+    }
+    assert!(shown.contains(['█', '░']), "{shown}");
+}
+
+#[test]
 fn blame_finds_the_turn_with_a_fact() {
     let mut settings = seeded(1, 4);
     settings.sampling.temperature = 0.0;
