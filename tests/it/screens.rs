@@ -122,20 +122,22 @@ fn takes_are_side_by_side_where_there_is_room() {
 
 #[test]
 fn tokens_are_shaded_and_say_the_same_without_color() {
-    let shown = |no_color: &str| {
+    let shown = |no_color: &str, columns| {
         let mut cli = Cli::new("llama");
         cli.variables.push(("NO_COLOR", no_color.into()));
-        let mut terminal = Terminal::open_wide(&cli, 80, &["--max-tokens", "6"]);
+        let mut terminal = Terminal::open_wide(&cli, columns, &["--max-tokens", "6"]);
         terminal.press("hello\r").expect("computed").prompt();
         let output = terminal.press("/tokens\r").expect(LINE_TAKEN).read_until(READY);
         let lines: Vec<String> = terminal.lines().into_iter().skip_while(|line| !line.contains("/tokens")).collect();
         (output.contains("\x1b[31m"), lines.into_iter().take_while(|line| !line.contains("--at")).collect::<Vec<_>>())
     };
-    let (has_red, colored) = shown("");
-    assert!(has_red);
-    assert_eq!(shown("1"), (false, colored.clone()));
-    assert_contains(&colored[1], "1?");
-    assert_contains(&colored.join("\n"), "runners-up");
+    for columns in [80, 160] {
+        let (has_red, colored) = shown("", columns);
+        assert!(has_red);
+        assert_eq!(shown("1", columns), (false, colored.clone()));
+        assert_contains(&colored[1], "1?");
+        assert_contains(&colored.join("\n"), "runners-up");
+    }
 }
 
 #[test]
