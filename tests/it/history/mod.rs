@@ -4,11 +4,11 @@ mod plain;
 mod replies;
 
 use crate::support::*;
-use plain::{Branch, Plain};
+use plain::{Branch, Plain, question};
 use proptest::prelude::*;
-use retake::{Chat, ErrorKind, Home, Message, Role, Runtime};
+use retake::{Chat, ErrorKind, Home, Message, Query, Role, Runtime};
 use std::cell::Cell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use tempfile::TempDir;
 
 #[test]
@@ -32,6 +32,7 @@ fn any_walk_keeps_the_history_right_and_every_reply_exact() {
     assert_ne!(tally.continued.get(), 0);
     assert_ne!(tally.picked.get(), 0);
     assert_ne!(tally.made_again.get(), 0);
+    assert_ne!(tally.found.get(), 0);
 }
 
 /// How often the walks reached their rarer cases.
@@ -43,6 +44,7 @@ struct Tally {
     continued: Cell<usize>,
     picked: Cell<usize>,
     made_again: Cell<usize>,
+    found: Cell<usize>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -84,13 +86,15 @@ enum Kind {
     ForkFrom,
     Rename,
     Model,
+    Search,
+    OtherChat,
 }
 
 fn any_operation() -> impl Strategy<Value = Operation> {
     use Kind::*;
     let kinds = [
         &[Send; 7][..],
-        &[Continue, RetryAt, Takes, Pick, Pick, Inspect, ForkFrom, Rename, Model],
+        &[Continue, RetryAt, Takes, Pick, Pick, Inspect, ForkFrom, Rename, Model, Search, OtherChat],
         &[Retry, Replay, Erase, EraseShifted, EraseShifted, Edit, EditReply, Rewind, Forget, Mistakes],
         &[Mark, Fork, Switch, RewindToMark, SetSystem, SetSettings],
         &[Undo, Undo, Undo, Redo, Redo, Prepare, Restart],
@@ -134,7 +138,8 @@ impl<'a> Walk<'a> {
 
     fn apply(&mut self, step: usize, Operation { kind, place, size }: Operation) {
         let Self { chat, plain, .. } = self;
-        let text = format!("text {step} {}", "word ".repeat(size % 9));
+        let text = format!("{} {}", text_of(step), "word ".repeat(size % 9));
+        let file = (size % 3 == 0).then_some("a file");
         let name = format!("name{step}");
         let count = plain.branch().turns.len();
         // A shift needs a later turn to move.
@@ -146,7 +151,7 @@ impl<'a> Walk<'a> {
         let pick = |names: &BTreeMap<String, Branch>| names.keys().nth(place % names.len().max(1)).cloned();
 
         match if count == 0 && kind.needs_a_turn() { Kind::Send } else { kind } {
-            Kind::Send => self.send(step, &text),
+            Kind::Send => self.send(step, file, &text),
             Kind::Retry => {
                 let reply = chat.retry(first + 1, go_on).unwrap();
                 plain.change(None).keep_as_take();
@@ -174,14 +179,14 @@ impl<'a> Walk<'a> {
                 plain.may_be_shifted = true;
                 // Most operations end a shift, so few replies would stand on one by chance.
                 if size % 2 == 0 {
-                    self.send(step, &text);
+                    self.send(step, file, &text);
                 }
             }
             Kind::Edit => {
                 chat.edit(first + 1, &text).unwrap();
                 let now = plain.now();
                 let turn = &mut plain.rewrite(identity).branch().turns[first];
-                turn.question = user(&text);
+                turn.question = question(turn.file, &text);
                 turn.age.1 = now;
             }
             Kind::EditReply => {
@@ -267,11 +272,21 @@ impl<'a> Walk<'a> {
                 chat.set_runtime(&warm(other, &self.home)).unwrap();
                 plain.rewrite(None).state.family = other;
             }
+            Kind::Search => (0..step).for_each(|earlier| self.search(&text_of(earlier))),
+            Kind::OtherChat => self.ask_in_another_chat(&format!("other{step}")),
         }
     }
 
     fn cold(&self) -> &Runtime {
         &self.cold[self.plain.state.family]
+    }
+
+    fn search(&self, text: &str) {
+        let found = Home::at(self.home.path()).chats().unwrap().search(&Query::new(text).unwrap()).unwrap();
+        let own = found.hits.iter().filter(|hit| hit.chat == self.plain.state.name);
+        let turns: BTreeSet<usize> = own.map(|hit| hit.turn).collect();
+        assert_eq!(turns, self.plain.versions().flat_map(|(_, branch)| branch.turns_with(text)).collect(), "{text}");
+        self.tally.found.update(|count| count + turns.len());
     }
 
     fn undo(&mut self) {
@@ -311,6 +326,11 @@ impl<'a> Walk<'a> {
             assert!(!chat.is_approximate(), "after step {step}");
         }
     }
+}
+
+/// No step's is part of another's.
+fn text_of(step: usize) -> String {
+    format!("text {step}.")
 }
 
 fn warm(family: &str, home: &TempDir) -> Runtime {

@@ -38,6 +38,8 @@ pub struct Branch {
 #[derive(Clone)]
 pub struct Turn {
     pub identity: usize,
+    /// What the question has before its typed text.
+    pub file: Option<&'static str>,
     pub question: Message,
     pub reply: Message,
     /// An edited reply has none.
@@ -186,10 +188,22 @@ impl Branch {
         self.system.iter().map(|text| Message::new(Role::System, text)).chain(turns).collect()
     }
 
+    /// Their numbers, and 0 for the system prompt.
+    pub fn turns_with(&self, text: &str) -> Vec<usize> {
+        let has_it = |turn: &Turn| turn.question.content.contains(text) || turn.reply.content.contains(text);
+        let in_system = self.system.as_ref().is_some_and(|system| system.contains(text));
+        let in_turns = (1..).zip(&self.turns).filter(|(_, turn)| has_it(turn)).map(|(number, _)| number);
+        in_system.then_some(0).into_iter().chain(in_turns).collect()
+    }
+
     /// The messages up to the question of the turn at `index`.
     pub fn prompt(&self, index: usize) -> Vec<Message> {
         let mut messages = self.messages();
         messages.truncate(usize::from(self.system.is_some()) + 2 * index + 1);
         messages
     }
+}
+
+pub fn question(file: Option<&str>, typed: &str) -> Message {
+    Message::new(Role::User, file.map_or(typed.into(), |file| format!("{file}\n\n{typed}")))
 }

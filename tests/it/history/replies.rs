@@ -1,20 +1,30 @@
 //! The walk's operations that run the model, each beside a cold run.
 
 use super::Walk;
-use super::plain::{Made, Turn};
+use super::plain::{Made, Turn, question};
 use crate::support::*;
 use retake::verify::{Plan, Subject, Verdict};
 use retake::{Chat, Chats, ErrorKind, FinishReason, Import, Preset, Reply, Settings, wire};
 use std::ops::ControlFlow;
 
 impl Walk<'_> {
-    pub fn send(&mut self, identity: usize, question: &str) {
-        let reply = self.chat.send(question, go_on).unwrap();
+    pub fn send(&mut self, identity: usize, file: Option<&'static str>, typed: &str) {
+        let reply = self.chat.send_with(file.as_slice(), typed, go_on).unwrap();
         let age = (0, self.plain.now());
         let turns = &mut self.plain.change(Some(identity)).branch().turns;
         let index = turns.len();
-        turns.push(Turn { identity, question: user(question), reply: reply.message(), made: None, age });
+        turns.push(Turn { identity, file, question: question(file, typed), reply: reply.message(), made: None, age });
         self.take_reply(index, &reply);
+    }
+
+    /// It begins as the walk's chat does, so that they have K/V to share.
+    pub fn ask_in_another_chat(&mut self, name: &str) {
+        let first = self.plain.branch().turns.first().map_or(user("hello"), |turn| turn.question.clone());
+        let mut other = Chat::open(self.chat.runtime(), name).unwrap();
+        other.set_settings(seeded(1, self.plain.state.max_tokens)).unwrap();
+        let reply = other.send(&first.content, go_on).unwrap();
+        let expected = self.cold().reply(&[first], &seeded(reply.seed, self.plain.state.max_tokens), go_on).unwrap();
+        assert_eq!(bits(&reply), bits(&expected));
     }
 
     /// Checks a reply to the turn at `index` against a cold run, and gives it to the model.
