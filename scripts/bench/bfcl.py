@@ -11,12 +11,11 @@ import re
 import shutil
 import sys
 import urllib.error
-import urllib.request
 from pathlib import Path
 from typing import Any
 
 import jsonschema
-from harness import WORK, Record, home, main, report, run
+from harness import WORK, Record, home, main, post, report, run
 from peer_server import MODEL, PEER, check_model, serving
 
 # How many cases of each set are taken, from its start.
@@ -109,10 +108,8 @@ def retake() -> None:
 
 def ask(url: str, request: Record) -> Record:
     """The server's message, or its refusal."""
-    body = json.dumps({**request, **SETTINGS, "parallel_tool_calls": True}).encode()
     try:
-        with urllib.request.urlopen(urllib.request.Request(url, body, {"Content-Type": "application/json"})) as answer:
-            return dict(json.load(answer)["choices"][0]["message"])
+        return dict(post(url, {**request, **SETTINGS, "parallel_tool_calls": True})["choices"][0]["message"])
     except urllib.error.HTTPError as refusal:
         return {"error": refusal.read().decode()}
 

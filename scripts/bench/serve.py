@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from harness import THREADS, Record, home, report, start
+from harness import THREADS, Record, home, report, served
 from smollm_gguf import quantized
 
 STEPS = ["first turn", "second turn", "regenerate", "edit"]
@@ -61,14 +61,13 @@ def servers(model: Path) -> Iterator[list[str]]:
     command = [sys.executable, "-m", "llama_cpp.server", *(f"--{key}={value}" for key, value in options.items())]
     with (
         home() as where,
-        start(where, "serve", "-m", model, "--port", 0) as ours,
+        served(where, "-m", model) as ours,
         subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as theirs,
     ):
         try:
-            assert ours.stdout and theirs.stderr and any("running on" in line for line in theirs.stderr)
-            yield [json.loads(ours.stdout.readline())["url"], f"http://127.0.0.1:{port}"]
+            assert theirs.stderr and any("running on" in line for line in theirs.stderr)
+            yield [ours, f"http://127.0.0.1:{port}"]
         finally:
-            ours.terminate()
             theirs.terminate()
 
 
